@@ -1,0 +1,5 @@
+"""`python -m cubake`."""
+
+from cubake.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The stage that examines an artifact without running it."""

@@ -1,0 +1,1 @@
+"""The stage that installs an artifact as a user would, and runs it."""

@@ -1,0 +1,1 @@
+"""Programs that run inside the check's sandbox, on any supported Python."""

@@ -1,0 +1,97 @@
+"""`cubake build`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from cubake.cli import terminal
+from cubake.cli.progress import watching
+from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
+from cubake.envs.lockfile import Mode
+from cubake.pipeline.context import Context, Options
+from cubake.pipeline.scheduler import build_all
+from cubake.plan.records import JobResult, Manifest
+
+
+def build(
+    *recipes: Recipes,
+    selectors: Selectors | None = None,
+    output: Annotated[Path, Parameter(alias="-o")] = Path("dist"),
+    jobs: Annotated[int | None, Parameter(alias="-j", validator=validators.Number(gte=1))] = None,
+    locked: bool = False,
+    offline: bool = False,
+    no_cache: bool = False,
+    no_check: bool = False,
+    no_sandbox: bool = False,
+    fail_fast: bool = False,
+    json: bool = False,
+) -> int:
+    """Build, audit and check the chosen jobs.
+
+    Example: `cubake build fusedops --framework torch2.14 --python 3.12`
+
+    Parameters
+    ----------
+    output
+        The folder for artifacts, logs and the manifest.
+    jobs
+        How many cores all compiles share. Default: all that this process may use.
+    locked
+        Fail if a lock is missing or stale, instead of writing it.
+    offline
+        Download nothing.
+    no_cache
+        Reuse no artifact and no object.
+    no_check
+        Skip installing and importing. The audit still runs.
+    no_sandbox
+        Run on this machine's own paths, with a clean environment.
+    fail_fast
+        Stop at the first job that fails.
+    json
+        Print these jobs' part of the manifest.
+    """
+    plan, workspace = planned(recipes, selectors)
+    report_excluded(plan)
+    options = Options(
+        output=output,
+        cores=jobs,
+        locks=Mode.LOCKED if locked else Mode.COMPLETE,
+        offline=offline,
+        reuse=not no_cache,
+        check=not no_check,
+        isolate=not no_sandbox,
+        fail_fast=fail_fast,
+    )
+    with watching(len(plan.jobs)) as progress:
+        context = Context(workspace, options, progress)
+        outcome = build_all(plan.jobs, context)
+    for path in context.locks.changed:
+        if not path.is_relative_to(context.cache.root):
+            terminal.say(str(path), "wrote")
+    _summarise(outcome.results, output)
+    if json:
+        terminal.emit(Manifest.model_validate({"jobs": outcome.results}).model_dump(mode="json"))
+    return outcome.exit_code
+
+
+def _summarise(results: Sequence[JobResult], output: Path) -> None:
+    def row(result: JobResult) -> list[str]:
+        hits, total = result.compiles.hits, result.compiles.hits + result.compiles.misses
+        paths = [artifact.path for artifact in result.artifacts] or [result.log] * bool(result.log)
+        files = "\n".join(str(output / path) for path in paths)
+        return [
+            result.id,
+            result.status,
+            f"{result.seconds:.0f} s",
+            f"{hits}/{total}" * bool(total),
+            files,
+        ]
+
+    for result in results:
+        for finding in (f for f in result.findings if f.severity == "warning"):
+            terminal.warn(f"{result.id}: {finding.rule}: {finding.member}: {finding.message}")
+    terminal.say("")
+    terminal.table(["job", "status", "time", "cache hits", "artifacts, or log"], map(row, results))

@@ -1,0 +1,38 @@
+"""`cubake lock`."""
+
+from cubake.cli import terminal
+from cubake.cli.progress import watching
+from cubake.cli.selectors import Recipes, Selectors, planned
+from cubake.envs.lockfile import Mode, StaleLock
+from cubake.errors import CubakeError, InputError
+from cubake.pipeline.context import Context, Options
+from cubake.pipeline.locking import lock_plan
+
+
+def lock(
+    *recipes: Recipes, selectors: Selectors | None = None, check: bool = False, update: bool = False
+) -> None:
+    """Pin every file that the chosen jobs need, by name and hash.
+
+    Example: `cubake lock fusedops --update`
+
+    Parameters
+    ----------
+    check
+        Write nothing, and fail if a lock is missing or stale.
+    update
+        Move every pin to the newest version allowed.
+    """
+    if check and update:
+        raise InputError("--check and --update do not go together", "choose one")
+    plan, workspace = planned(recipes, selectors)
+    mode = Mode.LOCKED if check else Mode.UPDATE if update else Mode.COMPLETE
+    whole = (selectors or Selectors()).selection().is_whole
+    try:
+        with watching(len(plan.unmerged)) as progress:
+            changed = lock_plan(
+                plan, Context(workspace, Options(locks=mode), progress), whole=whole
+            )
+    except StaleLock as error:  # here it is the answer to a question, not bad input
+        raise CubakeError(error.message, error.hint, error.location) from None
+    terminal.say("\n".join(f"wrote {path}" for path in changed) or "the locks are up to date")

@@ -1,0 +1,70 @@
+"""`cubake plan`."""
+
+from cubake.cli import terminal
+from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
+from cubake.errors import InputError, suggest
+from cubake.plan.artifacts import file_names
+from cubake.plan.job import Job
+from cubake.plan.planner import Plan
+from cubake.spec.document import SCHEMA
+
+
+def plan(
+    *recipes: Recipes,
+    selectors: Selectors | None = None,
+    json: bool = False,
+    explain: str | None = None,
+) -> None:
+    """List the jobs, their artifacts, and what was dropped and why.
+
+    Example: `cubake plan fusedops --framework 'torch*'`
+
+    Parameters
+    ----------
+    json
+        Print the plan as JSON.
+    explain
+        Print this job's recipe, with its overrides applied.
+    """
+    made, _ = planned(recipes, selectors)
+    if explain:
+        job = find_job(made, explain)
+        terminal.emit(
+            {"schema": SCHEMA, "id": job.id, **job.identity(), "placeholders": job.values()}
+        )
+    elif json:
+        excluded = [
+            {"id": id, "reason": f"{c.reason}; {c.nearest}"} for id, c in made.excluded.items()
+        ]
+        terminal.emit(
+            {"schema": SCHEMA, "jobs": list(map(_describe, made.jobs)), "excluded": excluded}
+        )
+    else:
+        rows = (
+            [job.id, " ".join(map(str, job.archs)), "\n".join(file_names(job))] for job in made.jobs
+        )
+        terminal.table(["job", "architectures", "artifacts"], rows)
+        for job in (job for job in made.jobs if job.covers):
+            terminal.say(f"{', '.join(job.covers)}: the file of {job.id} serves", "merged")
+        report_excluded(made)
+
+
+def find_job(made: Plan, id: str) -> Job:
+    jobs = {job.id: job for job in made.unmerged}
+    if id not in jobs:
+        raise InputError(f"there is no job {id!r}", suggest(id, list(jobs)[:50]))
+    return jobs[id]
+
+
+def _describe(job: Job) -> dict[str, object]:
+    axes = job.cell.axes
+    return {
+        "id": job.id,
+        "recipe": job.recipe.name,
+        **{axis: axes.get(axis) for axis in ("toolchain", "framework", "python", "platform")},
+        "axes": {axis.removeprefix("axis."): value for axis, value in job.cell.own.items()},
+        "archs": list(map(str, job.archs)),
+        "needs": [],
+        "artifacts": file_names(job),
+        "covers": list(job.covers),
+    }

@@ -1,0 +1,87 @@
+"""Progress by job and stage: a live view on a terminal, plain lines in a pipe."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from cubake.cli import terminal
+from cubake.journal import Watcher
+
+_QUIET_SECONDS = 15
+
+
+@dataclass
+class _Row:
+    stage: str = ""
+    detail: str = ""
+    started: float = field(default_factory=time.monotonic)
+    printed: float = 0
+
+
+class Progress(Watcher):
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._finished = 0
+        self._rows: dict[str, _Row] = {}
+        self._warned: set[str] = set()
+        self._mutex = threading.Lock()
+        self._live = terminal.console.is_interactive
+
+    def stage(self, subject: str, name: str) -> None:
+        row = self._rows.setdefault(subject, _Row())
+        row.stage, row.detail = name, ""
+        self._print(subject, row)
+
+    def detail(self, subject: str, text: str) -> None:
+        if text and (row := self._rows.get(subject)):
+            row.detail = text[:160]
+            if time.monotonic() - row.printed > _QUIET_SECONDS or text.startswith("Downloading"):
+                self._print(subject, row)
+
+    def warn(self, text: str) -> None:
+        with self._mutex:
+            if text not in self._warned:
+                self._warned.add(text)
+                terminal.warn(text)
+
+    def done(self, subject: str, status: str, error: str) -> None:
+        with self._mutex:
+            self._rows.pop(subject, None)
+            self._finished += 1
+            text = f"{subject} [{self._finished}/{self._total}]" + f": {error}" * bool(error)
+            terminal.say(text, status, terminal.STYLES.get(status, ""))
+
+    def __rich__(self) -> Table:
+        grid = Table.grid(padding=(0, 2), expand=True)
+        for ratio in (None, None, None, 1):
+            grid.add_column(no_wrap=True, ratio=ratio)
+        for subject, row in list(self._rows.items()):
+            minutes, seconds = divmod(int(time.monotonic() - row.started), 60)
+            grid.add_row(
+                Text(subject),
+                Text(row.stage, "cyan"),
+                f"{minutes}:{seconds:02}",
+                Text(row.detail, "dim"),
+            )
+        return grid
+
+    def _print(self, subject: str, row: _Row) -> None:
+        if not self._live:
+            row.printed = time.monotonic()
+            terminal.say(row.stage + f": {row.detail}" * bool(row.detail), subject)
+
+
+@contextmanager
+def watching(total: int) -> Iterator[Progress]:
+    progress = Progress(total)
+    if not terminal.console.is_interactive:
+        yield progress
+        return
+    with Live(progress, console=terminal.console, transient=True, redirect_stdout=False):
+        yield progress

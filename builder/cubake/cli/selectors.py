@@ -1,0 +1,94 @@
+"""The arguments that choose jobs, which several commands share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from cubake.cli import terminal
+from cubake.errors import InputError, Location
+from cubake.plan.planner import Plan, make_plan
+from cubake.plan.recipes import find_recipes
+from cubake.plan.selection import Selection, parse_date, today
+from cubake.spec import names
+from cubake.spec.overrides import parse_assignments
+from cubake.spec.workspace import Workspace, load_workspace
+
+Recipes = Annotated[
+    str,
+    Parameter(
+        name="RECIPE",
+        help="A name under recipes/, a recipe.toml, its folder, or a project with no recipe.",
+    ),
+]
+Repeated = Annotated[list[str], Parameter(metavar="TEXT", json_list=False)]
+
+
+@Parameter(name="*", group="Selectors")
+@dataclass(kw_only=True)
+class Selectors:
+    toolchain: Repeated = field(default_factory=list)
+    """Such as cuda12.8. Selectors take globs, repeat, and split at commas."""
+    framework: Repeated = field(default_factory=list)
+    """Such as torch2.10."""
+    python: Repeated = field(default_factory=list)
+    """Such as 3.12."""
+    platform: Repeated = field(default_factory=list)
+    """x86_64 or aarch64."""
+    axis: Repeated = field(default_factory=list)
+    """KEY=VALUE of an axis of the recipe's own."""
+    only: Repeated = field(default_factory=list)
+    """A job's id."""
+    set: Repeated = field(default_factory=list)
+    """KEY=VALUE that replaces a recipe's key: matrix.python=3.14."""
+    arch: Repeated = field(default_factory=list)
+    """Short for --set build.archs=..."""
+    force_archs: bool = False
+    """Replace the architectures that the project hard-codes."""
+    date: str | None = None
+    """YYYYMMDD for {date}. Default: today, in UTC."""
+
+    def selection(self) -> Selection:
+        axes = {
+            axis: list(map(spell, _split(getattr(self, axis))))
+            for axis, spell in names.AXES.items()
+        }
+        for text in self.axis:
+            key = ""
+            for part in _split([text]):
+                if "=" in part:
+                    key, _, part = part.partition("=")
+                if not key:
+                    raise InputError(
+                        f"{text!r} is not KEY=VALUE", "write flavor=all", Location("--axis")
+                    )
+                axes.setdefault(f"axis.{key}", []).append(part)
+        assignments = [*self.set, *["build.force-archs=true"] * self.force_archs]
+        if self.arch:
+            assignments.append(f"build.archs={','.join(self.arch)}")
+        return Selection(
+            axes={axis: values for axis, values in axes.items() if values},
+            only=_split(self.only),
+            assigned=parse_assignments(assignments),
+            date=parse_date(self.date) if self.date else today(),
+        )
+
+
+def planned(recipes: Sequence[str], selectors: Selectors | None) -> tuple[Plan, Workspace]:
+    workspace = load_workspace(Path.cwd())
+    selection = (selectors or Selectors()).selection()
+    plan = make_plan(find_recipes(recipes, Path.cwd(), workspace.root), workspace, selection)
+    for warning in plan.warnings:
+        terminal.warn(warning)
+    return plan, workspace
+
+
+def report_excluded(plan: Plan) -> None:
+    for id, conflict in plan.excluded.items():
+        terminal.say(f"{id}: {conflict.reason}; {conflict.nearest}", "dropped", "yellow")
+
+
+def _split(values: Sequence[str]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]

@@ -1,0 +1,55 @@
+"""`cubake toolchains`."""
+
+from pathlib import Path
+
+from cubake.cli import terminal
+from cubake.cli.progress import watching
+from cubake.spec.catalog import Catalog, Toolchain
+from cubake.spec.document import SCHEMA
+from cubake.spec.workspace import load_workspace
+
+
+def toolchains(*, json: bool = False, lock: bool = False, update: bool = False) -> None:
+    """List the toolchains, with their architectures and frameworks.
+
+    Example: `cubake toolchains --json`
+
+    Parameters
+    ----------
+    json
+        Print the list as JSON.
+    lock
+        First write the locks that this workspace's toolchains/ folder lacks.
+    update
+        As --lock, and move their pins to the newest versions allowed.
+    """
+    workspace = load_workspace(Path.cwd())
+    catalog = workspace.catalog
+    if lock or update:
+        from cubake.pipeline.locking import lock_toolchains
+
+        with watching(1) as progress:
+            for path in lock_toolchains(workspace, progress, update=update):
+                terminal.say(str(path), "wrote")
+    if json:
+        listed = [
+            {"name": t.name, **t.facts.model_dump(), "frameworks": _frameworks(t, catalog)}
+            for t in catalog.toolchains.values()
+        ]
+        terminal.emit({"schema": SCHEMA, "toolchains": listed, "pythons": catalog.base.pythons})
+        return
+    rows = (
+        [
+            t.name,
+            " ".join(t.facts.default_archs),
+            " ".join(t.facts.archs),
+            " ".join(_frameworks(t, catalog)),
+        ]
+        for t in catalog.toolchains.values()
+    )
+    terminal.table(["toolchain", "default architectures", "all architectures", "frameworks"], rows)
+    terminal.say(f"\nPython {', '.join(catalog.base.pythons)}")
+
+
+def _frameworks(toolchain: Toolchain, catalog: Catalog) -> list[str]:
+    return [name for name, f in catalog.frameworks.items() if f.is_built_for(toolchain.name)]

@@ -1,0 +1,34 @@
+"""A `CUDA_HOME` in the layout of NVIDIA's installer, which projects assume and conda lacks."""
+
+from pathlib import Path
+
+from cubake.plan.job import Job
+from cubake.sandbox.box import Sandbox
+from cubake.sandbox.workshop import site_packages, toolkit_folder
+
+_PROGRAMS = ("bin2c", "cudafe++", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas")
+
+
+def make_cuda_home(home: Path, box: Sandbox, job: Job) -> None:
+    """Fill `home` with links. What the toolchain lacks comes from the framework's NVIDIA wheels:
+    torch's own headers include cuBLAS's and cuSPARSE's."""
+    toolchain = box.host("toolchain")
+    toolkits = [toolkit_folder(toolchain, job)]
+    toolkits += sorted(site_packages(box.host("venv"), job).glob("nvidia/*"))
+
+    def link(folder: str, name: str, original: Path) -> None:
+        (home / folder).mkdir(parents=True, exist_ok=True)
+        if original.exists() and not (home / folder / name).is_symlink():
+            (home / folder / name).symlink_to(box.to_inside(original))
+
+    for name in _PROGRAMS:
+        link("bin", name, toolchain / "bin" / name)
+    link(".", "nvvm", toolchain / "nvvm")
+    for toolkit in toolkits:
+        for header in toolkit.glob("include/[!_]*"):
+            link("include", header.name, header)
+        for library in sorted(toolkit.glob("lib/[!_]*")):
+            link("lib64", library.name, library)
+            if ".so." in library.name:  # wheels ship no name for the linker to find
+                link("lib64", library.name.partition(".so.")[0] + ".so", library)
+    (home / "lib").symlink_to("lib64")

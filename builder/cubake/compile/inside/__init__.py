@@ -1,0 +1,1 @@
+"""Programs that run inside the sandbox. They cannot import the rest of cubake."""

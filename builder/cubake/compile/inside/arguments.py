@@ -1,0 +1,144 @@
+"""Reading and rewriting a compiler's command line."""
+
+import os
+import re
+import shlex
+
+SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu")
+_COMPILE = {"-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"}
+_INQUIRE = {
+    "-E",
+    "--preprocess",
+    "-M",
+    "-MM",
+    "--generate-dependencies",
+    "--dryrun",
+    "-dryrun",
+    "-###",
+}
+_INCLUDE = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
+_ARCH = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
+_TAKES_VALUE = {
+    *("-o", "--output-file", "-MF", "-MT", "-MQ", "-include", "--pre-include", "-imacros", "-x"),
+    *("-D", "-U", "-Xcompiler", "--compiler-options", "-Xptxas", "--ptxas-options", "-Xcudafe"),
+    *("-Xlinker", "--linker-options", "-Xfatbin", "-Xcicc", "-Xnvlink", "-Xpreprocessor"),
+    *_INCLUDE,
+}
+_SHORT = {
+    "-MMD": "-MD",  # it leaves system headers out, and Python's and torch's count as such
+    "--generate-dependencies-with-compile": "-MD",
+    "--generate-nonsystem-dependencies-with-compile": "-MD",
+    "--dependency-output": "-MF",
+    "--dependency-target-name": "-MT",
+    "--output-file": "-o",
+}
+
+
+def expand(args: list[str], depth: int = 0) -> list[str]:
+    """With the content of response files in their place."""
+    expanded = []
+    words = iter(args)
+    for word in words:
+        option, _, value = word.partition("=")
+        if option in ("--options-file", "-optf"):
+            names = (value or next(words, "")).split(",")
+        elif word.startswith("@") and os.path.isfile(word[1:]):
+            names = [word[1:]]
+        else:
+            expanded.append(word)
+            continue
+        if depth > 16:
+            raise ValueError("response files include each other")
+        for name in names:
+            with open(name, errors="surrogateescape") as file:
+                expanded += expand(shlex.split(file.read()), depth + 1)
+    return expanded
+
+
+def normalise(args: list[str]) -> list[str]:
+    """With one spelling of the options for output and dependency files."""
+    normal = []
+    for word in args:
+        option, equals, value = word.partition("=")
+        if option in _SHORT or option in ("-MF", "-MT", "-o"):
+            normal += [_SHORT.get(option, option), *([value] if equals else [])]
+        else:
+            normal.append(word)
+    return normal
+
+
+def take(args: list[str], options: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """The values of `options`, and the command line without them."""
+    values, rest = [], []
+    words = iter(args)
+    for word in words:
+        option, equals, value = word.partition("=")
+        if option in options:
+            values.append(value if equals else next(words, ""))
+        elif len(word) > 2 and word[:2] in options and (word[1] != "t" or word[2:].isdigit()):
+            values.append(word[2:])
+        elif word in _TAKES_VALUE:
+            rest += [word, next(words, "")]
+        else:
+            rest.append(word)
+    return values, rest
+
+
+def sources(args: list[str]) -> list[str]:
+    return [
+        word
+        for before, word in zip(["", *args], args, strict=False)
+        if word.endswith(SOURCES) and not word.startswith("-") and before not in _TAKES_VALUE
+    ]
+
+
+def output(args: list[str]) -> str | None:
+    return args[args.index("-o") + 1] if "-o" in args[:-1] else None
+
+
+def include_folders(args: list[str]) -> list[str]:
+    joined = [
+        w[len(o) :].lstrip("=") for w in args for o in _INCLUDE[1:4] if w.startswith(o) and w != o
+    ]
+    return [folder for value in take(args, _INCLUDE)[0] + joined for folder in value.split(",")]
+
+
+def compiles(args: list[str]) -> bool:
+    return not _COMPILE.isdisjoint(args)
+
+
+def only_asks(args: list[str]) -> bool:
+    return not _INQUIRE.isdisjoint(args)
+
+
+def with_archs(args: list[str], gencode: list[str]) -> list[str]:
+    return take(args, _ARCH)[1] + gencode
+
+
+def names_archs(args: list[str]) -> bool:
+    return bool(take(args, _ARCH)[0])
+
+
+def with_aliases(args: list[str], aliases: dict[str, str]) -> list[str]:
+    """With paths that name no Python version, so that all Pythons share objects."""
+    for old, new in aliases.items():
+        pattern = re.compile(re.escape(old) + r"(?![\w.])")
+        args = [pattern.sub(new.replace("\\", r"\\"), word) for word in args]
+    return args
+
+
+def with_runtime_first(args: list[str]) -> list[str]:
+    """With `-lstdc++` ahead of each run of libraries.
+
+    Otherwise a symbol that the old libstdc++ lacks binds to torch's accidental copy of it.
+    """
+    ordered, pending = [], False
+    for before, word in zip(["", *args], args, strict=False):
+        if before not in _TAKES_VALUE:
+            if word.endswith((".o", ".a", *SOURCES)) and not word.startswith("-"):
+                pending = True
+            elif pending and re.fullmatch(r"-l.+|[^-].*\.so(\.\d+)*|-Wl,.*\.so(\.\d+)*", word):
+                ordered.append("-lstdc++")
+                pending = False
+        ordered.append(word)
+    return ordered

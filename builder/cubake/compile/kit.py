@@ -1,0 +1,175 @@
+"""The job's compilers as a project sees them: plain names that lead through the wrapper."""
+
+import json
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from cubake import __version__, files
+from cubake.compile.cudahome import make_cuda_home
+from cubake.compile.runtime import mount_old_runtime
+from cubake.envs.locks import JobPins
+from cubake.journal import Journal
+from cubake.plan.job import Job
+from cubake.plan.records import Compiles
+from cubake.sandbox.box import ROOT, Sandbox
+from cubake.sandbox.workshop import site_packages, triple
+from cubake.spec.archs import for_nvcc
+from cubake.store.cache import Cache
+
+_COMPILERS = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"}
+_BINUTILS = (
+    "addr2line",
+    "as",
+    "c++filt",
+    "cpp",
+    "gcc-ar",
+    "gcc-nm",
+    "gcc-ranlib",
+    "ld",
+    "nm",
+    "objcopy",
+    "objdump",
+    "readelf",
+    "size",
+    "strings",
+    "strip",
+)
+
+# CMake's probes are many, small and never the same twice, so they skip the wrapper.
+_SHIM = """\
+case "$CUBAKE_NESTED:$PWD" in
+  1:*|*/CMakeScratch/*|*/CMakeTmp*|*/CMakeFiles/*/CompilerId*) exec {real} "$@";;
+esac
+exec {wrapper} "$@"
+"""
+
+_MODULE_ID = """\
+#ifdef __CUDACC__
+extern "C" __attribute__((visibility("hidden"))) void CUBAKE_MODULE(void) {}
+#endif
+"""
+
+
+@dataclass(frozen=True)
+class Kit:
+    box: Sandbox
+
+    def program(self, module: str) -> list[str]:
+        """The command that runs one of the programs in `inside/`."""
+        start = f"import sys; sys.path.append({str(self.box['kit'])!r}); "
+        start += f"from inside.{module} import main; main()"
+        return [str(self.box["tools"] / "bin/python"), "-I", "-S", "-B", "-X", "utf8", "-c", start]
+
+    def compiles(self) -> Compiles:
+        tally = self.box.host("tmp") / "compiles"
+        lines = tally.read_text().split() if tally.exists() else []
+        return Compiles(hits=lines.count("hit"), misses=lines.count("miss"))
+
+
+def install_kit(
+    box: Sandbox, job: Job, pins: JobPins, cache: Cache, journal: Journal, *, reuse_objects: bool
+) -> Kit:
+    key = files.digest(__version__, pins.toolchain.digest, pins.base["tools"].digest, box.epoch)
+    flags = mount_old_runtime(box, triple(job), pins.toolchain.digest, cache, journal)
+    folder = box.scratch / "kit"
+    shutil.copytree(
+        Path(__file__).with_name("inside"),
+        folder / "inside",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    box.path.insert(0, box.mount("kit", folder) / "bin")
+    if reuse_objects:
+        box.mount("objects", cache.area("objects"), writable=True)
+    kit = Kit(box)
+    _write_compilers(kit, job, flags)
+    aliases = _link_aliases(box, job)
+    (folder / "module_id.h").write_text(_MODULE_ID)
+    (folder / "wrapper.json").write_text(json.dumps(_wrapper_settings(box, job, key, aliases)))
+    return kit
+
+
+def _write_compilers(kit: Kit, job: Job, link_flags: list[str]) -> None:
+    box = kit.box
+    folder, inside, toolchain = box.host("kit"), box["kit"], box["toolchain"]
+    prefixed = f"{toolchain}/bin/{triple(job)}-"
+    flags = [*link_flags, "-idirafter", f"{toolchain}/include", f"-Wl,-rpath-link,{toolchain}/lib"]
+    flags += [f"-ffile-prefix-map={real}={fixed}" for real, fixed in _path_maps(box).items()]
+
+    def script(name: str, text: str) -> None:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(f"#!/bin/sh\n{text}")
+        (folder / name).chmod(0o755)
+
+    def forward(name: str, *command: str) -> None:
+        script(name, f'exec {shlex.join(command)} "$@"\n')
+
+    def wrapped(name: str, compiler: str) -> None:
+        wrapper = shlex.join([*kit.program("wrapper"), str(inside), compiler])
+        script(name, _SHIM.format(real=shlex.quote(f"{inside}/real/{compiler}"), wrapper=wrapper))
+
+    for name, compiler in _COMPILERS.items():
+        forward(f"real/{compiler}", prefixed + compiler, *flags)
+        wrapped(f"bin/{name}", compiler)
+    for name in _BINUTILS:
+        (folder / "bin" / name).symlink_to(prefixed + name)
+    for name in ("ar", "ranlib"):
+        forward(f"bin/{name}", prefixed + name, "-D")  # conda's stamp members with time and owner
+    forward("bin/cubake-turn", *kit.program("turn"), str(inside))
+    if job.cell.toolchain.is_gpu:
+        make_cuda_home(folder / "cuda", box, job)
+        forward("real/nvcc", f"{toolchain}/bin/nvcc")
+        wrapped("cuda/bin/nvcc", "nvcc")
+        box.path.insert(0, inside / "cuda/bin")
+
+
+def _link_aliases(box: Sandbox, job: Job) -> dict[str, str]:
+    """Links that name no Python version, by the path that each stands for."""
+    originals = {
+        "site": site_packages(box["venv"], job),
+        "python-include": box["python"] / "include" / f"python{job.cell.python}",
+    }
+    for name, original in originals.items():
+        (box.host("kit") / name).symlink_to(original)
+    return {str(original): str(box["kit"] / name) for name, original in originals.items()}
+
+
+def _path_maps(box: Sandbox) -> dict[str, str]:
+    if box.ground.isolated:
+        return {}
+    return {
+        str(m.host): str(ROOT / name)
+        for name, m in box.mounts.items()
+        if "/" not in name and name != "turns"
+    }
+
+
+def _wrapper_settings(
+    box: Sandbox, job: Job, key: str, aliases: dict[str, str]
+) -> dict[str, object]:
+    kit = box["kit"]
+    defines = {}
+    if job.stable_abi:
+        floor = Version(job.stable_abi)
+        target = floor.major << 56 | floor.minor << 48
+        defines[f"{kit}/site/torch/"] = f"-DTORCH_TARGET_VERSION={target:#018x}"
+    locked = [box["toolchain"], box["python"], kit / "python-include", kit / "cuda"]
+    return {
+        "kit": str(kit),
+        "key": key,
+        "ccache": str(box["tools"] / "bin/ccache"),
+        "objects": str(box["objects"]) if "objects" in box.mounts else None,
+        "socket": str(box["turns"] / "socket"),
+        "tally": str(box["tmp"] / "compiles"),
+        "aliases": aliases,
+        "path_maps": _path_maps(box),
+        "locked": [f"{path}/" for path in locked],
+        "defines": defines,
+        "gencode": for_nvcc(job.archs),
+        "force_archs": job.settings.build.force_archs,
+        "has_random_seed": job.cell.toolchain.version >= Version("12.9"),
+        "old_runtime": "runtime" in box.mounts,
+    }

@@ -1,0 +1,61 @@
+"""Building a Python project through its own back end."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cubake.compile.session import Session
+from cubake.compile.variables import cmake_defines
+from cubake.errors import CubakeError
+from cubake.formats.wheel import Headers
+from cubake.spec.project import Project
+
+
+class Backend:
+    def __init__(self, session: Session, project: Project) -> None:
+        self._session = session
+        job, box = session.job, session.box
+        self._settings: dict[str, str | list[str]] = {}
+        # Each back end's usual build folder is random or names the Python, which spoils the cache.
+        if project.backend.startswith("scikit_build_core.build"):
+            self._settings["build-dir"] = str(box["build"])
+            self._settings |= {f"cmake.define.{k}": v for k, v in cmake_defines(job).items()}
+        elif project.backend.startswith("mesonpy"):
+            self._settings["build-dir"] = str(box["build"])
+        (box.host("tmp") / "distutils.cfg").write_text(f"[build]\nbuild_temp = {box['build']}\n")
+        box.env.setdefault("DIST_EXTRA_CONFIG", str(box["tmp"] / "distutils.cfg"))
+        for name, values in job.settings.build.config_settings.items():
+            filled = list(map(job.fill, values))
+            self._settings[name] = filled[0] if len(filled) == 1 else filled
+
+    def build_requirements(self) -> list[str]:
+        """What it wants beyond `build-system.requires`."""
+        return list(self._hook("requires", "asking the project for its build requirements"))
+
+    def dependencies(self) -> list[str]:
+        """What its wheel will require, if it can say so without a build."""
+        folder = self._hook("metadata", "asking the project for its metadata")
+        return Headers(self._output(folder) / "METADATA").all("Requires-Dist") if folder else []
+
+    def build_wheel(self) -> Path:
+        return self._output(self._hook("build", "the build"))
+
+    def _output(self, inside: str) -> Path:
+        path = self._session.box.host("out") / Path(inside).name
+        if path.is_symlink() or not path.exists():
+            raise CubakeError(f"the build back end did not write {path.name}, as it said it had")
+        return path
+
+    def _hook(self, hook: str, what: str) -> Any:
+        box = self._session.box
+        order = {
+            "hook": hook,
+            "kind": "wheel",
+            "settings": self._settings,
+            "python": str(box["venv"] / "bin/python"),
+            "drivers": str(box["drivers"]),
+        }
+        (box.host("out") / "hook.json").write_text(json.dumps(order))
+        command = [*self._session.kit.program("backend"), str(box["out"] / "hook.json")]
+        self._session.run(what, command, shown=["build", hook])
+        return json.loads((box.host("out") / "hook.json").read_text())

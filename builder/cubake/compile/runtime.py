@@ -1,0 +1,58 @@
+"""Linking new C++ so that it loads on a manylinux_2_28 system.
+
+`-lstdc++` finds a linker script: symbols come from an old shared libstdc++ where it has them, and
+the rest from the compiler's static one, hidden. A wholly static copy crashes beside torch's.
+"""
+
+import shlex
+from pathlib import Path
+
+from cubake import files
+from cubake.journal import Journal
+from cubake.sandbox.box import Sandbox
+from cubake.store.cache import Cache
+
+# gcc 13's <iostream> leaves setting up std::cout to the library, which the old one never does.
+_SHIM = """\
+#include <ios>
+namespace std {
+static ios_base::Init streams;
+__attribute__((visibility("hidden"))) void ios_base_library_init() {}
+}
+"""
+
+_PREPARE = """\
+cd {folder}
+{gxx} -O2 -fPIC -c shim.cpp -o shim.o
+{ar} qcD libcubake_shim.a shim.o
+{gxx} -dumpspecs > specs
+"""
+
+
+def mount_old_runtime(
+    box: Sandbox, triple: str, key: str, cache: Cache, journal: Journal
+) -> list[str]:
+    """Mount the linker scripts, and return the flags that use them."""
+
+    def fill(folder: Path) -> None:
+        folder.mkdir()
+        inside = box.mount("runtime", folder, writable=True)
+        old = box["old-runtime"] / "lib"
+        (folder / "shim.cpp").write_text(_SHIM)
+        (folder / "libstdc++.so").write_text(
+            f'GROUP("{old}/libstdc++.so.6" -l:libcubake_shim.a -l:libstdc++.a)\n'
+        )
+        (folder / "libgcc_s.so").write_text(f'GROUP("{old}/libgcc_s.so.1" -lgcc)\n')
+        script = _PREPARE.format(
+            folder=shlex.quote(str(inside)), gxx=f"{triple}-g++", ar=f"{triple}-ar"
+        )
+        box.bash(script, journal, cwd=box["home"])
+
+    name = files.digest(key, box["old-runtime"], _SHIM, _PREPARE)[:20]
+    folder = box.mount("runtime", cache.folder("envs", name, fill))
+    return [
+        f"-specs={folder}/specs",  # gcc's built-in ones: conda's add the toolchain as an RPATH
+        f"-L{folder}",
+        "-Wl,--exclude-libs,libstdc++.a:libcubake_shim.a",
+        "-Wl,--gc-sections",
+    ]

@@ -1,0 +1,45 @@
+"""The environment variables that tell each kind of build system about the toolchain."""
+
+import shlex
+
+from cubake.plan.job import Job
+from cubake.sandbox.box import Sandbox
+from cubake.spec.archs import for_cmake, for_torch
+
+
+def cmake_defines(job: Job) -> dict[str, str]:
+    return {name: job.fill(value) for name, value in job.settings.build.cmake_define.items()}
+
+
+def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
+    bin = box["kit"] / "bin"
+    variables: dict[str, object] = {
+        "CC": bin / "gcc",
+        "CXX": bin / "g++",
+        "AR": bin / "ar",
+        "RANLIB": bin / "ranlib",
+        # conda Python's own link line adds its prefix as an RPATH.
+        "LDSHARED": shlex.join([str(bin / "gcc"), "-shared", "-pthread"]),
+        "LDCXXSHARED": shlex.join([str(bin / "g++"), "-shared", "-pthread"]),
+        "CMAKE_GENERATOR": "Ninja",
+        "CMAKE_PREFIX_PATH": box["toolchain"],
+        "CMAKE_ARGS": shlex.join(f"-D{name}={value}" for name, value in cmake_defines(job).items()),
+        "PKG_CONFIG_LIBDIR": f"{box['toolchain']}/lib/pkgconfig:{box['toolchain']}/share/pkgconfig",
+        "CMAKE_BUILD_PARALLEL_LEVEL": cores,
+        "MAX_JOBS": cores,
+        # A ccache that the project puts in front of the wrapper would return stale objects.
+        "CCACHE_DISABLE": 1,
+        "TORCH_NO_COMPILER_WRAPPER": 1,
+    }
+    if job.cell.toolchain.is_gpu:
+        cuda = box["kit"] / "cuda"
+        variables |= {
+            "CUDA_HOME": cuda,
+            "CUDA_PATH": cuda,
+            "CUDACXX": cuda / "bin/nvcc",
+            "CUDAHOSTCXX": bin / "g++",
+            "CUDAARCHS": for_cmake(job.archs),
+            "TORCH_CUDA_ARCH_LIST": for_torch(job.archs),
+        }
+    variables |= {name: job.fill(value) for name, value in job.settings.build.env.items()}
+    return {name: str(value) for name, value in variables.items()}

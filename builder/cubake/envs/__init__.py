@@ -1,0 +1,1 @@
+"""Locks, and the conda and Python environments made from them."""

@@ -1,0 +1,129 @@
+"""One lock file in use: finding pins in it, and bringing it up to date."""
+
+from collections.abc import Callable, Collection, Iterable
+from enum import Enum
+from pathlib import Path
+
+from cubake import files
+from cubake.envs.pins import Pins, split_conda_name
+from cubake.errors import InputError, Location
+from cubake.spec.lock import Asked, Entry, Lock, Request, read_lock, render_lock
+from cubake.store.cache import Cache
+
+Solver = Callable[[Iterable[str]], Pins]
+"""Finds pins, keeping as many as it can of those that it is given."""
+
+
+class Mode(Enum):
+    LOCKED = "never change a lock"
+    COMPLETE = "add what is missing"
+    UPDATE = "solve everything afresh"
+
+
+class StaleLock(InputError):
+    pass
+
+
+class LockFile:
+    def __init__(self, path: Path, cache: Cache, mode: Mode) -> None:
+        self.path = path
+        self._cache = cache
+        self._mode = mode
+        self._renewed: set[Request] = set()
+        self._read: tuple[object, Lock] | None = None
+        self.changed = False
+
+    def find(self, request: Request) -> Pins | None:
+        lock = self._lock()
+        entry = next((entry for entry in lock.env if entry.answers(request)), None)
+        return Pins(request, lock.files_of(entry)) if entry else None
+
+    def pins(self, user: str, request: Request, solve: Solver) -> Pins:
+        """The pins for `request`. `user` names who asks, so that its old entry can go."""
+        if self._mode is Mode.LOCKED:
+            return self.find(request) or self._refuse(f"has no up-to-date pins for {user}")
+        with self._cache.exclusive(self.path):
+            lock, pins = self._lock(), self.find(request)
+            if pins is None or (self._mode is Mode.UPDATE and request not in self._renewed):
+                pins = solve(self._preferred(lock, user, request))
+                self._renewed.add(request)
+            elif any(user in entry.used_by and entry.answers(request) for entry in lock.env):
+                return pins
+            self._write(_with(lock, user, pins))
+            return pins
+
+    def asked(self, job: str) -> Asked | None:
+        return self._lock().asked.get(job)
+
+    def record(self, job: str, asked: Asked) -> None:
+        if asked == self.asked(job):
+            return
+        if self._mode is Mode.LOCKED:
+            self._refuse(f"lacks requirements that the project gives when it is built, for {job}")
+        with self._cache.exclusive(self.path):
+            lock = self._lock()
+            self._write(lock.model_copy(update={"asked": lock.asked | {job: asked}}))
+
+    def keep_only(self, jobs: Collection[str]) -> None:
+        """Forget the jobs that the recipe no longer has."""
+        with self._cache.exclusive(self.path):
+            lock = self._lock()
+            env = [_used_by(e, [u for u in e.used_by if u.split()[0] in jobs]) for e in lock.env]
+            asked = {job: value for job, value in lock.asked.items() if job in jobs}
+            self._write(Lock(env=tuple(e for e in env if e.used_by), asked=asked, files=lock.files))
+
+    def _preferred(self, lock: Lock, user: str, request: Request) -> list[str]:
+        """The user's old pins, and its neighbours' for the rest, so that jobs share downloads."""
+        entries = [
+            entry
+            for entry in lock.env
+            if (entry.kind, entry.platform, entry.index)
+            == (request.kind, request.platform, request.index)
+            and (self._mode is not Mode.UPDATE or any(map(entry.answers, self._renewed)))
+        ]
+        job = user.split()[0]
+        entries.sort(key=lambda e: (user in e.used_by, any(u.split()[0] == job for u in e.used_by)))
+        return list({_package(pin): pin for entry in entries for pin in entry.pins}.values())
+
+    def _refuse(self, problem: str) -> Pins:
+        message = problem if self.path.exists() else "does not exist"
+        raise StaleLock(message, "run `cubake lock`, and commit the result", Location(self.path))
+
+    def _lock(self) -> Lock:
+        stat = self.path.stat() if self.path.exists() else None
+        stamp = stat and (stat.st_ino, stat.st_mtime_ns, stat.st_size)
+        read = self._read
+        if read is None or read[0] != stamp:
+            read = self._read = stamp, read_lock(self.path)
+        return read[1]
+
+    def _write(self, lock: Lock) -> None:
+        text = render_lock(lock)
+        if self.path.exists() and text == render_lock(self._lock()):
+            return
+        try:
+            files.write_text(self.path, text)
+        except PermissionError:
+            hint = "run `cubake lock` where you may write, or build from a copy"
+            raise InputError(
+                "is out of date and cannot be written", hint, Location(self.path)
+            ) from None
+        self.changed = True
+
+
+def _with(lock: Lock, user: str, pins: Pins) -> Lock:
+    users = {user, *(u for e in lock.env if e.answers(pins.request) for u in e.used_by)}
+    new = Entry.model_validate(
+        {**pins.request.model_dump(), "used-by": sorted(users), "pins": list(pins.hashes)}
+    )
+    others = [_used_by(entry, set(entry.used_by) - users) for entry in lock.env]
+    hashes = lock.files | {o: {**lock.files.get(o, {}), **found} for o, found in pins.files.items()}
+    return Lock(env=(*(e for e in others if e.used_by), new), asked=lock.asked, files=hashes)
+
+
+def _used_by(entry: Entry, users: Iterable[str]) -> Entry:
+    return entry.model_copy(update={"used_by": tuple(sorted(users))})
+
+
+def _package(pin: str) -> str:
+    return pin.partition("==")[0] if "==" in pin else split_conda_name(pin)[0]

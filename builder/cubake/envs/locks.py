@@ -1,0 +1,181 @@
+"""Which environments a job needs, and which lock pins each."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubake import files, host
+from cubake.envs import conda
+from cubake.envs.lockfile import LockFile, Mode, Solver
+from cubake.envs.pins import Pins
+from cubake.envs.pypi import FrameworkIndex, Uv
+from cubake.journal import Journal
+from cubake.plan import requirements
+from cubake.plan.job import Job
+from cubake.plan.recipes import RecipeFile
+from cubake.spec.catalog import Toolchain
+from cubake.spec.lock import Asked, Request
+from cubake.spec.project import Project
+from cubake.spec.workspace import Workspace
+from cubake.store.cache import Cache
+
+
+@dataclass(frozen=True)
+class JobPins:
+    base: dict[str, Pins]
+    """What all toolchains share: the names of `base.toml`, and `drivers` for its PyPI part."""
+    toolchain: Pins
+    """With the recipe's own conda packages."""
+    python: Pins
+    build: Pins
+    check: Pins
+
+    def digests(self) -> dict[str, str]:
+        own = {
+            "toolchain": self.toolchain,
+            "python": self.python,
+            "build": self.build,
+            "check": self.check,
+        }
+        return {name: pins.digest for name, pins in (self.base | own).items()}
+
+
+class Locks:
+    def __init__(
+        self, workspace: Workspace, cache: Cache, mode: Mode, *, renew_shared: bool = False
+    ) -> None:
+        self._workspace = workspace
+        self._cache = cache
+        self._mode = mode
+        # Updating one recipe must not move the toolchains that others stand on.
+        self._shared_mode = mode if renew_shared or mode is Mode.LOCKED else Mode.COMPLETE
+        self._files: dict[Path, LockFile] = {}
+        self._mutex = threading.Lock()
+
+    @property
+    def changed(self) -> list[Path]:
+        return [path for path, file in self._files.items() if file.changed]
+
+    def of_recipe(self, recipe: RecipeFile) -> LockFile:
+        return self._file(recipe.lock or self._in_cache(recipe.folder), self._mode)
+
+    def of_job(self, job: Job, project: Project, journal: Journal) -> JobPins:
+        lock, settings, python = self.of_recipe(job.recipe), job.settings, job.cell.python or ""
+        asked = lock.asked(job.cell.name) or Asked()
+        index = framework_index(job)
+        framework = requirements.framework_to_build_with(job)
+
+        def pypi(role: str, *requires: str) -> Pins:
+            request = Request(
+                kind="pypi",
+                platform=job.cell.platform,
+                python=python,
+                index=index.name if index else "",
+                requires=_tidy([*framework, *requires]),
+            )
+            uv = Uv(self._cache, journal, index)
+            return lock.pins(f"{job.cell.name} {role}", request, lambda old: uv.solve(request, old))
+
+        return JobPins(
+            base=self.base(journal),
+            toolchain=self._with_extras(job, lock, journal),
+            python=self.python(python, job.cell.platform, journal),
+            build=pypi(
+                "build", *project.build_requires, *asked.build, *map(job.fill, settings.build.pypi)
+            ),
+            check=pypi(
+                "check",
+                *(project.dependencies or ()),
+                *asked.run,
+                *requirements.possible_runtime(job),
+                *map(job.fill, settings.wheel.requires + settings.check.requires),
+            ),
+        )
+
+    def base(self, journal: Journal) -> dict[str, Pins]:
+        catalog, machine = self._workspace.catalog, host.machine()
+        pins = {
+            name: self._conda(catalog.base_lock, name, specs, machine, journal)
+            for name, specs in catalog.base.conda.items()
+        }
+        python = ".".join(pins["tools"].versions["python"].split(".")[:2])
+        request = Request(
+            kind="pypi", platform=machine, python=python, requires=_tidy(catalog.base.pypi)
+        )
+        uv = Uv(self._cache, journal)
+        drivers = self._shared(
+            catalog.base_lock, "drivers", request, lambda old: uv.solve(request, old)
+        )
+        return pins | {"drivers": drivers}
+
+    def python(self, version: str, platform: str, journal: Journal) -> Pins:
+        # From 3.13 a free-threaded build has the same version; this picks the usual one.
+        specs = [f"python {version}.*", f"python_abi {version}.* *_cp{version.replace('.', '')}"]
+        specs.append("libstdcxx <0")  # one beside Python would hide a wheel's need of a new one
+        return self._conda(
+            self._workspace.catalog.base_lock, f"python{version}", specs, platform, journal
+        )
+
+    def toolchain(self, toolchain: Toolchain, platform: str, journal: Journal) -> Pins:
+        path = toolchain.file.with_suffix(".lock")
+        return self._conda(path, toolchain.name, toolchain.facts.packages, platform, journal)
+
+    def _with_extras(self, job: Job, lock: LockFile, journal: Journal) -> Pins:
+        base = self.toolchain(job.cell.toolchain, job.cell.platform, journal)
+        build, known = job.settings.build, job.catalog.libraries.library
+        libraries = build.libraries if job.cell.toolchain.is_gpu else ()
+        specs = _tidy(
+            [*(s for name in libraries for s in known[name].conda), *map(job.fill, build.conda)]
+        )
+        if not specs:
+            return base
+        request = Request(
+            kind="conda", platform=job.cell.platform, base=base.digest, requires=specs
+        )
+        added = lock.pins(
+            f"{job.cell.name} conda",
+            request,
+            lambda old: conda.solve(request, old, self._cache, journal, base),
+        )
+        return conda.combine(base, added)
+
+    def _conda(
+        self, path: Path, name: str, specs: Iterable[str], platform: str, journal: Journal
+    ) -> Pins:
+        requires = _tidy(spec.replace("{subdir}", conda.SUBDIRS[platform]) for spec in specs)
+        request = Request(kind="conda", platform=platform, requires=requires)
+        return self._shared(
+            path, name, request, lambda old: conda.solve(request, old, self._cache, journal)
+        )
+
+    def _shared(self, path: Path, name: str, request: Request, solve: Solver) -> Pins:
+        """From a toolchain's lock. One that is not this workspace's is added to in the cache."""
+        lock = self._file(path, self._shared_mode)
+        ours = path.parent.is_relative_to((self._workspace.root / "toolchains").resolve())
+        if not (ours and self._shared_mode is Mode.UPDATE) and (pins := lock.find(request)):
+            return pins
+        if not ours:
+            lock = self._file(self._in_cache(path), self._shared_mode)
+        return lock.pins(f"{name} {request.platform}", request, solve)
+
+    def _in_cache(self, owner: Path) -> Path:
+        return self._cache.area("locks") / f"{owner.stem}-{files.digest(owner)[:12]}.lock"
+
+    def _file(self, path: Path, mode: Mode) -> LockFile:
+        with self._mutex:
+            return self._files.setdefault(path, LockFile(path, self._cache, mode))
+
+
+def framework_index(job: Job) -> FrameworkIndex | None:
+    framework, build = job.cell.framework, job.framework_build
+    if not (framework and build):
+        return None
+    elsewhere = framework.facts.build_per_toolchain and build.name != framework.release.toolchain
+    return (
+        FrameworkIndex(framework.module, build.tag, job.index) if job.index or elsewhere else None
+    )
+
+
+def _tidy(requires: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({text.strip() for text in requires}))

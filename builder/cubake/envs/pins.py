@@ -1,0 +1,72 @@
+"""The exact files of one environment."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from cubake import files
+from cubake.spec.lock import Request, pin_of
+
+
+@dataclass(frozen=True)
+class Pins:
+    request: Request
+    files: Mapping[str, Mapping[str, str]]
+    """By channel and subdir, or by index, each file's hash."""
+
+    @cached_property
+    def hashes(self) -> dict[str, list[str]]:
+        """For each pin, sorted, the hashes of its files."""
+        found: dict[str, list[str]] = {}
+        for hashes in self.files.values():
+            for name, sha256 in hashes.items():
+                found.setdefault(pin_of(self.request.kind, name), []).append(sha256)
+        return {pin: sorted(found[pin]) for pin in sorted(found)}
+
+    @cached_property
+    def digest(self) -> str:
+        return files.digest(self.hashes)[:32]
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        if self.request.kind == "conda":
+            return {name: version for name, version, _ in map(split_conda_name, self.hashes)}
+        return {name: version for name, _, version in (p.partition("==") for p in self.hashes)}
+
+    def applicable(self, requirements: Iterable[str]) -> list[Requirement]:
+        """The Python requirements whose markers hold in this environment."""
+        markers = {
+            "python_version": self.request.python,
+            "python_full_version": f"{self.request.python}.99",
+            "platform_machine": self.request.platform,
+            "extra": "",
+        }
+        parsed = map(Requirement, requirements)
+        return [r for r in parsed if not r.marker or r.marker.evaluate(markers)]
+
+    def unmet(self, requirements: Iterable[str]) -> list[str]:
+        """The Python requirements that these pins do not satisfy."""
+        extras = {
+            (canonicalize_name(r.name), extra)
+            for r in self.applicable(self.request.requires)
+            for extra in r.extras
+        }
+
+        def met(requirement: Requirement) -> bool:
+            name = canonicalize_name(requirement.name)
+            return (
+                name in self.versions
+                and requirement.specifier.contains(self.versions[name], prereleases=True)
+                and all((name, extra) in extras for extra in requirement.extras)
+            )
+
+        return [str(r) for r in self.applicable(requirements) if not met(r)]
+
+
+def split_conda_name(file: str) -> tuple[str, str, str]:
+    """Name, version and build."""
+    name, version, build = file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+    return name, version, build

@@ -1,0 +1,196 @@
+"""Resolving and installing Python packages, through uv."""
+
+import sys
+import tempfile
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from cubake import files, process
+from cubake.envs.pins import Pins
+from cubake.errors import CommandError, CubakeError
+from cubake.journal import Journal, redact
+from cubake.spec.lock import Request
+from cubake.store.cache import Cache
+from cubake.store.settings import uv_environment
+
+
+@dataclass(frozen=True)
+class FrameworkIndex:
+    """Where a framework comes from, when not from the default index."""
+
+    package: str
+    tag: str
+    url: str | None
+    """None for PyTorch's own, whose address uv knows."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.package}-{self.tag}"
+
+
+class Uv:
+    def __init__(self, cache: Cache, journal: Journal, index: FrameworkIndex | None = None) -> None:
+        self._cache = cache
+        self._journal = journal
+        self._index = index
+
+    def solve(self, request: Request, prefer: Iterable[str]) -> Pins:
+        if urls := [text for text in request.requires if Requirement(text).url]:
+            raise CubakeError(
+                f"{redact(urls[0])} is a URL, which a lock cannot hold",
+                "patch the project to name a package of an index",
+            )
+        requires = [*request.requires, *self._from_own_index(request)]
+        chosen = self._compile(request, requires, prefer)
+        # A CPU build of torch sorts above the real one, and an extension built on it crashes.
+        while cpu := [pin for pin in chosen if pin.endswith("+cpu") and not self._index]:
+            requires += [pin.replace("==", "!=") for pin in cpu]
+            chosen = self._compile(request, requires, prefer)
+        with self._scratch() as scratch:
+            (scratch / "in.txt").write_text("\n".join(chosen))
+            self._resolve(request, ["--no-deps", "in.txt", "-o", "pylock.toml"], scratch)
+            packages = tomllib.loads((scratch / "pylock.toml").read_text()).get("packages", [])
+        found: dict[str, dict[str, str]] = {}
+        for package in packages:
+            own = self._index and package["name"] == self._index.package
+            for file in package.get("wheels") or [package["sdist"]]:
+                name = Path(unquote(urlsplit(file.get("url") or file["path"]).path)).name
+                if "sha256" not in file.get("hashes", {}):
+                    raise CubakeError(f"the index gives no sha256 for {name}", "use one that does")
+                found.setdefault(request.index if own else "pypi", {})[name] = file["hashes"][
+                    "sha256"
+                ]
+        return Pins(request, found)
+
+    def create(self, venv: Path, python: Path) -> None:
+        self._run(["venv", "--quiet", "--relocatable", "--no-project", "--python", python, venv])
+
+    def install(
+        self, pins: Pins, where: Sequence[str | Path], wanted: Iterable[str] | None = None
+    ) -> None:
+        """Install all of `pins`, or only what the `wanted` requirement lines need of them."""
+        lines = [_hashed(pin, hashes) for pin, hashes in pins.hashes.items()]
+        with self._scratch() as scratch:
+            (scratch / "pins.txt").write_text("\n".join(lines))
+            what = ["--no-deps", "-r", "pins.txt"]
+            if wanted is not None:
+                (scratch / "wanted.txt").write_text("\n".join(wanted))
+                what = ["-r", "wanted.txt", "-c", "pins.txt"]
+            platform = ["--python-platform", _platform(pins.request)]
+            self._run(["pip", "install", "--require-hashes", *platform, *where, *what], scratch)
+
+    def _from_own_index(self, request: Request) -> list[str]:
+        """The framework's exact version on its own index, so that no other index outbids it."""
+        if not (self._index and self._index.url):
+            return []
+        package = self._index.package
+        requires = [
+            r for r in request.requires if canonicalize_name(Requirement(r).name) == package
+        ]
+        alone = {"UV_DEFAULT_INDEX": self._index.url, "UV_INDEX_STRATEGY": "first-index"}
+        with self._scratch() as scratch:
+            (scratch / "in.txt").write_text("\n".join(requires))
+            self._resolve(request, ["--no-deps", "in.txt", "-o", "out.txt"], scratch, alone)
+            return (scratch / "out.txt").read_text().replace("==", "===").split()
+
+    def _compile(
+        self, request: Request, requires: Sequence[str], prefer: Iterable[str]
+    ) -> list[str]:
+        with self._scratch() as scratch:
+            (scratch / "in.txt").write_text("\n".join(requires))
+            (scratch / "out.txt").write_text("\n".join(prefer))  # uv keeps what its output holds
+            self._resolve(request, ["in.txt", "-o", "out.txt"], scratch)
+            return [line for line in (scratch / "out.txt").read_text().splitlines() if "==" in line]
+
+    def _resolve(
+        self, request: Request, what: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        target = ["--python-version", request.python, "--python-platform", _platform(request)]
+        plain = ["--quiet", "--no-header", "--no-annotate", "--python", sys.executable]
+        self._run(["pip", "compile", *plain, *target, *what], cwd, env)
+
+    def _run(
+        self,
+        arguments: process.Command,
+        cwd: Path | None = None,
+        extra: Mapping[str, str] | None = None,
+    ) -> None:
+        import uv
+
+        env = uv_environment() | {
+            "UV_CACHE_DIR": str(self._cache.area("uv")),
+            "UV_PYTHON_DOWNLOADS": "never",
+            "UV_COMPILE_BYTECODE": "0",
+            "NO_COLOR": "1",
+        }
+        for name in ("UV_TORCH_BACKEND", "UV_NO_CACHE", "UV_LINK_MODE", "UV_NO_VERIFY_HASHES"):
+            env.pop(name, None)
+        if self._cache.offline:
+            env["UV_OFFLINE"] = "1"
+        if self._index and self._index.url:
+            env["UV_INDEX"] = f"{self._index.url} {env.get('UV_INDEX', '')}".strip()
+            env["UV_INDEX_STRATEGY"] = "unsafe-best-match"
+        elif self._index:
+            env["UV_TORCH_BACKEND"] = self._index.tag
+        try:
+            process.run(
+                [uv.find_uv_bin(), *arguments],
+                env=env | dict(extra or {}),
+                journal=self._journal,
+                cwd=cwd or self._cache.area("tmp"),
+                shown=["uv", *arguments],
+            )
+        except CommandError as error:
+            raise CubakeError(f"uv failed:\n{error.output.strip()[-3000:]}", self._hint()) from None
+
+    def _hint(self) -> str:
+        if self._cache.offline:
+            return "build once without --offline"
+        if self._index and not self._index.url:
+            return (
+                f"{self._index.package}'s {self._index.tag} build is on its own index; "
+                "if that is out of reach, name a mirror under [index] in cubake.toml"
+            )
+        return "check the requirements, and that the index can be reached"
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self._cache.area("tmp")) as folder:
+            yield Path(folder)
+
+
+def wheel_line(wheel: Path) -> str:
+    """A requirement line for a wheel on disk."""
+    return _hashed(f"{wheel.name.split('-')[0]} @ {wheel.as_uri()}", [files.sha256(wheel)])
+
+
+def pinned_line(requirement: Requirement, pins: Pins) -> str:
+    """A requirement line for the locked version of `requirement`."""
+    name = canonicalize_name(requirement.name)
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    version = pins.versions[name]
+    return _hashed(f"{name}{extras}=={version}", pins.hashes[f"{name}=={version}"])
+
+
+def point_at(venv: Path, python_prefix: Path) -> None:
+    """Tie a finished environment to the place where the sandbox shows its Python."""
+    config = venv / "pyvenv.cfg"
+    kept = [line for line in config.read_text().splitlines() if not line.startswith("home")]
+    config.write_text("\n".join([f"home = {python_prefix / 'bin'}", *kept, ""]))
+    (venv / "bin" / "python").unlink()
+    (venv / "bin" / "python").symlink_to(python_prefix / "bin" / "python")
+
+
+def _hashed(requirement: str, hashes: Iterable[str]) -> str:
+    return " ".join([requirement, *(f"--hash=sha256:{sha256}" for sha256 in hashes)])
+
+
+def _platform(request: Request) -> str:
+    return f"{request.platform}-manylinux_2_28"

@@ -1,0 +1,131 @@
+"""All use of py-rattler. It runs as a child process, since it can crash Python at exit.
+
+Usage: python -m cubake.envs.rattler_child ORDER.json; the answer replaces the order.
+"""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import rattler
+
+from cubake import host
+from cubake.envs.pins import split_conda_name
+
+Order = dict[str, Any]
+
+
+class _Progress(rattler.InstallerReporter):
+    def __init__(self) -> None:
+        self._bytes: dict[int, int] = {}
+        self._shown = 0
+
+    def on_populate_cache_start(self, operation: int, package_name: str) -> int:
+        return operation
+
+    def on_download_start(self, cache_entry: int) -> int:
+        return cache_entry
+
+    def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
+        self._bytes[download_idx] = progress
+        megabytes = sum(self._bytes.values()) // 10**6
+        if megabytes >= self._shown + 20:
+            self._shown = megabytes
+            print(f"downloaded {megabytes} MB", flush=True)
+
+
+def _channel(name: str) -> rattler.Channel:
+    """Addresses come by environment variable, since they may hold credentials."""
+    return rattler.Channel(json.loads(host.variable("CUBAKE_CHANNELS") or "{}").get(name, name))
+
+
+def _client() -> rattler.Client:
+    config = rattler.Config.load_from_default_locations("cubake")
+    if host.variable("CUBAKE_TLS_NO_VERIFY"):
+        config = config.merge(rattler.Config.from_toml("tls-no-verify = true"))
+    return rattler.Client.from_config(config)
+
+
+async def solve(order: Order) -> dict[str, dict[str, str]]:
+    channels = {name: _channel(name) for name in order["channels"]}
+    platforms = [rattler.Subdir(order["subdir"]), rattler.Subdir("noarch")]
+    action: Any = "force-cache-only" if order["offline"] else "cache-or-fetch"
+    gateway = rattler.Gateway(
+        order["cache"], rattler.SourceConfig(cache_action=action), client=_client()
+    )
+    names = {split_conda_name(file)[0] for file in order["prefer"]}
+    known = await gateway.query(channels.values(), platforms, sorted(names), recursive=False)
+    records = await rattler.solve(
+        list(channels.values()),
+        order["specs"],
+        gateway,
+        platforms,
+        constraints=order["constraints"],
+        locked_packages=[r for found in known for r in found if r.file_name in order["prefer"]],
+        virtual_packages=[
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+            )
+            for name, version in order["virtual"].items()
+        ],
+    )
+    files: dict[str, dict[str, str]] = {}
+    for record in records:
+        channel = next(
+            (n for n, c in channels.items() if str(record.url).startswith(c.base_url)),
+            order["channels"][-1],
+        )
+        if record.sha256 is None:
+            raise ValueError(f"the channel gives no sha256 for {record.file_name}")
+        files.setdefault(f"{channel}/{record.subdir}", {})[record.file_name] = record.sha256.hex()
+    return files
+
+
+async def install(order: Order) -> None:
+    records = []
+    for origin, hashes in order["files"].items():
+        channel, subdir = origin.split("/")
+        base = _channel(channel).base_url.rstrip("/")
+        for file, sha256 in hashes.items():
+            name, version, build = split_conda_name(file)
+            package = rattler.PackageRecord(
+                name, version, rattler.BuildString(build), 0, subdir, sha256=bytes.fromhex(sha256)
+            )
+            # Offline, a package that is not in the cache must fail without a connection.
+            url = (
+                f"file:///not-in-the-cache/{file}"
+                if order["offline"]
+                else f"{base}/{subdir}/{file}"
+            )
+            records.append(rattler.RepoDataRecord(package, file, url, base))
+    await rattler.install(
+        records,
+        order["prefix"],
+        cache_dir=order["cache"],
+        platform=rattler.Subdir(order["subdir"]),
+        execute_link_scripts=False,
+        show_progress=False,
+        client=_client(),
+        reporter=_Progress(),  # type: ignore[abstract]  # the other callbacks do nothing
+        alternative_target_prefix=order["seen_at"],
+    )
+
+
+def main() -> None:
+    path = Path(sys.argv[1])
+    order = json.loads(path.read_text())
+    status = 0
+    try:
+        action = {"solve": solve, "install": install}[order["action"]]
+        path.write_text(json.dumps(asyncio.run(action(order))))
+    except Exception as error:  # its exception types share no base class
+        print(error, flush=True)
+        status = 1
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Reading and writing ELF files, fatbins, wheels and archives."""

@@ -1,0 +1,83 @@
+"""What cubake knows of the machine that it runs on, and of the caller's environment."""
+
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from cubake.errors import InputError
+
+DEFAULT_EPOCH = 1704067200
+"""2024-01-01. Any fixed moment would do, as long as it is not the clock."""
+
+_ZIP_YEARS = range(315532800, 4354819200)
+
+
+def variable(name: str) -> str | None:
+    return os.environ.get(name) or None
+
+
+def environment() -> dict[str, str]:
+    """The caller's whole environment: only for download clients, never for a build."""
+    return dict(os.environ)
+
+
+def program(name: str) -> str | None:
+    return shutil.which(name)
+
+
+def machine() -> str:
+    """`x86_64` or `aarch64`, on the machines that can build."""
+    name = platform.machine().lower()
+    return {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
+
+
+def require_linux() -> None:
+    if platform.system() != "Linux" or machine() not in ("x86_64", "aarch64"):
+        raise InputError(
+            f"cubake builds with Linux compilers, and this is {sys.platform} on {machine()}",
+            "use a Linux machine on x86_64 or aarch64; `cubake plan` works anywhere",
+        )
+
+
+def epoch() -> int:
+    """The time that every artifact claims to have been made at."""
+    text = variable("SOURCE_DATE_EPOCH")
+    if text is None:
+        return DEFAULT_EPOCH
+    if not text.isdecimal() or int(text) >= _ZIP_YEARS.stop:
+        raise InputError(
+            f"SOURCE_DATE_EPOCH is {text!r}", "set it to the seconds since 1970, or unset it"
+        )
+    return max(int(text), _ZIP_YEARS.start)
+
+
+def cores() -> int:
+    """Cores that this process may use, within its cgroup's quota."""
+    counts = [len(os.sched_getaffinity(0))]
+    for quota, period in (text.split() for text in _cgroup_values("cpu.max")):
+        if quota != "max":
+            counts.append(max(1, round(int(quota) / int(period))))
+    return min(counts)
+
+
+def memory() -> int:
+    """Bytes of memory that this process may use, within its cgroup's limit."""
+    limits = [*_cgroup_values("memory.max"), *_cgroup_values("memory/memory.limit_in_bytes")]
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([total, *(int(limit) for limit in limits if limit.isdecimal())])
+
+
+def _cgroup_values(name: str) -> Iterator[str]:
+    """A control file's text in our cgroup and each above it: the tightest limit counts."""
+    try:
+        own = Path(Path("/proc/self/cgroup").read_text().splitlines()[-1].split(":", 2)[2])
+    except (OSError, IndexError):
+        return
+    for group in (own, *own.parents):
+        try:
+            yield Path(f"/sys/fs/cgroup{group}", name).read_text().strip()
+        except OSError:
+            continue

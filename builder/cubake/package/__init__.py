@@ -1,0 +1,1 @@
+"""The stage that turns what was compiled into a file to ship."""

@@ -1,0 +1,190 @@
+"""From the wheel that a project built to the wheel that ships."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from cubake import files
+from cubake.errors import CommandError, CubakeError
+from cubake.formats.elf import Elf, read_tree
+from cubake.formats.wheel import UnpackedWheel
+from cubake.journal import Journal
+from cubake.package.linkage import Linkage, Providers
+from cubake.plan.artifacts import platform_tag, wheel_version
+from cubake.plan.job import Job
+from cubake.plan.requirements import framework_to_run_with
+from cubake.sandbox.box import Sandbox
+from cubake.sandbox.workshop import site_packages, toolkit_folder, triple
+
+
+@dataclass(frozen=True)
+class FinishedWheel:
+    file: Path
+    contents: UnpackedWheel
+    binaries: Mapping[Path, Elf]
+
+
+def finish_wheel(job: Job, wheel: UnpackedWheel, box: Sandbox, journal: Journal) -> FinishedWheel:
+    """Name, strip and repair `wheel`, which is unpacked under the sandbox's `out` folder."""
+    _check_abi(job, wheel)
+    wheel.rename(job.wheel_name, wheel_version(job))
+    if number := job.settings.package.build_number:
+        wheel.wheel.set("Build", [str(number)])
+    providers = Providers(
+        job, site_packages(box.host("venv"), job), site_packages(box["venv"], job)
+    )
+    needed: set[str] = set()
+    if binaries := _linked(wheel):
+        if job.settings.wheel.strip:  # first: stripping after patchelf breaks a file's alignment
+            members = [box.to_inside(wheel.root / member) for member in binaries]
+            box.run([f"{triple(job)}-strip", "--strip-unneeded", *members], journal)
+        linkage = providers.link(wheel, binaries)
+        _set_rpaths(wheel, binaries, linkage, box, journal)
+        wheel = _repair(job, wheel, binaries, linkage, box, journal)
+        binaries = _linked(wheel)
+        linkage = providers.link(wheel, binaries)  # again, for the libraries that were bundled
+        _set_rpaths(wheel, binaries, linkage, box, journal)
+        needed = linkage.requirements
+    else:
+        tags = [
+            tag.replace(f"-linux_{job.cell.platform}", f"-{platform_tag(job)}")
+            for tag in wheel.tags
+        ]
+        wheel.wheel.set("Tag", tags)
+    _describe(job, wheel, box.host("src"), needed)
+    return FinishedWheel(
+        wheel.pack(box.host("out") / "final", box.epoch), wheel, read_tree(wheel.root)
+    )
+
+
+def _linked(wheel: UnpackedWheel) -> dict[Path, Elf]:
+    return {member: elf for member, elf in read_tree(wheel.root).items() if elf.linked}
+
+
+def _check_abi(job: Job, wheel: UnpackedWheel) -> None:
+    tied = [tag for tag in wheel.tags if tag.split("-")[1].startswith("cp")]
+    if tied and job.abi != "cpython":
+        raise CubakeError(
+            f"the wheel was planned to serve every Python ({job.abi}), but is tagged {tied[0]}",
+            'build it on the limited API, or set wheel.abi = "cpython"',
+        )
+
+
+def _set_rpaths(
+    wheel: UnpackedWheel,
+    binaries: Mapping[Path, Elf],
+    linkage: Linkage,
+    box: Sandbox,
+    journal: Journal,
+) -> None:
+    for member, rpaths in linkage.rpaths.items():
+        if tuple(rpaths) != binaries[member].rpaths:
+            # RPATH, not RUNPATH: another CUDA on LD_LIBRARY_PATH must not win over the wheel's.
+            change = (
+                ["--force-rpath", "--set-rpath", ":".join(rpaths)] if rpaths else ["--remove-rpath"]
+            )
+            box.run(["patchelf", *change, box.to_inside(wheel.root / member)], journal)
+
+
+def _repair(
+    job: Job,
+    wheel: UnpackedWheel,
+    binaries: Mapping[Path, Elf],
+    linkage: Linkage,
+    box: Sandbox,
+    journal: Journal,
+) -> UnpackedWheel:
+    """Let auditwheel bundle what nobody provides, and vouch for the platform tag."""
+    out = box.host("out")
+    # auditwheel refuses libraries in a wheel that calls itself pure, as ctypes projects' do.
+    wheel.wheel.set("Root-Is-Purelib", ["false"])
+    wheel.wheel.set(
+        "Tag",
+        dict.fromkeys(f"{tag.rpartition('-')[0]}-linux_{job.cell.platform}" for tag in wheel.tags),
+    )
+    packed = wheel.pack(out / "unrepaired", box.epoch, compress=False)
+    search = [path for elf in binaries.values() for path in elf.rpaths if path.startswith("/")]
+    search += [f"{box['toolchain']}/lib", f"{toolkit_folder(box['toolchain'], job)}/lib"]
+    search.append(f"{box['toolchain']}/{triple(job)}/sysroot/lib64")
+    cuda = [
+        f"{name}.so*"
+        for library in job.catalog.libraries.library.values()
+        for name in library.sonames
+    ]
+    excluded = sorted({*linkage.provided, *cuda, *job.catalog.libraries.driver})
+    command: list[str | Path] = [
+        *(str(box["tools"] / "bin/python"), "-P", "-m", "auditwheel", "repair", "-z", "0"),
+        *("--plat", platform_tag(job), "--only-plat", "--ldpaths", ":".join(dict.fromkeys(search))),
+        *(f"--exclude={name}" for name in excluded),
+        *("-w", str(box["out"] / "repaired"), str(box.to_inside(packed))),
+    ]
+    try:
+        box.run(command, journal, env={"PYTHONPATH": str(box["drivers"])})
+    except CommandError as error:
+        cause = error.output.strip().rpartition("\n")[2]
+        raise CubakeError(
+            f"auditwheel cannot make a {platform_tag(job)} wheel:\n{cause}",
+            "a prebuilt library in the wheel may be too new, or a needed one not in build.conda",
+        ) from None
+    files.remove(wheel.root)
+    return UnpackedWheel(next((out / "repaired").glob("*.whl")), wheel.root)
+
+
+def _describe(job: Job, wheel: UnpackedWheel, source: Path, runtime: set[str]) -> None:
+    metadata, package = wheel.metadata, job.settings.package
+    added = [
+        *framework_to_run_with(job),
+        *sorted(runtime),
+        *map(job.fill, job.settings.wheel.requires),
+    ]
+    metadata.set("Requires-Dist", _merged(metadata.all("Requires-Dist"), added))
+    if package.summary:
+        metadata.set("Summary", [" ".join(package.summary.split())])
+    if package.homepage:
+        others = [
+            url for url in metadata.all("Project-URL") if not url.lower().startswith("homepage,")
+        ]
+        metadata.set("Project-URL", [f"Homepage, {package.homepage}", *others])
+    if package.license:
+        key = "License-Expression" if metadata.get("License-Expression") else "License"
+        metadata.set(key, [package.license])
+    for name in license_files(job, source):
+        files.copy(source / name, wheel.info / "licenses" / name)
+        metadata.set("License-File", dict.fromkeys([*metadata.all("License-File"), str(name)]))
+
+
+def license_files(job: Job, source: Path) -> list[Path]:
+    found = []
+    for pattern in job.settings.package.license_files:
+        inside = not Path(pattern).is_absolute() and pattern.strip(".")
+        matched = [
+            p
+            for p in (sorted(source.glob(pattern)) if inside else ())
+            if p.is_file() and p.resolve().is_relative_to(source)
+        ]
+        if not matched:
+            where = job.recipe.document.locate("package", "license-files")
+            raise CubakeError(
+                f"{pattern!r} matches no file", "give a path within the source", where
+            )
+        found += [path.relative_to(source) for path in matched]
+    return found
+
+
+def _merged(own: list[str], added: list[str]) -> list[str]:
+    """One line for each package, unless markers tell them apart."""
+    lines = list(own)
+    for new in map(Requirement, added):
+        for number, old in enumerate(map(Requirement, lines)):
+            same = canonicalize_name(old.name) == canonicalize_name(new.name)
+            if same and old.marker == new.marker and not old.url:
+                old.specifier &= new.specifier
+                old.extras |= new.extras
+                lines[number] = str(old)
+                break
+        else:
+            lines.append(str(new))
+    return lines

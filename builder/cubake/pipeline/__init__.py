@@ -1,0 +1,1 @@
+"""The order of a job's stages, and the scheduling of jobs."""

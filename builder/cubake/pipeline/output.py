@@ -1,0 +1,98 @@
+"""The output folder. A file appears in it only whole, and the manifest always matches it."""
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from cubake import files
+from cubake.errors import CubakeError, InputError, Location
+from cubake.plan.job import Job
+from cubake.plan.records import JobResult, Manifest
+from cubake.spec.document import SCHEMA
+
+
+class Output:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._manifest = folder / "manifest.json"
+        try:
+            if not folder.exists():
+                files.write_text(folder / ".gitignore", "*\n")  # so it never counts as source
+            (folder / "logs").mkdir(exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"cannot be written: {error.strerror}", "choose another with -o", Location(folder)
+            ) from None
+        self.read()
+
+    @staticmethod
+    def log_name(job: Job) -> str:
+        return f"logs/{job.slug}.log"
+
+    def read(self) -> Manifest:
+        if not self._manifest.exists():
+            return Manifest.model_validate({})
+        where = Location(self._manifest)
+        try:
+            manifest = Manifest.model_validate_json(
+                self._manifest.read_bytes().removeprefix(b"\xef\xbb\xbf")
+            )
+        except ValidationError:
+            manifest = None
+        if manifest is None or not {"version", "jobs"} <= manifest.model_fields_set:
+            raise InputError(
+                "is not a manifest of cubake's",
+                "remove it, or choose another folder with -o",
+                where,
+            )
+        if manifest.version > SCHEMA:
+            raise InputError(f"has schema {manifest.version}", "upgrade cubake", where)
+        return manifest
+
+    def deliver(self, job: Job, result: JobResult, made: Mapping[str, Path]) -> None:
+        """Add `result`, replacing the job's old entry and files. `made` holds its files by path."""
+        with self._exclusive():
+            old = self.read().jobs
+            ours = {artifact.path: artifact.sha256 for artifact in result.artifacts}
+            replaced = {result.id, *(job.covers if ours else ())}
+            for other in (entry for entry in old if entry.id not in replaced):
+                for artifact in other.artifacts:
+                    if ours.get(artifact.path, artifact.sha256) == artifact.sha256:
+                        continue
+                    if job.abi == "cpython" or not other.id.startswith(f"{job.recipe.name}/"):
+                        raise CubakeError(
+                            f"{other.id} has already made a different {artifact.path}",
+                            "tell them apart in wheel.name or wheel.local; or, if one wheel "
+                            'serves every Python, set wheel.abi = "abi3" or "none"',
+                        )
+                    replaced.add(other.id)  # the same wheel, built on another Python
+            for path, file in made.items():
+                target = self.folder / path
+                if not (target.exists() and files.sha256(target) == ours[path]):
+                    files.copy(file, target)
+            jobs = sorted([*(e for e in old if e.id not in replaced), result], key=lambda e: e.id)
+            files.write_text(
+                self._manifest,
+                Manifest.model_validate({"jobs": jobs}).model_dump_json(indent=2) + "\n",
+            )
+            for path in _paths(old) - _paths(jobs):
+                if (self.folder / path).resolve().is_relative_to(self.folder.resolve()):
+                    (self.folder / path).unlink(missing_ok=True)
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        """Against other runs too, whichever cache they use."""
+        descriptor = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+
+def _paths(results: Iterable[JobResult]) -> set[str]:
+    return {artifact.path for result in results for artifact in result.artifacts}

@@ -1,0 +1,98 @@
+"""Running one job to a result: restored from the cache, built, or failed."""
+
+import time
+import traceback
+from pathlib import Path
+
+from cubake import files
+from cubake.errors import CubakeError, Interrupted
+from cubake.journal import Journal, redact
+from cubake.pipeline.context import Context
+from cubake.pipeline.inputs import gather
+from cubake.pipeline.output import Output
+from cubake.pipeline.stages import Stages
+from cubake.pipeline.workfolder import work_folder
+from cubake.plan.job import Job
+from cubake.plan.records import JobResult
+from cubake.store import results
+
+
+class Runner:
+    def __init__(self, job: Job, context: Context, output: Output) -> None:
+        self._job = job
+        self._context = context
+        self._output = output
+        self._stages: Stages | None = None
+        self._start = time.monotonic()
+        self.error: CubakeError | None = None
+
+    def run(self) -> JobResult:
+        job, cache = self._job, self._context.cache
+        work = work_folder(job, cache)
+        with cache.exclusive(work):
+            journal = Journal(
+                job.id, self._context.watcher, self._output.folder / Output.log_name(job)
+            )
+            try:
+                result = self._attempt(journal)
+                files.remove(work)
+                return result
+            except Interrupted:
+                raise
+            except CubakeError as error:
+                self.error = error
+            except OSError as error:
+                self.error = CubakeError(f"{error.filename or 'a file'}: {error.strerror or error}")
+            except Exception as error:  # one job's fault, even ours, must not stop the others
+                journal.write(traceback.format_exc())
+                self.error = CubakeError(
+                    f"a fault in cubake: {error!r}", "please report it with the log"
+                )
+            journal.write(f"error: {self.error}")
+            result = self._record("failed", error=redact(str(self.error)))
+            self._output.deliver(job, result, {})
+            return result
+
+    def _attempt(self, journal: Journal) -> JobResult:
+        job, context, options = self._job, self._context, self._context.options
+        inputs = gather(job, context, journal)
+        found = (
+            results.find(context.cache, inputs.digest(context, journal)) if options.reuse else None
+        )
+        if found and (found[0].checked or not options.check):
+            return self._restore(*found)
+        self._stages = Stages(inputs, context, journal)
+        made = self._stages.run()
+        result = self._record(
+            "built",
+            artifacts=tuple(made),
+            digest=self._stages.inputs.digest(context, journal),
+            sandbox=context.ground(journal).isolated,
+            checked=options.check,
+        )
+        self._output.deliver(job, result, {artifact.path: file for artifact, file in made.items()})
+        results.save(context.cache, result, self._output.folder)
+        return result
+
+    def _restore(self, earlier: JobResult, folder: Path) -> JobResult:
+        fresh = self._record("cached")
+        result = earlier.model_copy(
+            update={k: getattr(fresh, k) for k in ("status", "seconds", "compiles")}
+        )
+        files.copy(folder / result.log, self._output.folder / result.log)
+        self._output.deliver(self._job, result, {a.path: folder / a.path for a in result.artifacts})
+        return result
+
+    def _record(self, status: str, **fields: object) -> JobResult:
+        if self._stages:
+            fields |= {"compiles": self._stages.compiles, "findings": self._stages.findings}
+        seconds = round(time.monotonic() - self._start, 2)
+        return JobResult.model_validate(
+            {
+                "id": self._job.id,
+                "status": status,
+                "seconds": seconds,
+                "log": Output.log_name(self._job),
+                **fields,
+            }
+        )

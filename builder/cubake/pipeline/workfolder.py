@@ -1,0 +1,49 @@
+"""A job's work folder, and the sandboxes that are set up in it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cubake import files
+from cubake.compile.session import Session, open_session
+from cubake.journal import Journal
+from cubake.pipeline.context import Context
+from cubake.pipeline.inputs import Inputs
+from cubake.plan.job import Job
+from cubake.sandbox.box import Sandbox
+from cubake.sandbox.workshop import furnish
+from cubake.store.cache import Cache
+
+
+def work_folder(job: Job, cache: Cache) -> Path:
+    """The same each time, since without a sandbox it is in the compile cache's keys."""
+    return cache.area("work") / f"{job.slug}-{files.digest(job.recipe.folder)[:8]}"
+
+
+def new_sandbox(inputs: Inputs, name: str, context: Context, journal: Journal) -> Sandbox:
+    """An empty sandbox that shows the recipe, and has its own copy of the source."""
+    scratch = work_folder(inputs.job, context.cache) / name
+    files.remove(scratch)
+    box = Sandbox(context.ground(journal), scratch, context.epoch)
+    inputs.source.copy_to(scratch / "src", context.epoch)
+    box.mount("src", scratch / "src", writable=True)
+    if inputs.recipe_files:
+        inputs.recipe_files.copy_to(scratch / "recipe", context.epoch)
+    box.folder("recipe")
+    return box
+
+
+@contextmanager
+def compiling(inputs: Inputs, context: Context, journal: Journal) -> Iterator[Session]:
+    """The job's sandbox, ready for its build system, with the `before` commands run."""
+    job, pins, cache = inputs.job, inputs.pins, context.cache
+    journal.stage("environment")
+    box = new_sandbox(inputs, "build", context, journal)
+    furnish(box, job, pins, cache, journal)
+    reuse = context.options.reuse
+    with open_session(
+        job, box, pins, context.budget, cache, journal, reuse_objects=reuse
+    ) as session:
+        journal.stage("compile")
+        session.run_before()
+        yield session

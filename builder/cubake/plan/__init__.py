@@ -1,0 +1,1 @@
+"""From recipes to jobs. Starts no compiler and uses no network."""

@@ -1,0 +1,52 @@
+"""One point of a matrix, and the patterns that pick points."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from cubake.spec.catalog import Framework, Toolchain
+
+Patterns = Mapping[str, Sequence[str]]
+"""Globs by axis."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    toolchain: Toolchain
+    framework: Framework | None
+    python: str | None
+    platform: str
+    own: Mapping[str, str] = field(default_factory=dict)
+    """The recipe's own axes, by their full names: `axis.flavor`."""
+
+    @property
+    def axes(self) -> dict[str, str]:
+        values = {
+            "toolchain": self.toolchain.name,
+            "framework": str(self.framework or ""),
+            "python": self.python or "",
+            "platform": self.platform,
+        }
+        return {axis: value for axis, value in values.items() if value} | dict(self.own)
+
+    @property
+    def name(self) -> str:
+        """A job's id without its recipe."""
+        return "-".join("py" * (axis == "python") + value for axis, value in self.axes.items())
+
+    def fits(self, patterns: Patterns) -> bool:
+        """Whether it has every axis of `patterns`, with a value that one of its globs takes."""
+        axes = self.axes
+        return all(
+            axis in axes and any(matches(axis, axes[axis], glob) for glob in globs)
+            for axis, globs in patterns.items()
+        )
+
+
+def matches(axis: str, value: str, glob: str) -> bool:
+    """A glob match, where `torch` also stands for `torch*` and `cuda12` for `cuda12.*`."""
+    if fnmatchcase(value, glob):
+        return True
+    if axis not in ("toolchain", "framework") or not value.startswith(glob):
+        return False
+    return value[len(glob)] == "." or (glob.isalpha() and value[len(glob)].isdigit())

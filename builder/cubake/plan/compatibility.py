@@ -1,0 +1,97 @@
+"""Why a combination cannot work, and the nearest one that can."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cubake.plan.cell import Cell
+from cubake.spec.archs import Arch
+from cubake.spec.catalog import Catalog, Framework, Toolchain
+from cubake.spec.model import Mistake
+from cubake.spec.names import version_of
+from cubake.spec.recipe import Settings
+
+
+@dataclass(frozen=True)
+class Conflict:
+    axes: tuple[str, ...]
+    reason: str
+    nearest: str
+    minor: bool = False
+    """Just the CUDA minor version differs, which usually works."""
+
+
+def conflict(cell: Cell, settings: Settings, catalog: Catalog) -> Conflict | None:
+    toolchain, framework = cell.toolchain, cell.framework
+    if cell.platform not in toolchain.facts.platforms:
+        able = [t.name for t in catalog.toolchains.values() if cell.platform in t.facts.platforms]
+        reason = f"{toolchain.name} has no packages for {cell.platform}"
+        return Conflict(("toolchain", "platform"), reason, f"use {' or '.join(able)}")
+    if framework is None:
+        return None
+    pythons = framework.release.pythons
+    if cell.python and cell.python not in pythons:
+        reason = f"{framework} has no wheel for Python {cell.python}"
+        return Conflict(
+            ("framework", "python"), reason, f"use Python {_nearest(cell.python, pythons)}"
+        )
+    floor = settings.wheel.stable_abi
+    if floor and framework.name == "torch" and version_of(framework.version) < version_of(floor):
+        reason = f"{framework} is older than wheel.stable-abi, {floor}"
+        return Conflict(("framework",), reason, f"use torch{floor} or later")
+    return pair_conflict(toolchain, framework, catalog)
+
+
+def pair_conflict(toolchain: Toolchain, framework: Framework, catalog: Catalog) -> Conflict | None:
+    if not toolchain.is_gpu or framework.is_built_for(toolchain.name):
+        return None
+    able = [name for name in catalog.toolchains if framework.is_built_for(name)]
+    others = [
+        name
+        for name, other in catalog.frameworks.items()
+        if other.name == framework.name and other.is_built_for(toolchain.name)
+    ]
+    advice = [f"{framework} with {_nearest(toolchain.name, able)}"] if able else []
+    advice += [f"{_nearest(str(framework), others)} with {toolchain.name}"] if others else []
+    return Conflict(
+        ("toolchain", "framework"),
+        f"{framework} has no build for {toolchain.name}",
+        f"the nearest that works: {', or '.join(advice) or 'none'}",
+        minor=framework_build(toolchain, framework, catalog) is not None,
+    )
+
+
+def framework_build(
+    toolchain: Toolchain, framework: Framework, catalog: Catalog
+) -> Toolchain | None:
+    """The toolchain of the framework build to compile against: the same, or the same major's."""
+    if toolchain.is_gpu and framework.is_built_for(toolchain.name):
+        return toolchain
+    usual = catalog.toolchains.get(framework.release.toolchain)
+    if not toolchain.is_gpu or (usual and usual.version.major == toolchain.version.major):
+        return usual
+    able = [
+        name
+        for name, other in catalog.toolchains.items()
+        if framework.is_built_for(name) and other.version.major == toolchain.version.major
+    ]
+    return catalog.toolchains[_nearest(toolchain.name, able)] if able else None
+
+
+def check_archs(archs: Sequence[Arch], toolchain: Toolchain, catalog: Catalog) -> None:
+    for arch in archs:
+        if arch.name not in toolchain.facts.archs:
+            able = [t.name for t in catalog.toolchains.values() if arch.name in t.facts.archs]
+            hint = f"it can build {', '.join(toolchain.facts.archs)}"
+            if able:
+                hint = (
+                    f"the nearest that can is {_nearest(toolchain.name, able)} "
+                    f"(all: {', '.join(able)}); an [[override]] can give each its own list"
+                )
+            raise Mistake(f"{toolchain.name} cannot compile for {arch.name}", hint)
+
+
+def _nearest(name: str, candidates: Sequence[str]) -> str:
+    def position(text: str) -> int:
+        return version_of(text).major * 100 + version_of(text).minor
+
+    return min(candidates, key=lambda candidate: abs(position(candidate) - position(name)))

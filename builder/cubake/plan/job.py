@@ -1,0 +1,110 @@
+"""A job: one recipe at one point of its matrix, with every choice made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from cubake.plan.cell import Cell
+from cubake.plan.recipes import RecipeFile
+from cubake.spec import archs as arch_spelling
+from cubake.spec.archs import Arch
+from cubake.spec.catalog import Catalog, Toolchain
+from cubake.spec.placeholders import fill, used_in
+from cubake.spec.recipe import Settings
+from cubake.spec.templates import templates
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    recipe: RecipeFile
+    cell: Cell
+    settings: Settings
+    """The recipe after its overrides. Its text still holds placeholders: see `fill`."""
+    catalog: Catalog
+    archs: tuple[Arch, ...]
+    abi: str
+    name: str | None
+    version: str | None
+    """Name and version are None until known, which for some projects is after the compile."""
+    date: str
+    framework_build: Toolchain | None = None
+    """The toolchain that the framework itself was built with."""
+    index: str | None = None
+    """Where the framework comes from, if the workspace says."""
+    covers: tuple[str, ...] = ()
+    """Other jobs of the matrix that this one's artifact serves."""
+
+    @property
+    def id(self) -> str:
+        return f"{self.recipe.name}/{self.cell.name}"
+
+    @property
+    def slug(self) -> str:
+        return self.id.replace("/", "-")
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.settings.outputs
+
+    @property
+    def stable_abi(self) -> str | None:
+        framework = self.cell.framework
+        return self.settings.wheel.stable_abi if framework and framework.name == "torch" else None
+
+    @property
+    def wheel_name(self) -> str:
+        return self.fill(self.settings.wheel.name)
+
+    @property
+    def wheel_local(self) -> str:
+        local = self.settings.wheel.local
+        if local is None:
+            local = "{toolchain.tag}" + ".{framework}" * bool(self.cell.framework)
+        return self.fill(local)
+
+    def values(self) -> dict[str, str]:
+        """The placeholders that have a value everywhere in this job."""
+        toolchain, framework = self.cell.toolchain, self.cell.framework
+        values = {
+            "name": self.name or self.recipe.name,
+            "version": self.version or "0",
+            "date": self.date,
+            "python": self.cell.python or "",
+            "platform": self.cell.platform,
+            "toolchain": toolchain.name,
+            "toolchain.tag": toolchain.tag,
+            "toolchain.version": toolchain.facts.version or "",
+            "toolchain.major": str(toolchain.version.major or ""),
+            "toolchain.nodot": toolchain.nodot,
+            "framework": str(framework or ""),
+            "framework.name": framework.name if framework else "",
+            "framework.version": framework.version if framework else "",
+            "archs": arch_spelling.for_cmake(self.archs),
+            "archs.torch": arch_spelling.for_torch(self.archs),
+            "archs.gencode": " ".join(arch_spelling.for_nvcc(self.archs)),
+            **self.cell.own,
+        }
+        return values | {f"vars.{k}": fill(v, values) for k, v in self.settings.vars.items()}
+
+    def fill(self, template: str) -> str:
+        return fill(template, self.values())
+
+    def command(self, template: str, folders: Mapping[str, object]) -> str:
+        """A shell command, with `folders` as its `{dir.NAME}`."""
+        values = self.values() | {f"dir.{name}": str(path) for name, path in folders.items()}
+        return fill(template, values, quote=True)
+
+    def identity(self) -> dict[str, Any]:
+        """Everything that the plan decided about what this job makes."""
+        used = {name for _, template in templates(self.settings) for name in used_in(template)}
+        return {
+            "axes": self.cell.axes,
+            "archs": [str(arch) for arch in self.archs],
+            "abi": self.abi,
+            "name": self.name and canonicalize_name(self.name),
+            "version": self.version,
+            "date": self.date if "date" in used else None,
+            "recipe": self.settings.model_dump(mode="json", exclude_defaults=True),
+        }

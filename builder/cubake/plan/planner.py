@@ -1,0 +1,104 @@
+"""Making a plan: the chosen jobs, and what was dropped and why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cubake.errors import InputError, InputErrors
+from cubake.plan import artifacts, matrix
+from cubake.plan.cell import Cell
+from cubake.plan.compatibility import Conflict, conflict, pair_conflict
+from cubake.plan.job import Job
+from cubake.plan.recipes import RecipeFile
+from cubake.plan.resolver import Resolver
+from cubake.plan.selection import Selection
+from cubake.spec.catalog import Catalog
+from cubake.spec.workspace import Workspace
+
+_MAX_ERRORS = 50
+
+
+@dataclass
+class Plan:
+    jobs: list[Job] = field(default_factory=list)
+    unmerged: list[Job] = field(default_factory=list)
+    """Also the jobs that another covers. A lock holds them all, since any can be selected."""
+    excluded: dict[str, Conflict] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Selection) -> Plan:
+    matrix.check_selectors(selection, workspace.catalog)
+    plan = Plan()
+    errors: list[InputError] = []
+    offered: list[Cell] = []
+    for file in recipes:
+        try:
+            resolver = Resolver(file, workspace, selection)
+            cells = resolver.cells()
+            offered += cells
+            chosen = [cell for cell in cells if selection.takes(file.name, cell)]
+            _add(plan, resolver, chosen, selection, workspace.catalog)
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        raise InputErrors(errors)
+    if not plan.unmerged:
+        raise _nothing_selected(plan, offered, selection, workspace.catalog)
+    plan.jobs = artifacts.merge_equivalent(plan.unmerged)
+    artifacts.check_names(plan.jobs)
+    return plan
+
+
+def _add(
+    plan: Plan, resolver: Resolver, cells: Sequence[Cell], selection: Selection, catalog: Catalog
+) -> None:
+    recipe = resolver.file.name
+    errors: dict[str, InputError] = {}
+    for cell in cells:
+        id = f"{recipe}/{cell.name}"
+        try:
+            if found := conflict(cell, resolver.settings(cell), catalog):
+                # Where the chosen cells leave no alternative, this one is what was asked for.
+                named = selection.names(recipe, cell, found.axes) or _only_choice(
+                    cell, cells, found
+                )
+                if not (named and found.minor):
+                    plan.excluded[id] = found
+                    if selection.names(recipe, cell, found.axes):
+                        raise InputError(found.reason, found.nearest)
+                    continue
+                warning = f"{found.reason}, so one of the same CUDA major is used; {found.nearest}"
+                plan.warnings += [warning] * (warning not in plan.warnings)
+            plan.unmerged.append(resolver.job(cell))
+        except InputError as error:
+            errors[str(error)] = error
+            if len(errors) == _MAX_ERRORS:
+                break
+    if errors:
+        raise InputErrors(list(errors.values()))
+
+
+def _only_choice(cell: Cell, cells: Sequence[Cell], found: Conflict) -> bool:
+    return all(other.axes.get(axis) == cell.axes[axis] for other in cells for axis in found.axes)
+
+
+def _nothing_selected(
+    plan: Plan, offered: Sequence[Cell], selection: Selection, catalog: Catalog
+) -> InputError:
+    if plan.excluded:
+        return InputErrors([InputError(c.reason, c.nearest) for c in plan.excluded.values()])
+    toolchain = catalog.toolchains.get(selection.named("toolchain") or "")
+    framework = catalog.frameworks.get(selection.named("framework") or "")
+    if toolchain and framework and (found := pair_conflict(toolchain, framework, catalog)):
+        return InputError(f"no job is selected: {found.reason}", found.nearest)
+    if not offered:
+        return InputError("no job is left in the matrix", "narrow its `exclude`")
+    values = {a: dict.fromkeys(c.axes[a] for c in offered if a in c.axes) for a in selection.axes}
+    has = [f"{axis} {', '.join(found) or '(none)'}" for axis, found in values.items()]
+    hint = "`cubake plan` lists the jobs"
+    if has:
+        hint = (
+            f"selectors narrow the matrix, which has {'; '.join(has)}. "
+            f"To go outside it, use --set matrix.{next(iter(selection.axes))}=VALUE"
+        )
+    return InputError("no job is selected", hint)

@@ -1,0 +1,102 @@
+"""Finding the recipes that a command line names."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubake.errors import InputError, InputErrors, Location, suggest
+from cubake.spec.document import Document, read_toml
+from cubake.spec.model import validate
+from cubake.spec.project import read_project
+from cubake.spec.recipe import Recipe
+
+RECIPE_FILE = "recipe.toml"
+LOCK_FILE = "recipe.lock"
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "CMakeLists.txt")
+
+
+@dataclass(frozen=True, eq=False)
+class RecipeFile:
+    name: str
+    folder: Path
+    document: Document
+    recipe: Recipe
+    lock: Path | None
+    """None for a project with no recipe, whose lock is kept in the cache."""
+
+
+def find_recipes(arguments: Sequence[str], cwd: Path, root: Path) -> list[RecipeFile]:
+    """With no arguments: the recipe here, else all under `recipes/`, else this project."""
+    paths = [_locate(argument, cwd, root) for argument in arguments]
+    if not paths:
+        everything = [] if (cwd / RECIPE_FILE).is_file() else _under_recipes(cwd)
+        paths = everything or [cwd]
+    found: dict[str, RecipeFile] = {}
+    errors = []
+    for path in dict.fromkeys(_recipe_in(path.resolve()) for path in paths):
+        try:
+            recipe = _load(path)
+        except InputError as error:
+            errors.append(error)
+            continue
+        if (twin := found.setdefault(recipe.name, recipe)) is not recipe:
+            message = f"{twin.folder} and {recipe.folder} are both called {recipe.name}"
+            errors.append(InputError(message, "build them in separate runs"))
+    if errors:
+        raise InputErrors(errors)
+    return list(found.values())
+
+
+def _under_recipes(root: Path) -> list[Path]:
+    return sorted(root.glob(f"recipes/*/{RECIPE_FILE}"))
+
+
+def _locate(argument: str, cwd: Path, root: Path) -> Path:
+    named = {file.parent.name: file for base in (root, cwd) for file in _under_recipes(base)}
+    if argument in named:
+        return named[argument]
+    if (cwd / argument).exists():
+        return cwd / argument
+    raise InputError(
+        f"there is no recipe, folder or file called {argument!r}",
+        suggest(argument, named) or "give a recipe.toml, a project's folder or an sdist",
+    )
+
+
+def _recipe_in(path: Path) -> Path:
+    return path / RECIPE_FILE if (path / RECIPE_FILE).is_file() else path
+
+
+def _load(path: Path) -> RecipeFile:
+    if path.is_dir() or path.name == "pyproject.toml":
+        return _bare_project(path if path.is_dir() else path.parent)
+    document = read_toml(path)
+    recipe = validate(Recipe, document.body(), document)
+    folder = path.parent
+    name = folder.name
+    if folder.parent.name != "recipes":
+        name = recipe.package.name or _name_of(folder, recipe) or name
+    return RecipeFile(_tidy(name), folder, document, recipe, path.with_suffix(".lock"))
+
+
+def _name_of(folder: Path, recipe: Recipe) -> str | None:
+    if recipe.source.pypi:
+        return recipe.source.pypi.partition("==")[0]
+    return read_project(folder / (recipe.source.path or ".")).name
+
+
+def _bare_project(folder: Path) -> RecipeFile:
+    if not any((folder / name).is_file() for name in _PROJECT_FILES):
+        raise InputError(
+            f"has no {RECIPE_FILE}, recipes/, {', '.join(_PROJECT_FILES)}",
+            "run cubake in a project's folder, or name one",
+            Location(folder),
+        )
+    name = read_project(folder).name or folder.name
+    return RecipeFile(_tidy(name), folder, Document(folder, {}), Recipe(), None)
+
+
+def _tidy(name: str) -> str:
+    """A name that is safe in a job's id and in a file's name."""
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", name).strip("-._") or "project"

@@ -1,0 +1,49 @@
+"""What stages return, and what the manifest holds."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Record(BaseModel):
+    # Fields that a later release adds must survive a merge by this one.
+    model_config = ConfigDict(frozen=True, extra="allow", serialize_by_alias=True, defer_build=True)
+
+
+class Finding(Record):
+    rule: str
+    severity: Literal["error", "warning"]
+    member: str
+    message: str
+
+
+class Artifact(Record):
+    kind: Literal["wheel", "sdist", "conda", "image"]
+    path: str
+    """Relative to the manifest's folder."""
+    sha256: str
+    tags: tuple[str, ...] = ()
+
+
+class Compiles(Record):
+    hits: int = 0
+    misses: int = 0
+
+
+class JobResult(Record):
+    id: str
+    status: Literal["built", "cached", "failed", "skipped"]
+    seconds: float = 0
+    compiles: Compiles = Field(default_factory=Compiles)
+    artifacts: tuple[Artifact, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    log: str = ""
+    digest: str = ""
+    sandbox: bool = True
+    checked: bool = False
+    error: str = ""
+
+
+class Manifest(Record):
+    version: int = Field(1, alias="schema")
+    jobs: tuple[JobResult, ...] = ()

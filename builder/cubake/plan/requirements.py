@@ -1,0 +1,50 @@
+"""The Python requirements that follow from a job's framework and toolchain."""
+
+from cubake.plan.job import Job
+from cubake.spec.catalog import Library, RuntimeWheel
+
+
+def framework_to_build_with(job: Job) -> list[str]:
+    framework = job.cell.framework
+    if framework is None:
+        return []
+    # What also runs on later releases is built on the first, which is then a true floor.
+    version = framework.version + ".*" * (framework.facts.abi == "minor")
+    return [f"{package}=={version}" for package in framework.facts.packages]
+
+
+def framework_to_run_with(job: Job) -> list[str]:
+    framework = job.cell.framework
+    if framework and (job.stable_abi or framework.facts.abi == "forward"):
+        floor = job.stable_abi or framework.version
+        return [f"{package}>={floor}" for package in framework.facts.packages]
+    return framework_to_build_with(job)
+
+
+def runtime_wheel(job: Job, library: Library) -> RuntimeWheel | None:
+    return library.wheels.get(str(job.cell.toolchain.version.major))
+
+
+def runtime_requirement(job: Job, library: Library, soname_major: int | None = None) -> str | None:
+    """NVIDIA's wheel of a library. Its version follows the library's soname, not the toolkit."""
+    wheel = runtime_wheel(job, library)
+    if wheel is None:
+        return None
+    if "libcudart" in library.sonames:
+        version = job.cell.toolchain.version
+        # torch pins its own runtime exactly, so a newer floor could never be installed with it.
+        if (
+            job.framework_build
+            and job.cell.framework
+            and job.cell.framework.facts.build_per_toolchain
+        ):
+            version = min(version, job.framework_build.version)
+        return f"{wheel.name}>={version},<{version.major + 1}"
+    return wheel.name + (f">={soname_major},<{soname_major + 1}" if soname_major else "")
+
+
+def possible_runtime(job: Job) -> list[str]:
+    """The runtime wheels that the job may turn out to need, which only linking can tell."""
+    libraries = job.catalog.libraries.library
+    names = ["cudart", *job.settings.build.libraries]
+    return [text for name in names if (text := runtime_requirement(job, libraries[name]))]

@@ -1,0 +1,69 @@
+"""Mistakes that show only once a job's overrides and placeholders are resolved."""
+
+import re
+from collections.abc import Iterator
+
+from cubake.errors import suggest
+from cubake.plan.compatibility import check_archs
+from cubake.plan.job import Job
+from cubake.spec.model import Mistake, parse_requirement
+from cubake.spec.overrides import ORIGINS
+from cubake.spec.placeholders import used_in
+from cubake.spec.recipe import NAME
+from cubake.spec.templates import COMMANDS, REQUIREMENTS, templates
+
+Problem = tuple[tuple[str, ...], Mistake]
+
+_FOLDERS = dict.fromkeys(("source", "recipe", "prefix"), "")
+
+
+def problems(job: Job) -> Iterator[Problem]:
+    """Each mistake, with the key that holds it."""
+    yield from _source(job)
+    try:
+        check_archs(job.archs, job.cell.toolchain, job.catalog)
+    except Mistake as mistake:
+        yield ("build", "archs"), mistake
+    known = job.catalog.libraries.library
+    for name in job.settings.build.libraries:
+        if name not in known:
+            yield (
+                ("build", "libraries"),
+                Mistake(f"{name!r} is not a library", suggest(name, known)),
+            )
+    for path, template in templates(job.settings):
+        try:
+            _check_template(job, path, template)
+        except Mistake as mistake:
+            yield path, mistake
+            if path[0] == "vars":
+                return  # every other template would fail for the same reason
+
+
+def _source(job: Job) -> Iterator[Problem]:
+    source = job.settings.source
+    origins = [key for key in ORIGINS if getattr(source, key)]
+    if len(origins) > 1:
+        yield ("source", origins[1]), Mistake(f"cannot be set with {origins[0]}", "keep one")
+    if source.pypi and not source.sha256:
+        hint = 'add sha256 = "…", which the index shows beside the sdist'
+        yield ("source", "pypi"), Mistake("has no hash to check the download by", hint)
+    if source.path and not (job.recipe.folder / source.path).exists():
+        hint = "give a path relative to the recipe's folder"
+        yield ("source", "path"), Mistake(f"{source.path!r} does not exist", hint)
+
+
+def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
+    key = path[:2]
+    if key in COMMANDS:
+        job.command(template, _FOLDERS)
+        return
+    if path[0] == "vars" and any(name.startswith("vars.") for name in used_in(template)):
+        raise Mistake("cannot refer to {vars.…}", "write the value out")
+    text = job.fill(template) if "{" in template or "}" in template else template
+    if key in REQUIREMENTS and parse_requirement(text).url:
+        raise Mistake("is a URL, which a lock cannot hold", "name a package of an index")
+    if key == ("wheel", "name") and not re.fullmatch(NAME, text):
+        raise Mistake(f"gives {text!r}, which is not a name", "it must end in a letter or a digit")
+    if key == ("wheel", "local") and not re.fullmatch(r"([a-z0-9]+([._-][a-z0-9]+)*)?", text, re.I):
+        raise Mistake(f"gives {text!r}, not a local version", "join letters and digits with dots")

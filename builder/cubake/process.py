@@ -1,0 +1,110 @@
+"""Starting programs, and making sure that they end."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from cubake.errors import CommandError, CubakeError, Interrupted
+from cubake.journal import Journal, redact
+
+Command = Sequence[str | Path]
+
+_KEPT_LINES = 20_000
+_running: set[int] = set()
+_stopping = threading.Event()
+
+
+def run(
+    command: Command,
+    *,
+    env: Mapping[str, str],
+    journal: Journal,
+    cwd: Path | None = None,
+    timeout: float | None = None,
+    shown: Command | None = None,
+    on_line: Callable[[str], None] | None = None,
+) -> str:
+    """Run `command` into the journal and return its output. `shown` names it in messages."""
+    words = [str(word) for word in shown or command]
+    journal.write(f"$ {shlex.join(words)}")
+    check_stop()
+    child = subprocess.Popen(
+        command,
+        env=env,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,
+        umask=0o022,
+    )
+    _running.add(child.pid)
+    expired = threading.Event()
+
+    def end_group() -> None:
+        try:
+            child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            expired.set()
+        _kill(child.pid)  # stragglers too: they would hold the pipe open
+
+    threading.Thread(target=end_group, daemon=True).start()
+    lines: deque[str] = deque(maxlen=_KEPT_LINES)
+    try:
+        check_stop()
+        for line in child.stdout or ():
+            lines.append(line)
+            journal.write(line)
+            (on_line or journal.detail)(line.strip())
+        status = child.wait()
+    except BaseException:
+        _kill(child.pid)
+        raise
+    finally:
+        _running.discard(child.pid)
+        if child.stdout:
+            child.stdout.close()
+    check_stop()
+    if expired.is_set():
+        raise CubakeError(f"{Path(words[0]).name} ran out of time", "raise build.timeout")
+    output = redact("".join(lines))
+    if status:
+        raise CommandError(Path(words[0]).name, status, output)
+    return output
+
+
+def ask(command: Command, *, env: Mapping[str, str], cwd: Path | None = None) -> str | None:
+    """What a quick command prints, or None if it is missing or fails."""
+    try:
+        done = subprocess.run(
+            command, env=env, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, timeout=120
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return None if done.returncode else os.fsdecode(done.stdout)
+
+
+def stop_all() -> None:
+    """End every running program, and refuse to start more."""
+    _stopping.set()
+    for group in list(_running):
+        _kill(group)
+
+
+def check_stop() -> None:
+    """For long work done in Python to call now and then."""
+    if _stopping.is_set():
+        raise Interrupted
+
+
+def _kill(group: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)

@@ -1,0 +1,1 @@
+"""Isolation: fixed paths, no network, nothing of the host."""

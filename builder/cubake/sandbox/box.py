@@ -1,0 +1,164 @@
+"""Running commands at fixed paths, with no network and nothing of the host."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cubake import process
+from cubake.journal import Journal
+
+ROOT = Path("/cubake")
+
+# Beside glibc, the libraries that a manylinux wheel may take from the system.
+_SYSTEM_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")
+
+
+@dataclass(frozen=True)
+class Ground:
+    """What every sandbox stands on."""
+
+    bubblewrap: Path | None
+    """None where user namespaces are forbidden: commands then run on the host's paths."""
+    system: Path
+    tools: Path
+
+    @property
+    def isolated(self) -> bool:
+        return self.bubblewrap is not None
+
+    def seen_at(self, name: str) -> Path | None:
+        """Where a sandbox shows the mount called `name`; None if things stay where they are."""
+        return ROOT / name if self.isolated else None
+
+
+@dataclass(frozen=True)
+class Mount:
+    host: Path
+    inside: Path
+    option: str = "--ro-bind"
+
+
+@dataclass
+class Sandbox:
+    ground: Ground
+    scratch: Path
+    """A folder of this sandbox's own on the host."""
+    epoch: int
+    mounts: dict[str, Mount] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    path: list[Path] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.path.append(self.mount("tools", self.ground.tools) / "bin")
+        self.env |= {
+            "HOME": str(self.folder("home")),
+            "TMPDIR": str(self.folder("tmp")),
+            "USER": "builder",
+            "LC_ALL": "C",
+            "TZ": "UTC",
+            "SOURCE_DATE_EPOCH": str(self.epoch),
+            "PYTHONUTF8": "1",
+            "PYTHONHASHSEED": "0",
+            "PYTHONNOUSERSITE": "1",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
+        shell = self.scratch / "shell"
+        shell.mkdir(exist_ok=True)
+        for name, program in {"sh": "bash", "bash": "bash", "env": "env"}.items():
+            (shell / name).unlink(missing_ok=True)
+            (shell / name).symlink_to(self["tools"] / "bin" / program)
+        self.path.append(self.mount("shell", shell))
+        (self.scratch / "passwd").write_text("builder:x:1000:1000::/cubake/home:/bin/bash\n")
+        (self.scratch / "group").write_text("builder:x:1000:\n")
+        (self.scratch / "hosts").write_text("127.0.0.1 localhost cubake\n")
+
+    def __getitem__(self, name: str) -> Path:
+        """A mount's path as commands see it."""
+        return self.mounts[name].inside
+
+    def host(self, name: str) -> Path:
+        return self.mounts[name].host
+
+    def mount(self, name: str, host: Path, *, writable: bool = False) -> Path:
+        inside = self.ground.seen_at(name) or host
+        self.mounts[name] = Mount(host, inside, "--bind" if writable else "--ro-bind")
+        return inside
+
+    def folder(self, name: str) -> Path:
+        """Mount an empty folder to write in."""
+        (self.scratch / name).mkdir(parents=True, exist_ok=True)
+        return self.mount(name, self.scratch / name, writable=True)
+
+    def expose(self, host: Path, inside: Path | None = None, *, device: bool = False) -> None:
+        """Show a part of the host, read-only, outside the usual layout."""
+        inside = inside or host
+        self.mounts[str(inside)] = Mount(host, inside, "--dev-bind" if device else "--ro-bind")
+
+    def to_host(self, inside: Path) -> Path | None:
+        for mount in self.mounts.values():
+            if inside.is_relative_to(mount.inside):
+                return mount.host / inside.relative_to(mount.inside)
+        return None
+
+    def to_inside(self, host: Path) -> Path:
+        mount = next(m for m in self.mounts.values() if host.is_relative_to(m.host))
+        return mount.inside / host.relative_to(mount.host)
+
+    def environment(self) -> dict[str, str]:
+        return {"PATH": ":".join(map(str, self.path))} | self.env
+
+    def run(
+        self,
+        command: process.Command,
+        journal: Journal,
+        *,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        shown: process.Command | None = None,
+        on_line: Callable[[str], None] | None = None,
+    ) -> str:
+        cwd = cwd or self["home"]
+        return process.run(
+            self.wrap(command, cwd),
+            env=self.environment() | {"PWD": str(cwd)} | dict(env or {}),
+            journal=journal,
+            cwd=None if self.ground.isolated else cwd,
+            timeout=timeout,
+            shown=shown or command,
+            on_line=on_line,
+        )
+
+    def bash(
+        self, script: str, journal: Journal, *, cwd: Path, timeout: float | None = None
+    ) -> str:
+        command = ["bash", "-e", "-o", "pipefail", "-c", script]
+        return self.run(command, journal, cwd=cwd, timeout=timeout, shown=["bash", "-c", script])
+
+    def wrap(self, command: process.Command, cwd: Path) -> process.Command:
+        if self.ground.bubblewrap is None:
+            return command
+        glibc = next(self.ground.system.glob("*-conda-linux-gnu/sysroot/lib64"))
+        options: list[str | Path] = [
+            *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000"),
+            *("--hostname", "cubake", "--die-with-parent", "--cap-drop", "ALL"),
+            *("--proc", "/proc", "--dev", "/dev", "--bind", self.host("tmp"), "/tmp"),
+            *("--ro-bind", glibc, "/lib64", "--symlink", "lib64", "/lib"),
+            *("--ro-bind", self.host("shell"), "/usr/bin", "--symlink", "usr/bin", "/bin"),
+        ]
+        for name in _SYSTEM_LIBRARIES:
+            options += ["--ro-bind", self.ground.system / "lib" / name, f"/usr/lib64/{name}"]
+        for name in ("passwd", "group", "hosts"):
+            options += ["--ro-bind", self.scratch / name, f"/etc/{name}"]
+        for mount in self.mounts.values():
+            options += [mount.option, mount.host, mount.inside]
+        return [
+            self.ground.bubblewrap,
+            *options,
+            "--remount-ro",
+            "/",
+            "--chdir",
+            cwd,
+            "--",
+            *command,
+        ]

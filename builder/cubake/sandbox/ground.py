@@ -1,0 +1,53 @@
+"""Finding out whether this machine allows a sandbox, and laying the ground either way."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from cubake import process
+from cubake.envs import conda
+from cubake.envs.pins import Pins
+from cubake.journal import Journal
+from cubake.sandbox.box import ROOT, Ground
+from cubake.store.cache import Cache
+
+_NO_SANDBOX = (
+    "user namespaces are forbidden here, so builds run without a sandbox: they can see this "
+    "machine and its network, and their bytes may differ from a sandboxed build's. On Ubuntu, "
+    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` allows them"
+)
+
+
+def lay_ground(
+    base: Mapping[str, Pins], cache: Cache, journal: Journal, *, isolate: bool
+) -> Ground:
+    bubblewrap = None
+    if isolate:
+        program = (
+            conda.environment(base["bubblewrap"], ROOT / "bubblewrap", cache, journal) / "bin/bwrap"
+        )
+        if _works(program):
+            bubblewrap = program
+        else:
+            journal.warn(_NO_SANDBOX)
+    return Ground(
+        bubblewrap,
+        system=conda.environment(base["system"], ROOT / "system", cache, journal),
+        tools=conda.environment(
+            base["tools"], ROOT / "tools" if bubblewrap else None, cache, journal
+        ),
+    )
+
+
+def _works(bubblewrap: Path) -> bool:
+    options = [
+        "--unshare-all",
+        "--unshare-user",
+        "--ro-bind",
+        "/",
+        "/",
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+    ]
+    return process.ask([bubblewrap, *options, "--", bubblewrap, "--version"], env={}) is not None

@@ -1,0 +1,1 @@
+"""The file formats that people write, and their errors."""

@@ -1,0 +1,197 @@
+"""The data under `toolchains/`: toolchains, frameworks, toolkit libraries and base programs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from packaging.version import Version
+
+from cubake.errors import InputError, Location
+from cubake.spec.document import read_toml
+from cubake.spec.model import M, Many, Model, Text, Words, matching, validate
+from cubake.spec.names import version_of
+from cubake.spec.overrides import merge
+from cubake.spec.recipe import Archs, PythonName, ToolchainName
+
+
+class ToolchainFile(Model):
+    kind: Literal["cpu", "cuda"]
+    version: Annotated[Text, matching(r"\d+\.\d+", "a version", '"12.8"')] | None = None
+    """The toolkit's major and minor version."""
+    packages: Many[Text]
+    """Its conda-forge packages. `{subdir}` is conda's name for the platform."""
+    platforms: Words[Text] = ("x86_64",)
+    """The platforms that those packages exist for."""
+    archs: Archs = ()
+    """Every architecture that it can compile for."""
+    default_archs: Archs = ()
+    """Those that it compiles for when the recipe names none."""
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    name: str
+    file: Path
+    facts: ToolchainFile
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.facts.kind != "cpu"
+
+    @property
+    def version(self) -> Version:
+        return Version(self.facts.version or "0")
+
+    @property
+    def nodot(self) -> str:
+        return (self.facts.version or "").replace(".", "")
+
+    @property
+    def tag(self) -> str:
+        return f"cu{self.nodot}" if self.is_gpu else "cpu"
+
+
+class Release(Model):
+    pythons: Words[PythonName]
+    """The Pythons that it has wheels for."""
+    toolchain: ToolchainName
+    """The toolchain of its build on PyPI."""
+    also: Words[ToolchainName] = ()
+    """Globs of the other toolchains that it works with."""
+
+
+class FrameworkFile(Model):
+    packages: Many[Text]
+    """Its distributions. The first is the one that is imported."""
+    abi: Literal["minor", "forward"]
+    """An extension works with the minor version that built it, or with all later ones too."""
+    build_per_toolchain: bool = False
+    """Each toolchain has a build of its own, and those not on PyPI are on another index."""
+    releases: dict[str, Release]
+
+
+@dataclass(frozen=True)
+class Framework:
+    name: str
+    version: str
+    facts: FrameworkFile
+
+    @property
+    def release(self) -> Release:
+        return self.facts.releases[self.version]
+
+    @property
+    def module(self) -> str:
+        return self.facts.packages[0]
+
+    def is_built_for(self, toolchain: str) -> bool:
+        return any(fnmatchcase(toolchain, p) for p in (self.release.toolchain, *self.release.also))
+
+    def __str__(self) -> str:
+        return self.name + self.version
+
+
+class RuntimeWheel(Model):
+    name: Text
+    folder: Text
+    """Where in site-packages its libraries are."""
+
+
+class Library(Model):
+    conda: Many[Text] = ()
+    """What to build with."""
+    sonames: Many[Text]
+    """Its shared libraries, without `.so` and version."""
+    wheels: dict[str, RuntimeWheel]
+    """NVIDIA's wheel of it, by CUDA major version."""
+
+
+class _Frameworks(Model):
+    framework: dict[str, FrameworkFile]
+
+
+class Libraries(Model):
+    driver: Many[Text]
+    """Globs of the libraries that belong to the GPU driver."""
+    library: dict[str, Library]
+
+    def is_driver(self, soname: str) -> bool:
+        return any(fnmatchcase(soname, pattern) for pattern in self.driver)
+
+    def owner(self, soname: str) -> Library | None:
+        stem = soname.partition(".so")[0]
+        return next((lib for lib in self.library.values() if stem in lib.sonames), None)
+
+
+class Base(Model):
+    pythons: Words[PythonName]
+    default_python: PythonName
+    default_toolchain: ToolchainName
+    """For CUDA sources when neither a toolchain nor a framework is named."""
+    conda: dict[str, Many[Text]]
+    """The conda environments that all toolchains share."""
+    pypi: Many[Text]
+    """The Python programs that drive a build."""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    toolchains: dict[str, Toolchain]
+    frameworks: dict[str, Framework]
+    libraries: Libraries
+    base: Base
+    base_lock: Path
+
+
+def shipped_folder() -> Path:
+    """`toolchains/`: inside the package when installed, at the top of a checkout otherwise."""
+    package = Path(__file__).resolve().parents[1]
+    return (
+        package / "toolchains"
+        if (package / "toolchains").is_dir()
+        else package.parents[1] / "toolchains"
+    )
+
+
+def load_catalog(own: Path | None = None) -> Catalog:
+    """The shipped data, with the user's `own` folder added over it."""
+    folders = [shipped_folder()]
+    if own and own.is_dir() and own.resolve() != folders[0]:
+        folders.append(own)
+    toolchains = {
+        f.stem: _toolchain(f) for folder in folders for f in sorted(folder.glob("*.toml"))
+    }
+    frameworks = _merged(_Frameworks, folders, "frameworks.toml").framework
+    base = [folder / "data" / "base.toml" for folder in folders]
+    return Catalog(
+        toolchains=dict(sorted(toolchains.items(), key=lambda item: version_of(item[0]))),
+        frameworks={
+            name + version: Framework(name, version, facts)
+            for name, facts in frameworks.items()
+            for version in sorted(facts.releases, key=version_of)
+        },
+        libraries=_merged(Libraries, folders, "libraries.toml"),
+        base=_merged(Base, folders, "base.toml"),
+        base_lock=[file for file in base if file.exists()][-1].with_suffix(".lock"),
+    )
+
+
+def _toolchain(file: Path) -> Toolchain:
+    document = read_toml(file)
+    facts = validate(ToolchainFile, document.body(), document)
+    if facts.kind != "cpu" and not (facts.version and facts.archs and facts.default_archs):
+        raise InputError(
+            "a GPU toolchain needs version, archs and default-archs", "add them", Location(file)
+        )
+    return Toolchain(file.stem, file, facts)
+
+
+def _merged(model: type[M], folders: Sequence[Path], name: str) -> M:
+    files = [file for folder in folders if (file := folder / "data" / name).exists()]
+    documents = [read_toml(file) for file in files]
+    data: dict[str, Any] = {}
+    for document in documents:
+        data = merge(data, document.body())
+    return validate(model, data, documents[-1])

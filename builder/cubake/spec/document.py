@@ -1,0 +1,137 @@
+"""A TOML file as it was read, which can say on what line a key stands."""
+
+import codecs
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from cubake.errors import InputError, Location
+
+KeyPath = Sequence[str | int]
+
+SCHEMA = 1
+MAX_BYTES = 16 * 2**20
+
+_KEY = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
+_DOTTED = rf"{_KEY}(?:[ \t]*\.[ \t]*{_KEY})*"
+_HEADER = re.compile(rf"\s*(\[\[?)\s*({_DOTTED})\s*\]\]?\s*(#.*)?$")
+_ASSIGNMENT = re.compile(rf"\s*({_DOTTED})\s*=")
+
+
+class Number(float):
+    """A float that remembers its spelling, since 3.10 is rarely meant as 3.1."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+@dataclass(frozen=True)
+class Document:
+    origin: Path | str
+    data: dict[str, Any]
+    text: str = ""
+
+    def locate(self, *path: str | int) -> Location:
+        """The line of `path`, or of the nearest table around it."""
+        wanted = _plain(path)
+        lines = self._lines
+        line = next(
+            (lines[wanted[:n]] for n in range(len(wanted), 0, -1) if wanted[:n] in lines), None
+        )
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+        return Location(self.origin, line, key.lstrip("."))
+
+    def body(self) -> dict[str, Any]:
+        """The data without its `schema` key, which must be one that this version reads."""
+        schema = self.data.get("schema")
+        where = self.locate("schema")
+        if schema is None:
+            raise InputError("is missing", f"start the file with: schema = {SCHEMA}", where)
+        if type(schema) is int and schema > SCHEMA:
+            raise InputError(
+                f"is {schema}, and this cubake reads up to {SCHEMA}", "upgrade cubake", where
+            )
+        if schema not in (SCHEMA, str(SCHEMA)) or schema is True:
+            raise InputError(f"{schema!r} is not a schema", f"write: schema = {SCHEMA}", where)
+        return {key: value for key, value in self.data.items() if key != "schema"}
+
+    @cached_property
+    def _lines(self) -> dict[tuple[str | int, ...], int]:
+        lines: dict[tuple[str | int, ...], int] = {}
+        for number, path in _keys(self.text):
+            for length in range(1, len(path) + 1):
+                lines.setdefault(path[:length], number)
+        return lines
+
+
+def read_text(path: Path) -> str:
+    """A small text file, as Windows' editors save it too."""
+    try:
+        with path.open("rb") as stream:
+            raw = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", location=Location(path)) from None
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"is over the limit of {MAX_BYTES >> 20} MiB", location=Location(path))
+    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return re.sub(r"\r\n?", "\n", raw.decode("utf-16" if utf16 else "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError("is not UTF-8", "save the file as UTF-8", Location(path, line)) from None
+
+
+def read_toml(path: Path) -> Document:
+    return parse_toml(read_text(path), path)
+
+
+def parse_toml(text: str, origin: Path | str) -> Document:
+    try:
+        return Document(origin, tomllib.loads(text, parse_float=Number), text)
+    except RecursionError:
+        raise InputError("is nested too deeply", location=Location(origin)) from None
+    except ValueError as error:
+        found = re.search(r"\(at line (\d+),", str(error))
+        line = int(found[1]) if found else text.rstrip().count("\n") + 1
+        source = text.split("\n")[line - 1].strip()
+        hint = f"mend this line: {source[:200]}"
+        if re.search(r"[\u2018\u2019\u201c\u201d\u00a0]", source):
+            hint = "it has curly quotes or a no-break space; retype them as plain ones"
+        elif "Invalid value" in str(error):
+            hint = f"text needs quotes; {hint}"
+        raise InputError(f"is not valid TOML: {error}", hint, Location(origin, line)) from None
+
+
+def _plain(path: KeyPath) -> tuple[str | int, ...]:
+    # Index 0 is left out so that [matrix] and the first [[matrix]] are found alike.
+    return tuple(p.replace("_", "-") if isinstance(p, str) else p for p in path if p != 0)
+
+
+def _keys(text: str) -> Iterator[tuple[int, tuple[str | int, ...]]]:
+    table: list[str | int] = []
+    arrays: dict[tuple[str, ...], int] = {}
+    in_string = False
+    for number, line in enumerate(text.split("\n"), 1):
+        if not in_string and (header := _HEADER.match(line)):
+            names = _split(header[2])
+            if header[1] == "[[":
+                arrays[names] = arrays.get(names, -1) + 1
+            table = []
+            for length, name in enumerate(names, 1):
+                table += [name, arrays.get(names[:length], 0)]
+            yield number, _plain(table)
+        elif not in_string and (assignment := _ASSIGNMENT.match(line)):
+            yield number, _plain([*table, *_split(assignment[1])])
+        in_string ^= (line.count('"""') + line.count("'''")) % 2 == 1
+
+
+def _split(dotted: str) -> tuple[str, ...]:
+    return tuple(part.strip("\"'") for part in re.findall(_KEY, dotted))

@@ -1,0 +1,122 @@
+"""Lock files: what each environment asked for, and the files that answer it. They hold no URLs."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+from packaging.utils import canonicalize_name
+
+from cubake.errors import InputError
+from cubake.spec.document import SCHEMA, read_toml
+from cubake.spec.model import Model, Sha256, matching, validate
+
+_HEADER = "# Written by cubake. Renew it with `cubake lock --update`."
+
+_FileName = Annotated[str, matching(r"\w[\w.+!=-]*", "a file name", "zlib-1.3-h0_0.conda")]
+
+
+class Request(Model):
+    """What an environment must hold. An equal request gets the same pins."""
+
+    kind: Literal["conda", "pypi"]
+    platform: str
+    python: str = ""
+    index: str = ""
+    """The framework build that it takes from an index other than the default: `torch-cu126`."""
+    base: str = ""
+    """A digest of the toolchain's pins that these are added to."""
+    requires: tuple[str, ...]
+
+
+class Entry(Request):
+    used_by: tuple[str, ...] = ()
+    """Who asked. An entry that nobody uses any more is dropped."""
+    pins: tuple[Annotated[str, matching(r"\w[\w.+!=-]*", "a pin", "numpy==2.0.0")], ...]
+    """File names for conda; `name==version` for PyPI."""
+
+    def answers(self, request: Request) -> bool:
+        return all(getattr(self, key) == getattr(request, key) for key in Request.model_fields)
+
+
+class Asked(Model):
+    """Requirements that show only when a project's build back end runs."""
+
+    build: tuple[str, ...] = ()
+    run: tuple[str, ...] = ()
+
+
+class Lock(Model):
+    env: tuple[Entry, ...] = ()
+    asked: dict[str, Asked] = {}
+    files: dict[str, dict[_FileName, Sha256]] = {}
+    """By channel and subdir, or by index, each file's hash."""
+
+    def files_of(self, entry: Entry) -> dict[str, dict[str, str]]:
+        """The part of `files` that an entry's pins stand for."""
+        pins = set(entry.pins)
+        chosen = {
+            origin: {n: h for n, h in files.items() if pin_of(entry.kind, n) in pins}
+            for origin, files in self.files.items()
+            if ("/" in origin) == (entry.kind == "conda")
+        }
+        return {origin: files for origin, files in chosen.items() if files}
+
+
+def pin_of(kind: str, file: str) -> str:
+    """The pin that a locked file belongs to."""
+    if kind == "conda":
+        return file
+    if file.endswith(".whl"):
+        name, version = [*file.split("-"), ""][:2]
+    else:
+        name, _, version = file.removesuffix(".zip").removesuffix(".tar.gz").rpartition("-")
+    return f"{canonicalize_name(name)}=={version}"
+
+
+def read_lock(path: Path) -> Lock:
+    if not path.exists():
+        return Lock()
+    try:
+        document = read_toml(path)
+        lock = validate(Lock, document.body(), document)
+        for number, entry in enumerate(lock.env):
+            hashed = {
+                pin_of(entry.kind, n) for files in lock.files_of(entry).values() for n in files
+            }
+            if missing := sorted(set(entry.pins) - hashed):
+                where = document.locate("env", number, "pins")
+                raise InputError(f"{missing[0]} has no hash under [files]", location=where)
+    except InputError as error:
+        if "upgrade cubake" in error.hint:
+            raise
+        hint = f"restore {path.name} from version control, or delete it and run `cubake lock`"
+        raise InputError(str(error), hint) from None
+    return lock
+
+
+def render_lock(lock: Lock) -> str:
+    """Sorted TOML, one pin to a line, with only the files that are still pinned."""
+    blocks = [f"{_HEADER}\nschema = {SCHEMA}"]
+    files: dict[str, dict[str, str]] = {}
+    for entry in sorted(lock.env, key=lambda e: (e.used_by, e.platform, e.requires)):
+        values = entry.model_dump(exclude_defaults=True)
+        blocks.append(_table("[[env]]", {"used-by": entry.used_by} | values))
+        for origin, hashes in lock.files_of(entry).items():
+            files.setdefault(origin, {}).update(hashes)
+    for job, asked in sorted(lock.asked.items()):
+        blocks.append(_table(f"[asked.{json.dumps(job)}]", asked.model_dump(exclude_defaults=True)))
+    for origin, hashes in sorted(files.items()):
+        quoted = {json.dumps(name): hashes[name] for name in sorted(hashes)}
+        blocks.append(_table(f"[files.{json.dumps(origin)}]", quoted))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _table(header: str, values: Mapping[str, str | Iterable[str]]) -> str:
+    lines = [header]
+    for key, value in values.items():
+        text = json.dumps(value if isinstance(value, str) else list(value), ensure_ascii=False)
+        if not isinstance(value, str) and len(text) > 80:
+            text = json.dumps(list(value), indent=2, ensure_ascii=False).replace("\n]", ",\n]")
+        lines.append(f"{key} = {text}")
+    return "\n".join(lines)

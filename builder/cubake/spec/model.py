@@ -1,0 +1,181 @@
+"""The base of every file's model, and the lenient types that its keys are made of."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from cubake.errors import InputError, InputErrors, suggest
+from cubake.spec.document import Document, KeyPath
+
+
+class Mistake(ValueError):
+    """What a validator raises, so that the error has a fix as well as a cause."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=lambda name: name.replace("_", "-"),
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        spelled: dict[str, Any] = {}
+        for key, value in data.items():
+            name = key.replace("_", "-")
+            if name in spelled:
+                raise Mistake(f"has {name!r} twice, spelled with - and with _", "keep one")
+            # An unknown key's value is never used, so it carries the suggestion to the error.
+            spelled[name] = value if name in known else suggest(name.lower(), known)
+        return spelled
+
+
+M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
+
+
+def validate(model: type[M], data: object, document: Document, within: KeyPath = ()) -> M:
+    """`data` as a `model`, or all of its mistakes with their lines."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise InputErrors([_explain(e, document, within) for e in error.errors()]) from None
+
+
+_EXPECTED = {
+    "string_type": "text in quotes",
+    "tuple_type": "a list",
+    "dict_type": "a table",
+    "model_type": "a table",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "int_from_float": "a whole number",
+}
+
+
+def _explain(error: ErrorDetails, document: Document, within: KeyPath) -> InputError:
+    where = document.locate(*within, *(part for part in error["loc"] if part != "[key]"))
+    cause = error.get("ctx", {}).get("error")
+    got = f"{error['input']!r:.80}"
+    if error["type"] == "extra_forbidden":
+        return InputError("is not a known key", str(error["input"]), where)
+    if error["type"] == "missing":
+        return InputError("is missing", "add this key", where)
+    if isinstance(cause, Mistake):
+        return InputError(str(cause), cause.hint, where)
+    if expected := _EXPECTED.get(error["type"]):
+        return InputError(f"cannot be {got}", f"write {expected}", where)
+    return InputError(f"cannot be {got}", error["msg"].replace("Input should", "it should"), where)
+
+
+def as_text(value: object) -> object:
+    """A number as the text that was surely meant."""
+    if isinstance(value, float):
+        written = getattr(value, "text", repr(value))
+        if written != repr(float(value)):
+            raise Mistake(
+                f"{written} without quotes is the number {float(value)}", f'write "{written}"'
+            )
+        return written
+    if isinstance(value, str) and "\0" in value:
+        raise Mistake("holds a NUL character", "remove it")
+    return str(value) if type(value) is int else value
+
+
+def as_list(value: object) -> object:
+    """One value where a list is expected."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def as_words(value: object) -> object:
+    """A list of names, also from one string that holds several."""
+    words: list[object] = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        parts = re.split(r"[,;]", item) if isinstance(item, str) else []
+        words += [part.strip() for part in parts if part.strip()] or [item]
+    return words
+
+
+def matching(pattern: str, what: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise Mistake(f"{text!r} is not {what}", f"write something like {example}")
+        return text
+
+    return AfterValidator(check)
+
+
+def parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    """Keep the text, provided that `parse` accepts it."""
+
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
+def parse_size(text: str) -> int:
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMGT])(?:I?B)?", text.strip().upper())
+    if not found or not float(found[1]):
+        raise Mistake(f"{text!r} is not a size", 'write a number and a unit, like "2G" or "500M"')
+    return int(float(found[1]) * 1024 ** ("KMGT".index(found[2]) + 1))
+
+
+def parse_duration(text: str) -> float:
+    part = r"(\d{1,6}(?:\.\d+)?) ?([smhd])(?:ec|in|r|our|ay)?s? ?"
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+    plain = text.strip().lower()
+    seconds = sum(float(number) * units[unit] for number, unit in re.findall(part, plain))
+    if not re.fullmatch(f"(?:{part})+", plain) or not 0 < seconds <= 30 * 86400:
+        raise Mistake(f"{text!r} is not a duration of up to 30 days", 'write "90s", "20m" or "6h"')
+    return seconds
+
+
+def parse_requirement(text: str) -> Requirement:
+    try:
+        return Requirement(text)
+    except InvalidRequirement:
+        raise Mistake(
+            f"{text!r} is not a Python requirement", 'write something like "numpy>=1.26"'
+        ) from None
+
+
+Text = Annotated[str, BeforeValidator(as_text)]
+Many = Annotated[tuple[T, ...], BeforeValidator(as_list)]
+Words = Annotated[tuple[T, ...], BeforeValidator(as_words)]
+Size = Annotated[Text, parsed_by(parse_size)]
+Duration = Annotated[Text, parsed_by(parse_duration)]
+Sha256 = Annotated[
+    Text,
+    AfterValidator(lambda text: text.strip().lower().removeprefix("sha256:")),
+    matching("[0-9a-f]{64}", "a SHA-256 hash", "the 64 hex digits that sha256sum prints"),
+]
+Value = Annotated[
+    Text, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)
+]

@@ -1,0 +1,51 @@
+"""The one spelling of each axis's values, from the many that people use. Globs pass through."""
+
+import re
+from collections.abc import Callable
+
+from packaging.version import Version
+
+
+def _squeeze(text: str) -> str:
+    return re.sub(r"\s+", "", text.lower())
+
+
+def toolchain(text: str) -> str:
+    name = _squeeze(text)
+    if found := re.fullmatch(r"(?:(?:cuda|cu)[-_=]?)?(\d\d)\.?(\d)(?:\.\d+)?", name):
+        return f"cuda{found[1]}.{found[2]}"
+    return re.sub(r"^(?:(?:cuda|cu)[-_]?)?(?=\d)", "cuda", name)
+
+
+def framework(text: str) -> str:
+    name = re.sub(r"^([a-z]+)(?:==|[-_=])(?=\d)", r"\1", _squeeze(text))
+    return re.sub(r"^tf(?![a-z])", "tensorflow", re.sub("^pytorch", "torch", name))
+
+
+def python(text: str) -> str:
+    name = re.sub(r"^(cpython|python|py|cp)[-_]?", "", _squeeze(text))
+    return re.sub(r"^3(\d\d?)$", r"3.\1", name)
+
+
+def platform(text: str) -> str:
+    name = re.sub(r"^linux[-_/]", "", _squeeze(text))
+    aliases = {"64": "x86_64", "amd64": "x86_64", "x64": "x86_64", "x86-64": "x86_64"}
+    return (aliases | {"arm64": "aarch64"}).get(name, name)
+
+
+AXES: dict[str, Callable[[str], str]] = {
+    "toolchain": toolchain,
+    "framework": framework,
+    "python": python,
+    "platform": platform,
+}
+
+
+def is_glob(text: str) -> bool:
+    return any(character in text for character in "*?[")
+
+
+def version_of(name: str) -> Version:
+    """The version that ends a name such as `cuda12.8`; 0 if there is none."""
+    found = re.search(r"\d+(\.\d+)*$", name)
+    return Version(found[0] if found else "0")

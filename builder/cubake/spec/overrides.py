@@ -1,0 +1,77 @@
+"""Laying one set of keys over another: `[[override]]` and `--set`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from cubake.errors import InputError, Location
+from cubake.spec.document import Document, parse_toml
+from cubake.spec.model import validate
+from cubake.spec.recipe import Matrix, Override, Recipe, Settings
+
+ORIGINS = ("path", "pypi")
+"""The keys of `[source]` of which a job has one."""
+
+
+def merge(
+    base: Mapping[str, Any], over: Mapping[str, Any], *, append: bool = False
+) -> dict[str, Any]:
+    """Tables merge and lists are replaced, or grow with `append`."""
+    merged = dict(base)
+    for key, value in over.items():
+        old = merged.get(key)
+        if isinstance(value, dict) and isinstance(old, dict):
+            merged[key] = merge(old, value, append=append)
+        elif append and isinstance(value, tuple) and isinstance(old, tuple):
+            merged[key] = old + value
+        else:
+            merged[key] = value
+    return merged
+
+
+def resolve(layers: Iterable[Settings]) -> Settings:
+    """The settings that remain when each layer is laid over those before it."""
+    data: dict[str, Any] = {}
+    for layer in layers:
+        over = layer.model_dump(exclude_unset=True, include=set(Settings.model_fields))
+        if over.get("source", {}).keys() & ORIGINS:
+            data["source"] = {k: v for k, v in data.get("source", {}).items() if k not in ORIGINS}
+        if "version" in over.get("package", {}):
+            data.get("package", {}).pop("version", None)
+        data = merge(data, over)
+        if isinstance(layer, Override):
+            data = merge(data, layer.append.model_dump(exclude_unset=True), append=True)
+    return Settings.model_validate(data)
+
+
+def parse_assignments(assignments: Sequence[str]) -> Recipe:
+    """`--set KEY=VALUE` options, as a recipe that holds just those keys."""
+    data: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(
+                f"{assignment!r} is not KEY=VALUE",
+                "for example: --set matrix.python=3.14",
+                Location("--set"),
+            )
+        value: Any = text
+        if text.startswith(("[", '"')) or (text.startswith("{") and "=" in text):
+            value = parse_toml(f"value = {text}", f"--set {key}").data["value"]
+        parts = key.strip().split(".")
+        if parts[1:2] in (["config-settings"], ["config_settings"]):
+            parts[2:] = [".".join(parts[2:])] if parts[2:] else []  # their names hold dots
+        for part in reversed(parts):
+            value = {part: value}
+        data = merge(data, value)
+    data.pop("schema", None)
+    return validate(Recipe, data, Document("--set", data))
+
+
+def assigned_matrix(tables: Sequence[Matrix], assigned: Recipe) -> tuple[Matrix, ...]:
+    """The recipe's matrix tables, each with the axes that `--set` replaces."""
+    if len(assigned.matrix) != 1 or not tables:
+        return assigned.matrix or tuple(tables)
+    over = assigned.matrix[0].model_dump(exclude_unset=True)
+    return tuple(
+        Matrix.model_validate(merge(t.model_dump(exclude_unset=True), over)) for t in tables
+    )

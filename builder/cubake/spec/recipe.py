@@ -1,0 +1,201 @@
+"""`recipe.toml`, as it is written. The attribute docstrings are the key reference."""
+
+import re
+from typing import Annotated, Literal
+
+from packaging.version import InvalidVersion, Version
+from pathspec import GitIgnoreSpec
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from cubake.spec import names
+from cubake.spec.archs import parse_archs
+from cubake.spec.model import (
+    Duration,
+    Many,
+    Mistake,
+    Model,
+    Sha256,
+    Size,
+    Text,
+    Value,
+    Words,
+    matching,
+    parsed_by,
+)
+
+NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
+
+
+def parse_version(text: str) -> Version:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        raise Mistake(f"{text!r} is not a version", 'write something like "1.0.0"') from None
+
+
+def _parse_pattern(text: str) -> object:
+    try:
+        return GitIgnoreSpec.from_lines([text])
+    except (ValueError, re.error):
+        raise Mistake(f"{text!r} is not a pattern", "use .gitignore's syntax") from None
+
+
+Name = Annotated[Text, matching(NAME, "a name", '"my-ops": letters, digits, ".", "_" and "-"')]
+Variable = Annotated[str, matching(r"[A-Za-z_]\w*", "a variable's name", "MAX_SIZE")]
+ToolchainName = Annotated[Text, AfterValidator(names.toolchain)]
+FrameworkName = Annotated[Text, AfterValidator(names.framework)]
+PythonName = Annotated[Text, AfterValidator(names.python)]
+PlatformName = Annotated[Text, AfterValidator(names.platform)]
+Archs = Words[Annotated[Text, parsed_by(lambda text: parse_archs([text]))]]
+Output = Literal["wheel"]
+Rule = Literal["arch-missing", "no-device-code", "bundled-driver", "driver-at-import"]
+
+
+class VersionSource(Model):
+    value: Annotated[Text, parsed_by(parse_version)] | None = None
+    """The version itself; `version = "1.0.0"` is short for this."""
+    file: Text | None = None
+    """A file of the source that sets `__version__` or `VERSION`, or holds only the version."""
+
+
+class Package(Model):
+    name: Name | None = None
+    """Default: the project's own."""
+    version: Annotated[
+        VersionSource,
+        BeforeValidator(lambda v: v if isinstance(v, dict | VersionSource) else {"value": v}),
+    ] = VersionSource()
+    """`"1.0.0"`, or `{ file = "src/version.py" }`. Default: the project's own."""
+    version_suffix: Text = ""
+    """Added to the version: `".dev{date}"` for nightlies."""
+    build_number: Annotated[int, Field(ge=0, lt=10**9)] = 0
+    """Tells rebuilds of one version apart. Above 0 it is the wheel's build tag."""
+    summary: Text | None = None
+    """One line about the package. Default: the project's own."""
+    homepage: Text | None = None
+    """The project's address."""
+    license: Text | None = None
+    """An SPDX expression. Default: the project's own."""
+    license_files: Many[Text] = ()
+    """Globs, relative to the source, of licence files to ship."""
+
+
+class Source(Model):
+    path: Text | None = None
+    """A folder or an archive. Default: the recipe's folder, without what git ignores."""
+    pypi: (
+        Annotated[
+            Text,
+            AfterValidator(lambda text: text.replace(" ", "")),
+            matching(rf"{NAME}==\d[\w.!+-]*", "an exact release", '"name==1.0"'),
+            parsed_by(lambda text: parse_version(text.partition("==")[2])),
+        ]
+        | None
+    ) = None
+    """An sdist on the package index, as `name==version`. Needs `sha256`."""
+    sha256: Sha256 | None = None
+    """The hash of the downloaded file."""
+    exclude: Many[Annotated[Text, parsed_by(_parse_pattern)]] = ()
+    """Patterns in .gitignore's style, kept out of the build and of its digest."""
+
+
+class Axes(Model):
+    toolchain: Words[ToolchainName] = ()
+    """`cuda12.8`, `cpu`, ... Default: the one that the framework's build needs."""
+    framework: Words[FrameworkName] = ()
+    """`torch2.10`, `jax0.10`, `tensorflow2.22`, ... Default: none."""
+    python: Words[PythonName] = ()
+    """`"3.10"` to `"3.14"`. Default: 3.12, for a Python project."""
+    platform: Words[PlatformName] = ()
+    """`x86_64` or `aarch64`. Default: this machine's."""
+    axis: dict[Name, Words[Value]] = {}
+    """Axes of the recipe's own, each with its values."""
+
+    def by_axis(self) -> dict[str, tuple[str, ...]]:
+        """The axes that are given; the recipe's own are called `axis.NAME`."""
+        axes = {name: getattr(self, name) for name in names.AXES}
+        axes |= {f"axis.{name}": values for name, values in self.axis.items()}
+        return {name: tuple(dict.fromkeys(values)) for name, values in axes.items() if values}
+
+
+class Matrix(Axes):
+    exclude: Many[Axes] = ()
+    """Combinations to leave out, as globs by axis."""
+
+
+class Build(Model):
+    archs: Archs = ()
+    """GPU architectures: `80`, `90a`, `100f`, `120+ptx`, `compute_90`. Default: the toolchain's."""
+    force_archs: bool = False
+    """Replace the `-gencode` flags that the project hard-codes."""
+    libraries: Words[Annotated[Text, AfterValidator(str.lower)]] = ()
+    """Toolkit libraries to build with: `cublas`, `cusparse`, `cudnn`, `nccl`, ..."""
+    conda: Many[Text] = ()
+    """More conda-forge packages to build with."""
+    pypi: Many[Text] = ()
+    """Python packages to build with, on top of `build-system.requires`."""
+    before: Many[Text] = ()
+    """Commands to run first, in the job's copy of the source."""
+    env: dict[Variable, Value] = {}
+    """Environment variables of the build."""
+    cmake_define: dict[str, Value] = {}
+    """`-D` options for CMake."""
+    config_settings: dict[str, Many[Value]] = {}
+    """Settings for the PEP 517 back end."""
+    memory: Size = "2G"
+    """The memory that one compile is assumed to take."""
+    timeout: Duration = "6h"
+    """How long the compile, and then the checks, may take."""
+
+
+class Wheel(Model):
+    name: Text = "{name}"
+    """The distribution's name."""
+    local: Text | None = None
+    """The local version; `""` for none. Default: `{toolchain.tag}.{framework}`."""
+    stable_abi: Annotated[Text, matching(r"\d+\.\d+", "a torch version", '"2.10"')] | None = None
+    """One wheel for this torch and all later ones. Default: pinned to the job's minor version."""
+    abi: Literal["cpython", "abi3", "none"] | None = None
+    """What the wheel needs of Python; with `abi3` or `none`, one job serves all Pythons.
+    Default: `abi3` with `stable-abi`, else what `pyproject.toml` says, else `cpython`."""
+    requires: Many[Text] = ()
+    """Requirements to add to the project's own."""
+    strip: bool = True
+    """Remove debugging symbols from libraries."""
+
+
+class Check(Model):
+    imports: Words[Text] | None = None
+    """Modules to import. Default: the top-level packages, then every extension module."""
+    commands: Many[Text] = ()
+    """Commands to run in an empty folder, with the artifact installed."""
+    requires: Many[Text] = ()
+    """Python packages that the commands need."""
+    allow: Words[Rule] = ()
+    """Audit rules to accept."""
+
+
+class Settings(Model):
+    """The keys that can differ from job to job."""
+
+    outputs: Words[Output] = ()
+    """What to make. Default: a wheel."""
+    package: Package = Package()
+    source: Source = Source()
+    vars: dict[Name, Value] = {}
+    """Free values for `{vars.NAME}`, usually set by overrides."""
+    build: Build = Build()
+    wheel: Wheel = Wheel()
+    check: Check = Check()
+
+
+class Override(Settings):
+    when: Axes
+    """The jobs that it applies to, as globs by axis. Its other keys are the recipe's own."""
+    append: Settings = Settings()
+    """Lists to add to, where the other keys replace."""
+
+
+class Recipe(Settings):
+    matrix: Many[Matrix] = ()
+    override: Many[Override] = ()

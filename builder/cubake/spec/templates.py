@@ -1,0 +1,36 @@
+"""Which keys of a recipe take placeholders."""
+
+from collections.abc import Iterator
+
+from cubake.spec.recipe import Settings
+
+COMMANDS = {("build", "before"), ("check", "commands")}
+REQUIREMENTS = {("build", "pypi"), ("wheel", "requires"), ("check", "requires")}
+_TEXT = {
+    ("package", "version-suffix"),
+    ("build", "conda"),
+    ("build", "env"),
+    ("build", "cmake-define"),
+    ("build", "config-settings"),
+    ("wheel", "name"),
+    ("wheel", "local"),
+    ("check", "imports"),
+}
+
+
+def templates(settings: Settings) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each piece of text that may hold placeholders, with its key."""
+    yield from _texts(("vars",), settings.vars)
+    for table, key in sorted(COMMANDS | REQUIREMENTS | _TEXT):
+        yield from _texts((table, key), getattr(getattr(settings, table), key.replace("-", "_")))
+
+
+def _texts(path: tuple[str, ...], value: object) -> Iterator[tuple[tuple[str, ...], str]]:
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _texts(path, item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _texts((*path, key), item)

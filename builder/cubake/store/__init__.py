@@ -1,0 +1,1 @@
+"""The cache: downloads, sources and finished artifacts."""

@@ -1,0 +1,82 @@
+"""A job's source: fetched once, kept in the cache by content, and copied for each build."""
+
+import os
+import shutil
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubake import files, process
+from cubake.errors import CubakeError
+from cubake.formats import archives
+from cubake.journal import Journal
+from cubake.plan.job import Job
+from cubake.store import downloads, tree
+from cubake.store.cache import Cache
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    folder: Path
+    """In the cache: read it, never write to it."""
+    digest: str
+
+    def copy_to(self, target: Path, epoch: int) -> None:
+        """A copy whose times and modes are the same for everyone."""
+        names = [path.relative_to(self.folder).as_posix() for path in files.walk(self.folder)]
+        _copy(self.folder, names, target)
+        for path in (target, *target.rglob("*")):
+            os.utime(path, (epoch, epoch), follow_symlinks=False)
+
+
+def fetch_source(job: Job, cache: Cache, skip: Collection[Path], journal: Journal) -> Snapshot:
+    source = job.settings.source
+    if release := source.pypi:
+        sha256 = source.sha256 or ""
+
+        def unpack(folder: Path) -> None:
+            archive = downloads.download(
+                lambda: downloads.sdist_urls(release), sha256, release, cache, journal
+            )
+            archives.unpack(archive, folder, release)
+
+        root = archives.top_folder(cache.folder("unpacked", sha256, unpack))
+        return _snapshot(root, tree.list_all(root, source.exclude), cache)
+    root = (job.recipe.folder / (source.path or ".")).resolve()
+    return _snapshot(root, tree.list_files(root, source.exclude, {*skip, *_own_files(job)}), cache)
+
+
+def recipe_files(job: Job, cache: Cache, skip: Collection[Path]) -> Snapshot:
+    """The recipe's folder, for commands that use `{dir.recipe}`."""
+    folder = job.recipe.folder
+    return _snapshot(folder, tree.list_files(folder, (), {*skip, *_own_files(job)}), cache)
+
+
+def _own_files(job: Job) -> list[Path]:
+    """The recipe and its lock count in a digest by what they mean for the job, not as text."""
+    lock = job.recipe.lock
+    return [lock, Path(job.recipe.document.origin)] if lock else []
+
+
+def _snapshot(root: Path, names: Sequence[str], cache: Cache) -> Snapshot:
+    digest = tree.content_digest(root, names)
+
+    def fill(folder: Path) -> None:
+        _copy(root, names, folder)
+        if tree.content_digest(folder, names) != digest:
+            raise CubakeError(f"{root} changed while it was being read", "run the command again")
+
+    return Snapshot(cache.folder("sources", digest, fill), digest)
+
+
+def _copy(root: Path, names: Sequence[str], target: Path) -> None:
+    target.mkdir(parents=True)
+    for name in names:
+        process.check_stop()
+        original, copy = root / name, target / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(original, copy, follow_symlinks=False)
+        if not copy.is_symlink():
+            copy.chmod(0o755 if tree.is_executable(original) else 0o644)
+    for folder, _, _ in os.walk(target):
+        os.chmod(folder, 0o755)

@@ -1,0 +1,56 @@
+"""`nox -s build` builds; `nox` alone runs what CI runs."""
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.sessions = ["lint", "types", "tests"]
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_existing_virtualenvs = True
+
+STARTER = [
+    "fusedops/cuda13.0-torch2.14-py3.12-*",
+    "fusedops/cuda13.0-jax0.10-py3.12-*",
+    "fusedops/cuda12.8-tensorflow2.22-py3.12-*",
+]
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    project = nox.project.load_toml("pyproject.toml")
+    session.install("-e", ".", *nox.project.dependency_groups(project, *groups))
+
+
+@nox.session
+def build(session: nox.Session) -> None:
+    """Run `cubake build` with the arguments after `--`, or build the starter selection."""
+    install(session)
+    session.run("cubake", "build", *(session.posargs or ["--only", ",".join(STARTER)]))
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The unit and integration tests. Arguments after `--` go to pytest."""
+    install(session, "tests")
+    session.run("pytest", "-m", "not matrix", *session.posargs)
+
+
+@nox.session
+def matrix(session: nox.Session) -> None:
+    """The tests that are too slow for CI: every toolchain, Python and recipe."""
+    install(session, "tests")
+    session.run("pytest", "-m", "matrix", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Style, house rules and layers."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Strict mypy on the source."""
+    install(session, "types")
+    session.run("mypy")
