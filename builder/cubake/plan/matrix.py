@@ -46,9 +46,9 @@ def cells(
 ) -> list[Cell]:
     """Every cell of the recipe. `defaults` fill the axes that a table leaves out."""
     tables = assigned_matrix(file.recipe.matrix, selection.assigned)
+    _check_names(file, selection, [table.by_axis() for table in tables], catalog)
     if tables:
         products = [(t.by_axis(), [e.by_axis() for e in t.exclude if e.by_axis()]) for t in tables]
-        _check_names(file, selection, [axes for axes, _ in products], catalog)
         found = (
             cell
             for axes, excludes in products
@@ -116,7 +116,7 @@ def _check_names(
 ) -> None:
     known = known_values(catalog)
     assigned = {axis for table in selection.assigned.matrix for axis in table.by_axis()}
-    own = {axis for table in tables for axis in table if axis not in known}
+    own = {axis for table in tables or [selection.axes] for axis in table if axis not in known}
     errors: list[InputError] = []
 
     def check(patterns: Patterns, document: Document, *path: str | int) -> None:
@@ -138,7 +138,7 @@ def _check_names(
         for exclude in matrix.exclude:
             check(exclude.by_axis(), file.document, "matrix", number, "exclude")
     for number, override in enumerate(file.recipe.override):
-        # A pattern may name a toolchain that only some users define, so only axes are checked.
+        # A glob may be meant for releases to come, so it need not match yet.
         patterns = {
             a: g
             for a, g in override.when.by_axis().items()

@@ -46,7 +46,15 @@ class Document:
         line = next(
             (lines[wanted[:n]] for n in range(len(wanted), 0, -1) if wanted[:n] in lines), None
         )
-        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+        key = ""
+        value: Any = self.data
+        for part in path:
+            if isinstance(part, str):
+                key += f".{part}"
+                value = value.get(part) if isinstance(value, dict) else None
+            elif isinstance(value, list):  # one value may have been written for a list
+                key += f"[{part}]"
+                value = value[part] if part < len(value) else None
         return Location(self.origin, line, key.lstrip("."))
 
     def body(self) -> dict[str, Any]:

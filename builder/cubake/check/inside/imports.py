@@ -14,8 +14,9 @@ def main() -> None:
     # Without a sandbox, an installed toolkit would hide a missing dependency.
     with open("/proc/self/maps") as maps:
         loaded = {line.split(None, 5)[5].strip() for line in maps if " /" in line}
+    prefix = os.path.realpath(sys.prefix) + "/"
     for path in sorted(loaded):
-        if re.match(pattern, os.path.basename(path)) and not path.startswith(sys.prefix + "/"):
+        if re.match(pattern, os.path.basename(path)) and not path.startswith(prefix):
             sys.exit(f"ImportError: {path} was loaded from this machine, not from a dependency")
 
 

@@ -86,12 +86,7 @@ def _reproducible(config: Config, identity: str, sources: list[str]) -> list[str
         # Names in anonymous namespaces hold a hash of the source's path.
         (path,) = _unmapped(config, [os.path.abspath(sources[0])])
         for tool in ("-Xcudafe", "-Xcicc"):
-            flags += [
-                tool,
-                f"--orig_src_path_name={path}"
-                if tool == "-Xcudafe"
-                else f"--orig_src_path_name,{path}",
-            ]
+            flags += [tool, f"--orig_src_path_name={path}"]
     return flags
 
 

@@ -1,0 +1,138 @@
+"""Running cubake as a user does, and making small projects for it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+KERNEL = """
+__global__ void fill(int* out) { out[threadIdx.x] = 1; }
+extern "C" int devices() { int count = 0; cudaGetDeviceCount(&count); return count; }
+"""
+LOAD = """
+import ctypes, os
+lib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libk.so"))
+"""
+
+
+def write(folder, files):
+    for name, text in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+    return folder
+
+
+def project(folder, template, files=None):
+    shutil.copytree(ROOT / "tests/projects" / template, folder, dirs_exist_ok=True)
+    return write(folder, files or {})
+
+
+def scripted(folder, script, recipe=None, files=None):
+    """A project whose whole build is `script`."""
+    files = {"build.sh": script, **(files or {})}
+    if recipe is not None:
+        files["recipe.toml"] = "schema = 1\n" + textwrap.dedent(recipe)
+    return project(folder, "scripted", files)
+
+
+@dataclass
+class Run:
+    code: int
+    stdout: str
+    stderr: str
+    cwd: Path
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def job(self):
+        (job,) = self.json["jobs"]
+        return job
+
+    @property
+    def artifact(self):
+        (artifact,) = self.job["artifacts"]
+        return self.cwd / "dist" / artifact["path"]
+
+
+def cubake(cwd, *arguments, expect=0, env=None, prefix=()):
+    done = subprocess.run(
+        [*prefix, sys.executable, "-P", "-m", "cubake", *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+    )
+    assert "Traceback" not in done.stderr or "failed" in done.stderr, done.stderr
+    assert done.returncode == expect, done.stderr
+    return Run(done.returncode, done.stdout, done.stderr, Path(cwd))
+
+
+def build(cwd, *arguments, **options):
+    return cubake(cwd, "build", "--json", *arguments, **options)
+
+
+def metadata(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        name = next(name for name in archive.namelist() if name.endswith("/METADATA"))
+        return archive.read(name).decode().partition("\n\n")[0].splitlines()
+
+
+def unzip(wheel, folder):
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder)
+    return folder
+
+
+def output(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def locked_prefix(name):
+    """A toolchain or base environment of cubake's own, to use its programs as references."""
+    from cubake import host
+    from cubake.envs import conda
+    from cubake.envs.lockfile import Mode
+    from cubake.envs.locks import Locks
+    from cubake.journal import Journal, Watcher
+    from cubake.spec.workspace import load_workspace
+    from cubake.store.cache import open_cache
+
+    workspace, cache, journal = load_workspace(ROOT), open_cache(), Journal(name, Watcher())
+    locks = Locks(workspace, cache, Mode.LOCKED)
+    if toolchain := workspace.catalog.toolchains.get(name):
+        pins = locks.toolchain(toolchain, host.machine(), journal)
+        return conda.environment(pins, Path("/cubake/toolchain"), cache, journal)
+    if name.startswith("python"):
+        pins = locks.python(name.removeprefix("python"), host.machine(), journal)
+        return conda.environment(pins, Path("/cubake/python"), cache, journal)
+    return conda.environment(locks.base(journal)[name], Path("/cubake", name), cache, journal)
+
+
+def cuobjdump(library, toolchain="cuda13.0"):
+    """The cubins and PTX that NVIDIA's own tool sees."""
+    program = locked_prefix(toolchain) / "bin/cuobjdump"
+    found = set()
+    for flag, prefix in (("--list-elf", "sm_"), ("--list-ptx", "compute_")):
+        done = subprocess.run([program, flag, library], capture_output=True, text=True)
+        names = [line.rpartition("sm_")[2] for line in done.stdout.splitlines() if "sm_" in line]
+        found |= {prefix + name.partition(".")[0] for name in names}
+    return found
+
+
+def without_user_namespaces():
+    """A command prefix under which bubblewrap cannot start, as inside Docker."""
+    bwrap = locked_prefix("bubblewrap") / "bin/bwrap"
+    return [bwrap, "--unshare-user", "--disable-userns", "--dev-bind", "/", "/"]

@@ -1,0 +1,23 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from cubake import files
+from cubake.store.cache import open_cache
+
+_DOWNLOADED = ("conda", "downloads", "envs", "mutex", "repodata", "uv")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache():
+    """A cache with the user's downloads, but with nothing that was compiled before."""
+    usual = open_cache()
+    root = Path(tempfile.mkdtemp(dir=usual.area("tmp"), prefix="tests-"))
+    for area in _DOWNLOADED:
+        (root / area).symlink_to(usual.area(area))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUBAKE_CACHE", str(root))
+        patch.delenv("SOURCE_DATE_EPOCH", raising=False)
+        yield root
+    files.remove(root)

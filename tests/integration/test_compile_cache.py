@@ -1,0 +1,77 @@
+"""A wrong object from the cache is the worst fault there is, and ccache's default for nvcc."""
+
+import pytest
+
+from helpers import build, scripted, write
+
+FILES = {
+    "kernel.cu": """
+        #include "shared.h"
+        #include <found.h>
+        #ifndef __CUDA_ARCH__
+        #include "host.h"
+        extern "C" int host() { return 100 + HOST + HOST_DEFINE; }
+        #elif __CUDA_ARCH__ == 900
+        #include "hopper.h"
+        #endif
+        #if __has_include("optional.h")
+        extern "C" int optional() { return 1; }
+        #endif
+        __global__ void fill(int* out) {
+          *out = SHARED + FOUND;
+        #if __CUDA_ARCH__ == 900
+          *out += 200 + HOPPER;
+        #endif
+        }
+    """,
+    "other.cpp": 'asm(".section .rodata\\n.incbin \\"blob.bin\\"\\n.text");\n',
+    "plain.cpp": "int plain() { return 1; }",
+    "blob.bin": "1",
+    "shared.h": "#define SHARED 1",
+    "host.h": "#define HOST 1",
+    "hopper.h": "#define HOPPER 1",
+    "early/.keep": "",
+    "late/found.h": "#define FOUND 1",
+}
+SCRIPT = """
+nvcc -Xcompiler -fPIC -DHOST_DEFINE=1 -Iearly -isystem late -MMD -c kernel.cu -o kernel.o
+g++ -fPIC -c other.cpp -o other.o
+g++ -fPIC -c plain.cpp -o plain.o
+nvcc -shared kernel.o other.o plain.o -o scripted/libk.so
+"""
+RECIPE = '[matrix]\ntoolchain = "{}"\n[build]\narchs = ["80", "90"]'
+
+EDITS = {
+    "host-only code": ("kernel.cu", "100 +", "101 +"),
+    "one architecture's branch": ("kernel.cu", "200 +", "201 +"),
+    "a header": ("shared.h", "1", "2"),
+    "a host-only header": ("host.h", "1", "2"),
+    "one architecture's header": ("hopper.h", "1", "2"),
+    "a system header": ("late/found.h", "1", "2"),
+    "a define": ("build.sh", "HOST_DEFINE=1", "HOST_DEFINE=2"),
+    "an embedded file": ("blob.bin", "1", "2"),
+    "a header that shadows another": ("early/found.h", "", "#define FOUND 9"),
+    "a header that is asked for": ("optional.h", "", " "),
+}
+
+
+@pytest.mark.parametrize(
+    "toolchain", ["cuda13.0", pytest.param("cuda12.4", marks=pytest.mark.matrix)]
+)
+def test_every_kind_of_edit_changes_the_result(tmp_path, toolchain):
+    scripted(tmp_path, SCRIPT, RECIPE.format(toolchain), FILES)
+    seen = {build(tmp_path, "--no-check").job["artifacts"][0]["sha256"]}
+    for what, (name, old, new) in EDITS.items():
+        path = tmp_path / name
+        path.write_text(path.read_text().replace(old, new) if old else new)
+        job = build(tmp_path, "--no-check").job
+        assert job["artifacts"][0]["sha256"] not in seen, what
+        seen.add(last := job["artifacts"][0]["sha256"])
+        if old:
+            assert job["compiles"]["hits"] >= 1, what
+
+    write(tmp_path, {"notes.txt": "changes the job, but no object"})
+    warm, cold = build(tmp_path, "--no-check").job, build(tmp_path, "--no-check", "--no-cache").job
+    assert warm["compiles"]["hits"] >= 2
+    assert cold["compiles"] == {"hits": 0, "misses": 3}
+    assert warm["artifacts"][0]["sha256"] == cold["artifacts"][0]["sha256"] == last

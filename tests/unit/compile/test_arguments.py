@@ -1,0 +1,63 @@
+import pytest
+
+from cubake.compile.inside import arguments, cachekey
+from helpers import write
+
+
+def test_forced_architectures_replace_every_spelling():
+    line = "-gencode arch=compute_70,code=sm_70 -gencode=arch=compute_75,code=sm_75 -arch=sm_80 "
+    line += "--generate-code=arch=compute_90,code=[sm_90] --gpu-architecture sm_86 -O3 -c a.cu"
+    assert arguments.with_archs(line.split(), ["NEW"]) == ["-O3", "-c", "a.cu", "NEW"]
+
+
+def test_threads_are_taken_but_not_their_lookalikes():
+    line = ["--threads", "4", "-t2", "-time", "x", "-Xcompiler", "-t", "--threads=8"]
+    assert arguments.take(line, ("--threads", "-t")) == (
+        ["4", "2", "8"],
+        ["-time", "x", "-Xcompiler", "-t"],
+    )
+
+
+def test_dependency_files_always_list_system_headers():
+    torch = ["--generate-nonsystem-dependencies-with-compile", "--dependency-output=a.d", "-MMD"]
+    assert arguments.normalise(torch) == ["-MD", "-MF", "a.d", "-MD"]
+
+
+def test_sources_and_include_folders():
+    line = [
+        "-include",
+        "pre.cpp",
+        "-Ia",
+        "-I",
+        "b",
+        "-isystem=c",
+        "-isystemd",
+        "-c",
+        "k.cu",
+        "-o",
+        "k.cu.o",
+    ]
+    assert arguments.sources(line) == ["k.cu"]
+    assert set(arguments.include_folders(line)) == set("abcd")
+
+
+def test_response_files_are_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, {"a.rsp": '-I"x y" @b.rsp', "b.rsp": "-DB", "loop": "@loop"}))
+    assert arguments.expand(["--options-file", "a.rsp", "-c"]) == ["-Ix y", "-DB", "-c"]
+    with pytest.raises(ValueError, match="include each other"):
+        arguments.expand(["@loop"])
+
+
+def test_the_runtime_is_linked_before_the_framework():
+    line = ["-shared", "-o", "x.so", "a.o", "-ltorch", "-lc10", "core.a", "/lib/libtorch.so"]
+    assert arguments.with_runtime_first(line)[3:] == [
+        *("a.o", "-lstdc++", "-ltorch", "-lc10", "core.a", "-lstdc++", "/lib/libtorch.so")
+    ]
+
+
+def test_only_headers_in_reach_count_in_the_key(tmp_path):
+    write(tmp_path, {"a/x.h": "", "a/k.cu": "", "a/CMakeFiles/y.h": "", "b/z.h": "", "c/w.h": ""})
+    folders = [f"{tmp_path}/a", f"{tmp_path}/b"]
+    assert [n.rpartition("/")[2] for n in cachekey.header_names(folders, [f"{tmp_path}/b/"])] == [
+        "x.h"
+    ]

@@ -1,0 +1,70 @@
+import pytest
+
+from cubake.envs.lockfile import LockFile, Mode, StaleLock
+from cubake.envs.pins import Pins
+from cubake.errors import InputError
+from cubake.spec.lock import Request, read_lock, render_lock
+from cubake.store.cache import open_cache
+from helpers import ROOT
+
+
+def request(*requires):
+    return Request(kind="pypi", platform="x86_64", python="3.12", requires=requires)
+
+
+def ask(path, mode, user, *names, version="1"):
+    offered = []
+
+    def solve(prefer):
+        offered.extend(prefer)
+        wheels = {f"{name}-{version}-py3-none-any.whl": "0" * 64 for name in names}
+        return Pins(request(*names), {"pypi": wheels})
+
+    pins = LockFile(path, open_cache(), mode).pins(user, request(*names), solve)
+    return list(pins.hashes), offered
+
+
+def test_a_lock_is_written_kept_and_renewed(tmp_path):
+    path = tmp_path / "recipe.lock"
+    with pytest.raises(StaleLock, match="does not exist"):
+        ask(path, Mode.LOCKED, "job build", "a")
+    assert ask(path, Mode.COMPLETE, "job build", "a") == (["a==1"], [])
+    assert ask(path, Mode.LOCKED, "job build", "a", version="2") == (["a==1"], [])
+    with pytest.raises(StaleLock, match="no up-to-date pins for job build"):
+        ask(path, Mode.LOCKED, "job build", "a", "b")
+    assert ask(path, Mode.COMPLETE, "job build", "a", "b") == (["a==1", "b==1"], ["a==1"])
+    assert ask(path, Mode.UPDATE, "job build", "a", "b", version="2") == (["a==2", "b==2"], [])
+    assert len(read_lock(path).env) == 1
+    assert "a-1-" not in path.read_text()
+
+
+def test_jobs_that_are_gone_are_forgotten(tmp_path):
+    path = tmp_path / "recipe.lock"
+    ask(path, Mode.COMPLETE, "old build", "a")
+    ask(path, Mode.COMPLETE, "new build", "b")
+    LockFile(path, open_cache(), Mode.COMPLETE).keep_only({"new"})
+    assert [entry.pins for entry in read_lock(path).env] == [("b==1",)]
+
+
+def test_a_pin_without_a_hash_is_refused(tmp_path):
+    path = tmp_path / "recipe.lock"
+    ask(path, Mode.COMPLETE, "job build", "a")
+    path.write_text(path.read_text().partition("[files")[0])
+    with pytest.raises(InputError, match="a==1 has no hash"):
+        read_lock(path)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [*ROOT.glob("toolchains/**/*.lock"), *ROOT.glob("recipes/*/*.lock")],
+    ids=lambda path: str(path.relative_to(ROOT)),
+)
+def test_committed_locks_are_tidy_and_hold_no_address(path):
+    assert render_lock(read_lock(path)) == path.read_text()
+    assert "://" not in path.read_text()
+
+
+def test_unmet_requirements():
+    pins = Pins(request("a[x]"), {"pypi": {"A-1.5-py3-none-any.whl": "0" * 64}})
+    wanted = ["a>=1", "a[x]", "a[y]", "a>2", "b", "c; python_version < '3.11'", "d; extra == 'dev'"]
+    assert pins.unmet(wanted) == ["a[y]", "a>2", "b"]

@@ -1,0 +1,88 @@
+import pytest
+
+from helpers import write
+
+
+@pytest.mark.parametrize(
+    ("recipe", "expected"),
+    [
+        (
+            '[build]\narch = ["80"]',
+            ["recipe.toml:3: build.arch: is not a known key", "did you mean 'archs'"],
+        ),
+        (
+            "[matrix]\npython = [3.10]",
+            ["recipe.toml:3: matrix.python[0]", "the number 3.1", 'write "3.10"'],
+        ),
+        ('[matrix]\ntoolchain = "cuda12.7"', ["recipe.toml:3: matrix.toolchain", "known: cpu"]),
+        ('[matrix]\nframework = "torch2.10.0"', ["name the minor version, torch2.10"]),
+        (
+            '[[matrix]]\npython = "3.12"\n[[matrix]]\npython = "3.9"',
+            ["recipe.toml:5: matrix[1].python"],
+        ),
+        (
+            '[wheel]\nname = "{nmae}"',
+            ["recipe.toml:3: wheel.name", "{nmae} is not a placeholder", "'name'"],
+        ),
+        ('[wheel]\nname = "{name}-{framework.name}"', ["gives 'demo-', which is not a name"]),
+        (
+            '[build.env]\nX = "{dir.source}"',
+            ["recipe.toml:3: build.env.X", "not a placeholder here"],
+        ),
+        ('[build]\nmemory = "lots"', ["build.memory", "is not a size"]),
+        ("[build]\ntimeout = 90", ["build.timeout", '"90s"']),
+        ('[build]\nlibraries = "cublass"', ["did you mean 'cublas'"]),
+        ('[build]\npypi = ["numpy=1"]', ["is not a Python requirement"]),
+        ('[source]\npypi = "x==1"', ["source.pypi", "no hash"]),
+        ('[source]\npath = "gone"', ["recipe.toml:3: source.path: 'gone' does not exist"]),
+        ("[build]\narchs = sm_80", ["recipe.toml:3: is not valid TOML", "text needs quotes"]),
+        ('[[override]]\nbuild.archs = "80"', ["override[0].when: is missing"]),
+        ('[[override]]\nwhen.axis.x = "a"', ["is not an axis of the matrix"]),
+        (
+            '[[override]]\nwhen.python = "3.*"\nwheel.local = "a b"',
+            ["recipe.toml:4: override[0].wheel.local"],
+        ),
+    ],
+)
+def test_a_mistake_is_named_with_its_place_and_fix(plan, recipe, expected):
+    error = plan.error(recipe)
+    for text in [*expected, "hint: "]:
+        assert text in error
+
+
+def test_all_mistakes_come_at_once(plan):
+    error = plan.error('colour = 1\n[build]\narchs = ["x"]\nforce-archs = "maybe"')
+    assert [line.split(":")[2] for line in error.splitlines() if line.startswith("error")] == [
+        "4",
+        "5",
+        "2",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("", "start the file with: schema = 1"),
+        ("schema = 2\nnew = 1", "upgrade cubake"),
+        ("schema = true", "not a schema"),
+    ],
+)
+def test_the_schema(plan, text, expected):
+    write(plan.folder, {"recipe.toml": text})
+    assert expected in plan.error(None)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["nowhere"], "no recipe, folder or file called 'nowhere'"),
+        (["--toolchain", "cuda9"], "--toolchain: 'cuda9' is not a known toolchain"),
+        (["--set", "build.arch=80"], "--set: build.arch: is not a known key"),
+        (["--set", "oops"], "not KEY=VALUE"),
+        (["--date", "tomorrow"], "YYYYMMDD"),
+        (["--frmework", "x"], "--framework"),
+        (["--explain", "demo/cpu"], "there is no job"),
+    ],
+)
+def test_bad_usage(plan, arguments, expected):
+    assert expected in plan.error(None, *arguments)
