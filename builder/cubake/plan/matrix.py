@@ -126,7 +126,8 @@ def _check_names(
                 wrong = [glob for glob in globs if not _expand(axis, glob, known[axis])]
                 errors.extend(_unknown(axis, glob, known[axis], where) for glob in wrong)
             elif axis not in own:
-                errors.append(InputError("is not an axis of the matrix", suggest(axis, own), where))
+                hint = suggest(axis, sorted(own)) or "add it under [matrix]"
+                errors.append(InputError("is not an axis of the matrix", hint, where))
 
     for number, table in enumerate(tables):
         path: KeyPath = ("matrix", number) if len(tables) > 1 else ("matrix",)
