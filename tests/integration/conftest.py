@@ -19,5 +19,6 @@ def cache():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUBAKE_CACHE", str(root))
         patch.delenv("SOURCE_DATE_EPOCH", raising=False)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield root
     files.remove(root)

@@ -21,7 +21,7 @@ def furnish(box: Sandbox, job: Job, pins: JobPins, cache: Cache, journal: Journa
 
     def fill_drivers(folder: Path) -> None:
         where: list[str | Path] = ["--python", box.host("tools") / "bin/python", "--target", folder]
-        Uv(cache, journal).install(pins.base["drivers"], where)
+        Uv(cache, journal).install(pins.base["drivers"], [*where, "--compile-bytecode"])
 
     def fill_venv(folder: Path) -> None:
         uv = Uv(cache, journal, framework_index(job))

@@ -62,6 +62,8 @@ def normalise(args: list[str]) -> list[str]:
         option, equals, value = word.partition("=")
         if option in _SHORT or option in ("-MF", "-MT", "-o"):
             normal += [_SHORT.get(option, option), *([value] if equals else [])]
+        elif word.startswith("-MF"):
+            normal += ["-MF", word[3:]]
         else:
             normal.append(word)
     return normal
