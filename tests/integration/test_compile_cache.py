@@ -24,7 +24,7 @@ FILES = {
         #endif
         }
     """,
-    "other.cpp": 'asm(".section .rodata\\n.incbin \\"blob.bin\\"\\n.text");\n',
+    "other.cpp": 'asm(".data\\n.globl blob\\nblob: .incbin \\"blob.bin\\"\\n.text");\n',
     "plain.cpp": "int plain() { return 1; }",
     "blob.bin": "1",
     "shared.h": "#define SHARED 1",

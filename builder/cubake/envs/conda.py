@@ -87,8 +87,19 @@ def environment(pins: Pins, seen_at: Path | None, cache: Cache, journal: Journal
             raise CubakeError(
                 f"conda packages could not be installed:\n{error.output.strip()}", hint
             ) from None
+        if "python" in pins.versions and pins.request.platform == host.machine():
+            _compile_standard_library(prefix, journal)
 
-    return cache.folder("envs", files.digest(pins.digest, seen_at or cache.root)[:20], fill)
+    return cache.folder("envs", files.digest(pins.digest, seen_at or cache.root)[:24], fill)
+
+
+def _compile_standard_library(prefix: Path, journal: Journal) -> None:
+    """The shipped bytecode is stale once installed, and a read-only prefix cannot renew it."""
+    library = next(path for path in prefix.glob("lib/python3.*") if not path.is_symlink())
+    unused = "/(test|idlelib|lib2to3|tkinter|turtledemo|pydoc_data|site-packages)/"
+    options = ["-qf", "--invalidation-mode=unchecked-hash", "-x", unused]
+    command = [str(prefix / "bin/python"), "-I", "-m", "compileall", *options, str(library)]
+    process.run(command, env={}, journal=journal)
 
 
 def _rattler(order: Mapping[str, object], cache: Cache, journal: Journal) -> Any:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Iterator
 
 _HEADERS = (
@@ -43,19 +42,6 @@ def header_names(folders: list[str], locked: list[str]) -> list[str]:
         if not folder.startswith((*roots, *locked)):
             roots.append(folder)
     return sorted(name for root in roots for name in _headers(root))
-
-
-def embeds_files(dependency_file: str, locked: list[str]) -> bool:
-    """Whether inline assembly may pull in a file, which no dependency file lists."""
-    with open(dependency_file, errors="surrogateescape") as file:
-        names = re.findall(r"(?:\\ |[^\s\\])+", file.read().partition(":")[2])
-    for name in {name.replace("\\ ", " ") for name in names}:
-        if not os.path.abspath(name).startswith(tuple(locked)) and os.path.isfile(name):
-            with open(name, "rb") as source:
-                text = source.read()
-            if b".incbin" in text or b'.include \\"' in text:
-                return True
-    return False
 
 
 def _headers(root: str) -> Iterator[str]:

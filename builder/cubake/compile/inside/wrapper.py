@@ -110,9 +110,6 @@ def _cached(config: Config, name: str, command: list[str], key: str) -> int:
             status = _spawn(
                 [config["ccache"], *command], config, _ccache_settings(config, name, key)
             )
-        hit = not status and not os.path.exists(missed)
-        if hit and cachekey.embeds_files(command[command.index("-MF") + 1], config["locked"]):
-            status = _spawn(["cubake-turn", *command], config)
     with open(config["tally"], "a") as tally:
         tally.write("miss\n" if os.path.exists(missed) else "hit\n")
     for path in filter(os.path.exists, leftovers):
