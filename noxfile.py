@@ -11,6 +11,7 @@ STARTER = [
     "fusedops/cuda13.0-torch2.14-py3.12-*",
     "fusedops/cuda13.0-jax0.10-py3.12-*",
     "fusedops/cuda12.8-tensorflow2.22-py3.12-*",
+    "batchla/cuda13.0-*",
 ]
 
 

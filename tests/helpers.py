@@ -1,11 +1,14 @@
 """Running cubake as a user does, and making small projects for it."""
 
+import contextlib
+import http.server
 import json
 import os
 import shutil
 import subprocess
 import sys
 import textwrap
+import threading
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -136,3 +139,28 @@ def without_user_namespaces():
     """A command prefix under which bubblewrap cannot start, as inside Docker."""
     bwrap = locked_prefix("bubblewrap") / "bin/bwrap"
     return [bwrap, "--unshare-user", "--disable-userns", "--dev-bind", "/", "/"]
+
+
+@contextlib.contextmanager
+def serving(handler):
+    """An HTTP server on loopback; gives its address."""
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.server_port}"
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    options = [*identity, "-c", "protocol.file.allow=always", "-c", "commit.gpgsign=false"]
+    return output("git", *options, *arguments, cwd=folder).strip()
+
+
+def commit(folder):
+    git(folder, "init", "--quiet")
+    git(folder, "add", "--all")
+    git(folder, "commit", "--quiet", "--message", "Add files")
+    return git(folder, "rev-parse", "HEAD")

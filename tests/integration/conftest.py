@@ -6,7 +6,7 @@ import pytest
 from cubake import files
 from cubake.store.cache import open_cache
 
-_DOWNLOADED = ("conda", "downloads", "envs", "mutex", "repodata", "uv")
+_DOWNLOADED = ("conda", "conda-build", "downloads", "envs", "mutex", "repodata", "uv")
 
 
 @pytest.fixture(scope="session", autouse=True)

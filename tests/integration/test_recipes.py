@@ -1,9 +1,17 @@
 """The recipes that ship, with the real frameworks. Their own checks compare values."""
 
+import os
+import shutil
+from pathlib import Path
+
 import pytest
 
+from cubake.envs import conda
 from cubake.formats.elf import read_tree
-from helpers import ROOT, build, cuobjdump, metadata, unzip
+from cubake.journal import Journal, Watcher
+from cubake.spec.lock import Request
+from cubake.store.cache import open_cache
+from helpers import ROOT, build, cuobjdump, locked_prefix, metadata, output, unzip
 
 slow = pytest.mark.matrix
 
@@ -54,3 +62,59 @@ def test_torchsort(tmp_path):
     assert required[0] == "torch==2.14.*,>=1.7.1"
     assert len(read_tree(unpacked)) == 2
     assert cuobjdump(next(unpacked.glob("torchsort/isotonic_cuda*.so"))) == {"sm_80", "compute_80"}
+
+
+def test_batchla_py_and_the_library_that_it_links(tmp_path):
+    run = build(
+        ROOT, "--locked", "-o", tmp_path, "batchla-py", "--toolchain", "cuda13.0", "--arch", "80"
+    )
+    made = [Path(a["path"]).name for job in run.json["jobs"] for a in job["artifacts"]]
+    assert made == [
+        "batchla-cuda130-1.0.0-cuda130_0.conda",
+        "batchla-cuda130-1.0.0-cuda130_0.tar.bz2",
+        "batchla_py-1.0.0+cu130-cp312-cp312-manylinux_2_28_x86_64.whl",
+        "batchla-py-cuda130-1.0.0-cuda130_py312_0.conda",
+    ]
+    assert "Requires-Dist: nvidia-cublas<14,>=13" in metadata(tmp_path / "wheelhouse" / made[2])
+
+
+@slow
+@pytest.mark.parametrize("toolchain", ["cuda12.6", "cuda12.8", "cuda12.9", "cuda13.0"])
+def test_conda_and_micromamba_install_batchla_for_a_separate_project(tmp_path, toolchain):
+    build(ROOT, "--locked", "-o", tmp_path / "dist", "batchla", "--toolchain", toolchain)
+    clients, compiler = conda_clients(), locked_prefix("cpu") / "bin/x86_64-conda-linux-gnu-gcc"
+    tools = locked_prefix("tools") / "bin"
+    env = os.environ | {
+        "CONDA_PKGS_DIRS": str(tmp_path / "root/pkgs"),
+        "MAMBA_ROOT_PREFIX": str(tmp_path / "root"),
+    }
+    for client in ("conda", "micromamba"):
+        prefix, work = tmp_path / client, tmp_path / f"{client}-build"
+        channels = [
+            "--override-channels",
+            "-c",
+            (tmp_path / "dist/conda").as_uri(),
+            "-c",
+            "conda-forge",
+        ]
+        name = f"batchla-{toolchain.replace('.', '')}"
+        output(clients / client, "create", "-qy", "-p", prefix, *channels, name, env=env)
+        options = [
+            f"-DCMAKE_PREFIX_PATH={prefix}",
+            f"-DCMAKE_C_COMPILER={compiler}",
+            f"-DCMAKE_MAKE_PROGRAM={tools}/make",
+        ]
+        output(tools / "cmake", "-S", ROOT / "recipes/batchla/tests/consumer", "-B", work, *options)
+        output(tools / "cmake", "--build", work)
+        output(work / "cpu_only")
+        output(work / "cpu_and_gpu")
+        shutil.rmtree(prefix)
+    shutil.rmtree(tmp_path / "root")
+
+
+def conda_clients():
+    cache, journal = open_cache(), Journal("clients", Watcher())
+    request = Request(
+        kind="conda", platform="x86_64", requires=("conda", "micromamba", "python 3.12.*")
+    )
+    return conda.environment(conda.solve(request, [], cache, journal), None, cache, journal) / "bin"

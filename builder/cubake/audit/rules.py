@@ -10,8 +10,7 @@ from cubake.plan.records import Finding
 
 
 def audit(job: Job, binaries: Mapping[Path, Elf]) -> list[Finding]:
-    findings = [*_device_code(job, binaries), *_driver(job, binaries)]
-    return [finding for finding in findings if finding.rule not in job.settings.check.allow]
+    return [*_device_code(job, binaries), *_driver(job, binaries)]
 
 
 def _device_code(job: Job, binaries: Mapping[Path, Elf]) -> Iterator[Finding]:
@@ -24,6 +23,8 @@ def _device_code(job: Job, binaries: Mapping[Path, Elf]) -> Iterator[Finding]:
         if elf.device_code and not m.parts[0].endswith(".libs")
     }
     held = {code.name for elf in own.values() for code in elf.device_code}
+    if not held and not job.expects_kernels:
+        return
     if not held:
         message = (
             f"it was built for {job.cell.toolchain.name}, but holds no GPU code. Many projects "

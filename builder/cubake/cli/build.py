@@ -11,7 +11,7 @@ from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
 from cubake.envs.lockfile import Mode
 from cubake.pipeline.context import Context, Options
-from cubake.pipeline.scheduler import build_all
+from cubake.pipeline.scheduler import Scheduler
 from cubake.plan.records import JobResult, Manifest
 
 
@@ -67,7 +67,7 @@ def build(
     )
     with watching(len(plan.jobs)) as progress:
         context = Context(workspace, options, progress)
-        outcome = build_all(plan.jobs, context)
+        outcome = Scheduler(context).run(plan.jobs)
     for path in context.locks.changed:
         if not path.is_relative_to(context.cache.root):
             terminal.say(str(path), "wrote")
@@ -92,6 +92,6 @@ def _summarise(results: Sequence[JobResult], output: Path) -> None:
 
     for result in results:
         for finding in (f for f in result.findings if f.severity == "warning"):
-            terminal.warn(f"{result.id}: {finding.rule}: {finding.member}: {finding.message}")
+            terminal.warn(f"{result.id}: {finding}")
     terminal.say("")
     terminal.table(["job", "status", "time", "cache hits", "artifacts, or log"], map(row, results))

@@ -64,7 +64,8 @@ def _describe(job: Job) -> dict[str, object]:
         **{axis: axes.get(axis) for axis in ("toolchain", "framework", "python", "platform")},
         "axes": {axis.removeprefix("axis."): value for axis, value in job.cell.own.items()},
         "archs": list(map(str, job.archs)),
-        "needs": [],
+        "needs": [need.id for need in job.needs],
+        "notes": list(job.notes),
         "artifacts": file_names(job),
         "covers": list(job.covers),
     }

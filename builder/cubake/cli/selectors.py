@@ -80,7 +80,7 @@ def planned(recipes: Sequence[str], selectors: Selectors | None) -> tuple[Plan, 
     workspace = load_workspace(Path.cwd())
     selection = (selectors or Selectors()).selection()
     plan = make_plan(find_recipes(recipes, Path.cwd(), workspace.root), workspace, selection)
-    for warning in plan.warnings:
+    for warning in [*plan.warnings, *dict.fromkeys(n for job in plan.jobs for n in job.notes)]:
         terminal.warn(warning)
     return plan, workspace
 

@@ -14,7 +14,8 @@ def make_cuda_home(home: Path, box: Sandbox, job: Job) -> None:
     torch's own headers include cuBLAS's and cuSPARSE's."""
     toolchain = box.host("toolchain")
     toolkits = [toolkit_folder(toolchain, job)]
-    toolkits += sorted(site_packages(box.host("venv"), job).glob("nvidia/*"))
+    if job.cell.python:
+        toolkits += sorted(site_packages(box.host("venv"), job).glob("nvidia/*"))
 
     def link(folder: str, name: str, original: Path) -> None:
         (home / folder).mkdir(parents=True, exist_ok=True)
@@ -24,6 +25,11 @@ def make_cuda_home(home: Path, box: Sandbox, job: Job) -> None:
     for name in _PROGRAMS:
         link("bin", name, toolchain / "bin" / name)
     link(".", "nvvm", toolchain / "nvvm")
+    # conda keeps cuDNN and NCCL apart from the toolkit, where NVIDIA's layout has them in it.
+    for folder, home_folder in {"include": "include", "lib": "lib64"}.items():
+        for pattern in ("*cudnn*", "*nccl*"):
+            for file in (toolchain / folder).glob(pattern):
+                link(home_folder, file.name, file)
     for toolkit in toolkits:
         for header in toolkit.glob("include/[!_]*"):
             link("include", header.name, header)

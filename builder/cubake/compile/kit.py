@@ -74,7 +74,7 @@ def install_kit(
     box: Sandbox, job: Job, pins: JobPins, cache: Cache, journal: Journal, *, reuse_objects: bool
 ) -> Kit:
     key = files.digest(__version__, pins.toolchain.digest, pins.base["tools"].digest, box.epoch)
-    flags = mount_old_runtime(box, triple(job), pins.toolchain.digest, cache, journal)
+    flags = mount_old_runtime(box, job, pins.toolchain.digest, cache, journal)
     folder = box.scratch / "kit"
     shutil.copytree(
         Path(__file__).with_name("inside"),
@@ -97,6 +97,8 @@ def _write_compilers(kit: Kit, job: Job, link_flags: list[str]) -> None:
     folder, inside, toolchain = box.host("kit"), box["kit"], box["toolchain"]
     prefixed = f"{toolchain}/bin/{triple(job)}-"
     flags = [*link_flags, "-idirafter", f"{toolchain}/include", f"-Wl,-rpath-link,{toolchain}/lib"]
+    if "needs" in box.mounts:
+        flags += [f"-L{box['needs']}/lib", f"-Wl,-rpath-link,{box['needs']}/lib"]
     flags += [f"-ffile-prefix-map={real}={fixed}" for real, fixed in _path_maps(box).items()]
 
     def script(name: str, text: str) -> None:
@@ -128,6 +130,8 @@ def _write_compilers(kit: Kit, job: Job, link_flags: list[str]) -> None:
 
 def _link_aliases(box: Sandbox, job: Job) -> dict[str, str]:
     """Links that name no Python version, by the path that each stands for."""
+    if not job.cell.python:
+        return {}
     originals = {
         "site": site_packages(box["venv"], job),
         "python-include": box["python"] / "include" / f"python{job.cell.python}",
@@ -156,7 +160,8 @@ def _wrapper_settings(
         floor = Version(job.stable_abi)
         target = floor.major << 56 | floor.minor << 48
         defines[f"{kit}/site/torch/"] = f"-DTORCH_TARGET_VERSION={target:#018x}"
-    locked = [box["toolchain"], box["python"], kit / "python-include", kit / "cuda"]
+    locked = [box[name] for name in ("toolchain", "python") if name in box.mounts]
+    locked += [kit / "python-include", kit / "cuda"]
     return {
         "kit": str(kit),
         "key": key,
@@ -171,5 +176,4 @@ def _wrapper_settings(
         "gencode": for_nvcc(job.archs),
         "force_archs": job.settings.build.force_archs,
         "has_random_seed": job.cell.toolchain.version >= Version("12.9"),
-        "old_runtime": "runtime" in box.mounts,
     }

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from cubake import files
 from cubake.journal import Journal
+from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
+from cubake.sandbox.workshop import triple
 from cubake.store.cache import Cache
 
 # gcc 13's <iostream> leaves setting up std::cout to the library, which the old one never does.
@@ -30,7 +32,7 @@ cd {folder}
 
 
 def mount_old_runtime(
-    box: Sandbox, triple: str, key: str, cache: Cache, journal: Journal
+    box: Sandbox, job: Job, key: str, cache: Cache, journal: Journal
 ) -> list[str]:
     """Mount the linker scripts, and return the flags that use them."""
 
@@ -44,14 +46,16 @@ def mount_old_runtime(
         )
         (folder / "libgcc_s.so").write_text(f'GROUP("{old}/libgcc_s.so.1" -lgcc)\n')
         script = _PREPARE.format(
-            folder=shlex.quote(str(inside)), gxx=f"{triple}-g++", ar=f"{triple}-ar"
+            folder=shlex.quote(str(inside)), gxx=f"{triple(job)}-g++", ar=f"{triple(job)}-ar"
         )
         box.bash(script, journal, cwd=box["home"])
 
     name = files.digest(key, box["old-runtime"], _SHIM, _PREPARE)[:20]
     folder = box.mount("runtime", cache.folder("envs", name, fill))
     return [
-        f"-specs={folder}/specs",  # gcc's built-in ones: conda's add the toolchain as an RPATH
+        # gcc's built-in ones. conda's add the toolchain as an RPATH, which a wheel must not have.
+        *[f"-specs={folder}/specs"] * ("wheel" in job.outputs),
+        "-Wl,--allow-shlib-undefined",  # conda's own libraries need the new libstdc++
         f"-L{folder}",
         "-Wl,--exclude-libs,libstdc++.a:libcubake_shim.a",
         "-Wl,--gc-sections",

@@ -13,6 +13,7 @@ def cmake_defines(job: Job) -> dict[str, str]:
 
 def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
     bin = box["kit"] / "bin"
+    prefixes = [box[name] for name in ("needs", "toolchain") if name in box.mounts]
     variables: dict[str, object] = {
         "CC": bin / "gcc",
         "CXX": bin / "g++",
@@ -22,15 +23,20 @@ def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
         "LDSHARED": shlex.join([str(bin / "gcc"), "-shared", "-pthread"]),
         "LDCXXSHARED": shlex.join([str(bin / "g++"), "-shared", "-pthread"]),
         "CMAKE_GENERATOR": "Ninja",
-        "CMAKE_PREFIX_PATH": box["toolchain"],
+        "CMAKE_PREFIX_PATH": ":".join(map(str, prefixes)),
+        "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # or CMake 4 refuses older projects
         "CMAKE_ARGS": shlex.join(f"-D{name}={value}" for name, value in cmake_defines(job).items()),
-        "PKG_CONFIG_LIBDIR": f"{box['toolchain']}/lib/pkgconfig:{box['toolchain']}/share/pkgconfig",
+        "PKG_CONFIG_LIBDIR": ":".join(
+            f"{p}/{d}/pkgconfig" for p in prefixes for d in ("lib", "share")
+        ),
         "CMAKE_BUILD_PARALLEL_LEVEL": cores,
         "MAX_JOBS": cores,
         # A ccache that the project puts in front of the wrapper would return stale objects.
         "CCACHE_DISABLE": 1,
         "TORCH_NO_COMPILER_WRAPPER": 1,
     }
+    if "needs" in box.mounts:
+        variables["CPATH"] = box["needs"] / "include"
     if job.cell.toolchain.is_gpu:
         cuda = box["kit"] / "cuda"
         variables |= {

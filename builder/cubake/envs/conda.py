@@ -3,20 +3,23 @@
 import json
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from cubake import files, host, process
+from cubake.envs.installed import summarise
 from cubake.envs.pins import Pins, split_conda_name
 from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal
 from cubake.spec.lock import Request
+from cubake.spec.names import SUBDIRS
 from cubake.store.cache import Cache
-from cubake.store.settings import conda_settings
+from cubake.store.settings import CHANNEL, channel_address, network_variables
 
-CHANNEL = "conda-forge"
-SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
+LOCAL = "local"
+"""The channel of packages that cubake has just built."""
 
 # The oldest machine that an artifact is meant for, whatever this one is.
 _VIRTUAL = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__cuda": "999"}
@@ -28,6 +31,7 @@ def solve(
     cache: Cache,
     journal: Journal,
     base: Pins | None = None,
+    local: Path | None = None,
 ) -> Pins:
     """The files that `request` needs, beyond those of `base`."""
     fixed = base.hashes if base else {}
@@ -35,7 +39,7 @@ def solve(
     banned = [spec for spec in request.requires if spec.endswith(" <0")]
     order = {
         "action": "solve",
-        "channels": [CHANNEL],
+        "channels": [*[LOCAL] * bool(local), CHANNEL],
         "subdir": SUBDIRS[request.platform],
         "specs": [*(spec for spec in request.requires if spec not in banned), *exact],
         "constraints": banned,
@@ -44,7 +48,7 @@ def solve(
         "cache": str(cache.area("repodata")),
     }
     try:
-        found = _rattler(order, cache, journal)
+        found = _rattler(order, cache, journal, local)
     except CommandError as error:
         raise CubakeError(
             f"conda cannot provide {', '.join(request.requires)}:\n{error.output.strip()[:3000]}",
@@ -68,29 +72,73 @@ def environment(pins: Pins, seen_at: Path | None, cache: Cache, journal: Journal
     """A prefix in the cache, made to be mounted at `seen_at`, or else used where it is."""
 
     def fill(prefix: Path) -> None:
-        order = {
-            "action": "install",
-            "files": pins.files,
-            "subdir": SUBDIRS[pins.request.platform],
-            "prefix": str(prefix),
-            "seen_at": seen_at and str(seen_at),
-            "cache": str(cache.area("conda")),
-        }
-        try:
-            _rattler(order, cache, journal)
-        except CommandError as error:
-            hint = (
-                "build once without --offline"
-                if cache.offline
-                else "check the network and the lock"
-            )
-            raise CubakeError(
-                f"conda packages could not be installed:\n{error.output.strip()}", hint
-            ) from None
+        install(pins, prefix, seen_at, cache, journal)
         if "python" in pins.versions and pins.request.platform == host.machine():
             _compile_standard_library(prefix, journal)
 
-    return cache.folder("envs", files.digest(pins.digest, seen_at or cache.root)[:24], fill)
+    return cache.folder("envs", files.digest(pins.digest, seen_at or cache.root)[:26], fill)
+
+
+def install(
+    pins: Pins,
+    prefix: Path,
+    seen_at: Path | None,
+    cache: Cache,
+    journal: Journal,
+    local: Path | None = None,
+) -> None:
+    order = {
+        "action": "install",
+        "files": pins.files,
+        "subdir": SUBDIRS[pins.request.platform],
+        "prefix": str(prefix),
+        "seen_at": seen_at and str(seen_at),
+        "cache": str(cache.area("conda")),
+    }
+    # Two builds of one package share a name in rattler's cache, so they must take turns.
+    ours = [
+        file for origin, found in pins.files.items() if origin.startswith(LOCAL) for file in found
+    ]
+    try:
+        with cache.exclusive(LOCAL) if ours else nullcontext():
+            _rattler(order, cache, journal, local)
+            summarise(prefix)
+    except CommandError as error:
+        hint = "build once without --offline" if cache.offline else "check the network and the lock"
+        message = f"conda packages could not be installed:\n{error.output.strip()}"
+        raise CubakeError(message, hint) from None
+
+
+def install_files(
+    packages: Sequence[Path],
+    prefix: Path,
+    seen_at: Path | None,
+    platform: str,
+    cache: Cache,
+    journal: Journal,
+) -> None:
+    """Install just these package files, without their dependencies."""
+    channel = prefix.with_name(f"{prefix.name}-channel")
+    origin = f"{LOCAL}/{SUBDIRS[platform]}"
+    for package in packages:
+        files.copy(package, channel / SUBDIRS[platform] / package.name)
+    request = Request(kind="conda", platform=platform, requires=())
+    pins = Pins(request, {origin: {package.name: files.sha256(package) for package in packages}})
+    install(pins, prefix, seen_at, cache, journal, channel)
+
+
+def make_channel(
+    folder: Path, packages: Sequence[Path], platform: str, cache: Cache, journal: Journal
+) -> Path:
+    for package in packages:
+        subdir = "noarch" if package.parent.name == "noarch" else SUBDIRS[platform]
+        files.copy(package, folder / subdir / package.name)
+    index(folder, cache, journal)
+    return folder
+
+
+def index(channel: Path, cache: Cache, journal: Journal) -> None:
+    _rattler({"action": "index", "folder": str(channel)}, cache, journal)
 
 
 def _compile_standard_library(prefix: Path, journal: Journal) -> None:
@@ -102,35 +150,18 @@ def _compile_standard_library(prefix: Path, journal: Journal) -> None:
     process.run(command, env={}, journal=journal)
 
 
-def _rattler(order: Mapping[str, object], cache: Cache, journal: Journal) -> Any:
+def _rattler(
+    order: Mapping[str, object], cache: Cache, journal: Journal, local: Path | None = None
+) -> Any:
+    channels = {CHANNEL: channel_address(), **({LOCAL: local.as_uri()} if local else {})}
+    env = host.environment() | network_variables() | {"CUBAKE_CHANNELS": json.dumps(channels)}
     with tempfile.NamedTemporaryFile("w+", dir=cache.area("tmp"), suffix=".json") as file:
         json.dump({**order, "offline": cache.offline}, file)
         file.flush()
         process.run(
             [sys.executable, "-P", "-m", "cubake.envs.rattler_child", file.name],
-            env=_client_environment(),
+            env=env,
             journal=journal,
             shown=["rattler", str(order["action"])],
         )
         return json.loads(Path(file.name).read_text())
-
-
-def _client_environment() -> dict[str, str]:
-    """The user's conda settings, in the terms that rattler reads."""
-    settings, env = conda_settings(), host.environment()
-    mirrors = (settings.get("mirrored_channels") or {}).get(CHANNEL)
-    alias = (settings.get("custom_channels") or {}).get(CHANNEL) or settings.get("channel_alias")
-    listed = [
-        c for c in settings.get("channels") or () if str(c).rstrip("/").endswith(f"/{CHANNEL}")
-    ]
-    addresses = [*(mirrors or ()), *listed, *([f"{alias.rstrip('/')}/{CHANNEL}"] if alias else ())]
-    env["CUBAKE_CHANNELS"] = json.dumps({CHANNEL: addresses[0]} if addresses else {})
-    for scheme, proxy in (settings.get("proxy_servers") or {}).items():
-        if scheme in ("http", "https") and proxy:
-            env[f"{scheme.upper()}_PROXY"] = proxy
-    verify = str(settings.get("ssl_verify", True))
-    if verify.lower() == "false":
-        env["CUBAKE_TLS_NO_VERIFY"] = "1"
-    elif Path(verify).expanduser().is_file():
-        env["SSL_CERT_FILE"] = str(Path(verify).expanduser())
-    return env

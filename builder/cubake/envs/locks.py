@@ -16,6 +16,7 @@ from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile
 from cubake.spec.catalog import Toolchain
 from cubake.spec.lock import Asked, Request
+from cubake.spec.names import SUBDIRS
 from cubake.spec.project import Project
 from cubake.spec.workspace import Workspace
 from cubake.store.cache import Cache
@@ -28,6 +29,7 @@ class JobPins:
     toolchain: Pins
     """With the recipe's own conda packages."""
     python: Pins
+    """This and the next two are empty for a job with no Python."""
     build: Pins
     check: Pins
 
@@ -60,37 +62,62 @@ class Locks:
     def of_recipe(self, recipe: RecipeFile) -> LockFile:
         return self._file(recipe.lock or self._in_cache(recipe.folder), self._mode)
 
-    def of_job(self, job: Job, project: Project, journal: Journal) -> JobPins:
-        lock, settings, python = self.of_recipe(job.recipe), job.settings, job.cell.python or ""
+    def of_job(
+        self, job: Job, project: Project, inherited: Iterable[str], journal: Journal
+    ) -> JobPins:
+        """`inherited` is what the wheels of the jobs that it needs require."""
+        lock, settings, platform = self.of_recipe(job.recipe), job.settings, job.cell.platform
+        base, toolchain = self.base(journal), self._with_extras(job, lock, journal)
+        if settings.conda.recipe:
+            base["conda-build"] = self.on_demand("conda-build", journal)
+        python = job.cell.python
+        if python is None or settings.conda.recipe:
+            nothing = Pins(Request(kind="pypi", platform=platform, requires=()), {})
+            return JobPins(base, toolchain, nothing, nothing, nothing)
         asked = lock.asked(job.cell.name) or Asked()
         index = framework_index(job)
-        framework = requirements.framework_to_build_with(job)
+        common = [*requirements.framework_to_build_with(job), *inherited]
 
         def pypi(role: str, *requires: str) -> Pins:
             request = Request(
                 kind="pypi",
-                platform=job.cell.platform,
+                platform=platform,
                 python=python,
                 index=index.name if index else "",
-                requires=_tidy([*framework, *requires]),
+                requires=_tidy(requirements.from_index(job, [*common, *requires])),
             )
             uv = Uv(self._cache, journal, index)
             return lock.pins(f"{job.cell.name} {role}", request, lambda old: uv.solve(request, old))
 
         return JobPins(
-            base=self.base(journal),
-            toolchain=self._with_extras(job, lock, journal),
-            python=self.python(python, job.cell.platform, journal),
+            base,
+            toolchain,
+            python=self.python(python, platform, journal),
             build=pypi(
                 "build", *project.build_requires, *asked.build, *map(job.fill, settings.build.pypi)
             ),
             check=pypi(
                 "check",
-                *(project.dependencies or ()),
-                *asked.run,
-                *requirements.possible_runtime(job),
-                *map(job.fill, settings.wheel.requires + settings.check.requires),
+                *self.run_requirements(job, project),
+                *map(job.fill, settings.check.requires),
             ),
+        )
+
+    def run_requirements(self, job: Job, project: Project) -> list[str]:
+        """All that the job's wheel may turn out to require, but for the framework."""
+        asked = self.of_recipe(job.recipe).asked(job.cell.name) or Asked()
+        added = map(job.fill, job.settings.wheel.requires)
+        return [
+            *(project.dependencies or ()),
+            *asked.run,
+            *requirements.possible_runtime(job),
+            *added,
+        ]
+
+    def on_demand(self, name: str, journal: Journal) -> Pins:
+        catalog = self._workspace.catalog
+        return self._conda(
+            catalog.base_lock, name, catalog.base.on_demand[name], host.machine(), journal
         )
 
     def base(self, journal: Journal) -> dict[str, Pins]:
@@ -123,11 +150,7 @@ class Locks:
 
     def _with_extras(self, job: Job, lock: LockFile, journal: Journal) -> Pins:
         base = self.toolchain(job.cell.toolchain, job.cell.platform, journal)
-        build, known = job.settings.build, job.catalog.libraries.library
-        libraries = build.libraries if job.cell.toolchain.is_gpu else ()
-        specs = _tidy(
-            [*(s for name in libraries for s in known[name].conda), *map(job.fill, build.conda)]
-        )
+        specs = _tidy(requirements.conda_to_build_with(job))
         if not specs:
             return base
         request = Request(
@@ -143,7 +166,7 @@ class Locks:
     def _conda(
         self, path: Path, name: str, specs: Iterable[str], platform: str, journal: Journal
     ) -> Pins:
-        requires = _tidy(spec.replace("{subdir}", conda.SUBDIRS[platform]) for spec in specs)
+        requires = _tidy(spec.replace("{subdir}", SUBDIRS[platform]) for spec in specs)
         request = Request(kind="conda", platform=platform, requires=requires)
         return self._shared(
             path, name, request, lambda old: conda.solve(request, old, self._cache, journal)

@@ -38,14 +38,7 @@ class Pins:
 
     def applicable(self, requirements: Iterable[str]) -> list[Requirement]:
         """The Python requirements whose markers hold in this environment."""
-        markers = {
-            "python_version": self.request.python,
-            "python_full_version": f"{self.request.python}.99",
-            "platform_machine": self.request.platform,
-            "extra": "",
-        }
-        parsed = map(Requirement, requirements)
-        return [r for r in parsed if not r.marker or r.marker.evaluate(markers)]
+        return applicable(requirements, self.request.python, self.request.platform)
 
     def unmet(self, requirements: Iterable[str]) -> list[str]:
         """The Python requirements that these pins do not satisfy."""
@@ -64,6 +57,17 @@ class Pins:
             )
 
         return [str(r) for r in self.applicable(requirements) if not met(r)]
+
+
+def applicable(requirements: Iterable[str], python: str, platform: str) -> list[Requirement]:
+    markers = {
+        "python_version": python,
+        "python_full_version": f"{python}.99",
+        "platform_machine": platform,
+        "extra": "",
+    }
+    parsed = map(Requirement, requirements)
+    return [r for r in parsed if not r.marker or r.marker.evaluate(markers)]
 
 
 def split_conda_name(file: str) -> tuple[str, str, str]:

@@ -73,10 +73,15 @@ class Uv:
         self._run(["venv", "--quiet", "--relocatable", "--no-project", "--python", python, venv])
 
     def install(
-        self, pins: Pins, where: Sequence[str | Path], wanted: Iterable[str] | None = None
+        self,
+        pins: Pins,
+        where: Sequence[str | Path],
+        wanted: Iterable[str] | None = None,
+        wheels: Iterable[Path] = (),
     ) -> None:
-        """Install all of `pins`, or only what the `wanted` requirement lines need of them."""
+        """Install all of `pins` and `wheels`, or what the `wanted` lines need of them."""
         lines = [_hashed(pin, hashes) for pin, hashes in pins.hashes.items()]
+        lines += map(wheel_line, wheels)
         with self._scratch() as scratch:
             (scratch / "pins.txt").write_text("\n".join(lines))
             what = ["--no-deps", "-r", "pins.txt"]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import rattler
+import rattler.index
 
 from cubake import host
 from cubake.envs.pins import split_conda_name
@@ -44,7 +45,7 @@ def _channel(name: str) -> rattler.Channel:
 
 def _client() -> rattler.Client:
     config = rattler.Config.load_from_default_locations("cubake")
-    if host.variable("CUBAKE_TLS_NO_VERIFY"):
+    if host.variable("CONDA_SSL_VERIFY") == "false":
         config = config.merge(rattler.Config.from_toml("tls-no-verify = true"))
     return rattler.Client.from_config(config)
 
@@ -95,11 +96,9 @@ async def install(order: Order) -> None:
                 name, version, rattler.BuildString(build), 0, subdir, sha256=bytes.fromhex(sha256)
             )
             # Offline, a package that is not in the cache must fail without a connection.
-            url = (
-                f"file:///not-in-the-cache/{file}"
-                if order["offline"]
-                else f"{base}/{subdir}/{file}"
-            )
+            url = f"{base}/{subdir}/{file}"
+            if order["offline"] and not url.startswith("file:"):
+                url = f"file:///not-in-the-cache/{file}"
             records.append(rattler.RepoDataRecord(package, file, url, base))
     await rattler.install(
         records,
@@ -114,12 +113,17 @@ async def install(order: Order) -> None:
     )
 
 
+async def index(order: Order) -> None:
+    Path(order["folder"], "noarch").mkdir(parents=True, exist_ok=True)  # clients demand it
+    await rattler.index.index_fs(order["folder"], write_zst=True, write_shards=False, force=True)
+
+
 def main() -> None:
     path = Path(sys.argv[1])
     order = json.loads(path.read_text())
     status = 0
     try:
-        action = {"solve": solve, "install": install}[order["action"]]
+        action = {"solve": solve, "install": install, "index": index}[order["action"]]
         path.write_text(json.dumps(asyncio.run(action(order))))
     except Exception as error:  # its exception types share no base class
         print(error, flush=True)

@@ -47,7 +47,8 @@ def unpack(archive: Path, target: Path, what: str) -> None:
     target.mkdir(parents=True)
     try:
         if tarfile.is_tarfile(archive):
-            _untar(archive, target, what)
+            with archive.open("rb") as stream:
+                untar(stream, target, what)
         elif zipfile.is_zipfile(archive):
             _unzip(archive, target, what)
         else:
@@ -69,11 +70,11 @@ def top_folder(unpacked: Path) -> Path:
     return children[0] if wrapped else unpacked
 
 
-def _untar(archive: Path, target: Path, what: str) -> None:
+def untar(archive: IO[bytes], target: Path, what: str) -> None:
     # Not tarfile's own filter: Debian 12's Python 3.11.2 lacks it, and early ones can be escaped.
     budget = _Budget(what)
     links = {}
-    with tarfile.open(archive) as tar:
+    with tarfile.open(fileobj=archive, mode="r|*") as tar:
         for member in tar:
             budget.spend(member.size)
             path = _inside(target, member.name, what)

@@ -1,7 +1,9 @@
 """What an ELF file needs, offers and holds."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSection
@@ -9,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 
 from cubake import files
 from cubake.errors import CubakeError
-from cubake.formats import fatbin
+from cubake.formats import ar, fatbin
 
 MAGIC = b"\x7fELF"
 
@@ -33,15 +35,27 @@ def read_tree(root: Path) -> dict[Path, Elf]:
 
 
 def read_elf(path: Path) -> Elf | None:
-    """None for a file that is not ELF, or is a bare cubin."""
+    """None for a file that is not ELF, or is a bare cubin. A static library counts as one file."""
     with path.open("rb") as stream:
-        if stream.read(4) != MAGIC:
-            return None
         try:
-            file = ELFFile(stream)
-            return None if file["e_machine"] in ("EM_CUDA", "EM_AMDGPU") else _describe(file)
-        except (ELFError, fatbin.Damaged) as error:
+            if stream.read(len(ar.MAGIC)) != ar.MAGIC:
+                return _read(stream)
+            code: list[fatbin.DeviceCode] = []
+            for offset, size in ar.members(stream):
+                stream.seek(offset)
+                if member := _read(io.BytesIO(stream.read(size))):
+                    code += member.device_code
+            return Elf(False, None, (), (), (), tuple(code))
+        except (ELFError, fatbin.Damaged, ar.Damaged) as error:
             raise CubakeError(f"{path.name} is a damaged ELF file: {error}") from None
+
+
+def _read(stream: IO[bytes]) -> Elf | None:
+    stream.seek(0)
+    if stream.read(len(MAGIC)) != MAGIC:
+        return None
+    file = ELFFile(stream)
+    return None if file["e_machine"] in ("EM_CUDA", "EM_AMDGPU") else _describe(file)
 
 
 def _describe(file: ELFFile) -> Elf:

@@ -63,6 +63,14 @@ class Providers:
             for path in elf.rpaths
             if Path(path).is_relative_to(self._site_inside)
         ]
-        for package in job.cell.framework.facts.packages if job.cell.framework else ():
-            folders += [Path(package), Path(package, "lib"), Path(package, "python")]
-        return next((folder for folder in folders if (self._site / folder / soname).exists()), None)
+        found = next(
+            (folder for folder in folders if (self._site / folder / soname).exists()), None
+        )
+        return found or framework_folder(job, self._site, soname)
+
+
+def framework_folder(job: Job, site: Path, soname: str) -> Path | None:
+    """Where in site-packages the job's framework keeps a library, if it has it."""
+    packages = job.cell.framework.facts.packages if job.cell.framework else ()
+    folders = (Path(package, sub) for package in packages for sub in ("", "lib", "python"))
+    return next((folder for folder in folders if (site / folder / soname).exists()), None)

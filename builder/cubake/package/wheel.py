@@ -12,6 +12,8 @@ from cubake.errors import CommandError, CubakeError
 from cubake.formats.elf import Elf, read_tree
 from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
+from cubake.package.binaries import linked, set_rpaths, strip
+from cubake.package.licenses import license_files
 from cubake.package.linkage import Linkage, Providers
 from cubake.plan.artifacts import platform_tag, wheel_version
 from cubake.plan.job import Job
@@ -37,16 +39,14 @@ def finish_wheel(job: Job, wheel: UnpackedWheel, box: Sandbox, journal: Journal)
         job, site_packages(box.host("venv"), job), site_packages(box["venv"], job)
     )
     needed: set[str] = set()
-    if binaries := _linked(wheel):
-        if job.settings.wheel.strip:  # first: stripping after patchelf breaks a file's alignment
-            members = [box.to_inside(wheel.root / member) for member in binaries]
-            box.run([f"{triple(job)}-strip", "--strip-unneeded", *members], journal)
+    if binaries := linked(wheel.root):
+        strip(job, wheel.root, binaries, box, journal)
         linkage = providers.link(wheel, binaries)
-        _set_rpaths(wheel, binaries, linkage, box, journal)
+        set_rpaths(wheel.root, binaries, linkage.rpaths, box, journal)
         wheel = _repair(job, wheel, binaries, linkage, box, journal)
-        binaries = _linked(wheel)
+        binaries = linked(wheel.root)
         linkage = providers.link(wheel, binaries)  # again, for the libraries that were bundled
-        _set_rpaths(wheel, binaries, linkage, box, journal)
+        set_rpaths(wheel.root, binaries, linkage.rpaths, box, journal)
         needed = linkage.requirements
     else:
         tags = [
@@ -60,10 +60,6 @@ def finish_wheel(job: Job, wheel: UnpackedWheel, box: Sandbox, journal: Journal)
     )
 
 
-def _linked(wheel: UnpackedWheel) -> dict[Path, Elf]:
-    return {member: elf for member, elf in read_tree(wheel.root).items() if elf.linked}
-
-
 def _check_abi(job: Job, wheel: UnpackedWheel) -> None:
     tied = [tag for tag in wheel.tags if tag.split("-")[1].startswith("cp")]
     if tied and job.abi != "cpython":
@@ -71,22 +67,6 @@ def _check_abi(job: Job, wheel: UnpackedWheel) -> None:
             f"the wheel was planned to serve every Python ({job.abi}), but is tagged {tied[0]}",
             'build it on the limited API, or set wheel.abi = "cpython"',
         )
-
-
-def _set_rpaths(
-    wheel: UnpackedWheel,
-    binaries: Mapping[Path, Elf],
-    linkage: Linkage,
-    box: Sandbox,
-    journal: Journal,
-) -> None:
-    for member, rpaths in linkage.rpaths.items():
-        if tuple(rpaths) != binaries[member].rpaths:
-            # RPATH, not RUNPATH: another CUDA on LD_LIBRARY_PATH must not win over the wheel's.
-            change = (
-                ["--force-rpath", "--set-rpath", ":".join(rpaths)] if rpaths else ["--remove-rpath"]
-            )
-            box.run(["patchelf", *change, box.to_inside(wheel.root / member)], journal)
 
 
 def _repair(
@@ -108,6 +88,7 @@ def _repair(
     packed = wheel.pack(out / "unrepaired", box.epoch, compress=False)
     search = [path for elf in binaries.values() for path in elf.rpaths if path.startswith("/")]
     search += [f"{box['toolchain']}/lib", f"{toolkit_folder(box['toolchain'], job)}/lib"]
+    search += [f"{box['needs']}/lib"] if "needs" in box.mounts else []
     search.append(f"{box['toolchain']}/{triple(job)}/sysroot/lib64")
     cuda = [
         f"{name}.so*"
@@ -154,24 +135,6 @@ def _describe(job: Job, wheel: UnpackedWheel, source: Path, runtime: set[str]) -
     for name in license_files(job, source):
         files.copy(source / name, wheel.info / "licenses" / name)
         metadata.set("License-File", dict.fromkeys([*metadata.all("License-File"), str(name)]))
-
-
-def license_files(job: Job, source: Path) -> list[Path]:
-    found = []
-    for pattern in job.settings.package.license_files:
-        inside = not Path(pattern).is_absolute() and pattern.strip(".")
-        matched = [
-            p
-            for p in (sorted(source.glob(pattern)) if inside else ())
-            if p.is_file() and p.resolve().is_relative_to(source)
-        ]
-        if not matched:
-            where = job.recipe.document.locate("package", "license-files")
-            raise CubakeError(
-                f"{pattern!r} matches no file", "give a path within the source", where
-            )
-        found += [path.relative_to(source) for path in matched]
-    return found
 
 
 def _merged(own: list[str], added: list[str]) -> list[str]:

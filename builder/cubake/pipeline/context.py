@@ -6,9 +6,12 @@ from pathlib import Path
 
 from cubake import host
 from cubake.compile.turns import Budget
+from cubake.envs import conda
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
 from cubake.journal import Journal, Watcher
+from cubake.plan.job import Job
+from cubake.plan.records import JobResult
 from cubake.sandbox.box import Ground
 from cubake.sandbox.ground import lay_ground
 from cubake.spec.workspace import Workspace
@@ -36,8 +39,27 @@ class Context:
         self.cache = open_cache(offline=options.offline)
         self.locks = Locks(workspace, self.cache, options.locks)
         self.budget = Budget(options.cores or host.cores(), host.memory() * 9 // 10)
+        self.results: dict[str, JobResult] = {}
         self._ground: Ground | None = None
         self._mutex = threading.Lock()
+
+    def needed(self, job: Job, kind: str) -> list[Path]:
+        """The artifacts of the jobs that `job` needs; of a conda package, one format."""
+        found = {}
+        for need in job.all_needs:
+            others = [
+                f"_py{p.replace('.', '')}_"
+                for p in need.pythons
+                if p and p != (job.cell.python or need.cell.python)
+            ]
+            for artifact in self.results[need.id].artifacts:
+                if artifact.kind == kind and not any(tag in artifact.path for tag in others):
+                    stem = artifact.path.removesuffix(".conda").removesuffix(".tar.bz2")
+                    found[stem] = self.options.output.resolve() / artifact.path
+        return list(found.values())
+
+    def index_channel(self, folder: Path) -> None:
+        conda.index(folder, self.cache, Journal("index", Watcher()))
 
     def ground(self, journal: Journal) -> Ground:
         with self._mutex:

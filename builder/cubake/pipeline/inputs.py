@@ -10,6 +10,7 @@ from cubake.journal import Journal
 from cubake.pipeline.context import Context
 from cubake.plan.identity import identify
 from cubake.plan.job import Job
+from cubake.sandbox.patches import patched
 from cubake.spec.lock import Asked
 from cubake.spec.placeholders import used_in
 from cubake.spec.project import Project, read_project
@@ -25,6 +26,8 @@ class Inputs:
     recipe_files: Snapshot | None
     """The recipe's folder, if a command uses it."""
     project: Project
+    inherited: tuple[str, ...]
+    """What the wheels of the jobs that it needs require."""
     pins: JobPins
 
     def digest(self, context: Context, journal: Journal) -> str:
@@ -35,6 +38,7 @@ class Inputs:
             self.source.digest,
             self.recipe_files and self.recipe_files.digest,
             self.pins.digests(),
+            [context.results[need.id].digest for need in self.job.needs],
             context.epoch,
             context.ground(journal).isolated,
         )
@@ -44,14 +48,18 @@ class Inputs:
         lock, name = context.locks.of_recipe(self.job.recipe), self.job.cell.name
         update = {kind: tuple(sorted(texts)) for kind, texts in requirements.items()}
         lock.record(name, (lock.asked(name) or Asked()).model_copy(update=update))
-        return replace(self, pins=context.locks.of_job(self.job, self.project, journal))
+        return replace(
+            self, pins=context.locks.of_job(self.job, self.project, self.inherited, journal)
+        )
 
 
 def gather(job: Job, context: Context, journal: Journal) -> Inputs:
     skip = [context.options.output.resolve(), context.cache.root]
     journal.stage("source")
     source = sources.fetch_source(job, context.cache, skip, journal)
-    project = read_project(source.folder)
+    if job.settings.source.patches:
+        source = patched(job, source, context.ground(journal), context.cache, journal)
+    project = _project(job, source)
     job = identify(job, project.name, project.version, source.folder)
     recipe_files = None
     for key, template in templates(job.settings):
@@ -62,4 +70,23 @@ def gather(job: Job, context: Context, journal: Journal) -> Inputs:
             message = "uses {version}, which this project tells only once it is built"
             raise InputError(message, "set package.version", job.recipe.document.locate(*key))
     journal.stage("lock")
-    return Inputs(job, source, recipe_files, project, context.locks.of_job(job, project, journal))
+    inherited: list[str] = []
+    for need in (need for need in job.needs if "wheel" in need.outputs):
+        theirs = gather(need, context, journal)
+        inherited += [*theirs.inherited, *context.locks.run_requirements(need, theirs.project)]
+    pins = context.locks.of_job(job, project, inherited, journal)
+    return Inputs(job, source, recipe_files, project, tuple(inherited), pins)
+
+
+def _project(job: Job, source: Snapshot) -> Project:
+    """The project, which must be of the kind that the plan took it for."""
+    if job.settings.conda.recipe:
+        return Project(is_python=False)
+    project = read_project(source.folder)
+    where = job.recipe.document.locate("source")
+    if job.cell.python and not project.is_python:
+        hint = 'for a CMake project, set outputs = ["conda"] and leave Python out of the matrix'
+        raise InputError("has no pyproject.toml or setup.py", hint, where)
+    if not job.cell.python and not (source.folder / "CMakeLists.txt").is_file():
+        raise InputError("has no CMakeLists.txt", "for a Python project, set matrix.python", where)
+    return project

@@ -36,9 +36,10 @@ def lock_plan(plan: Plan, context: Context, *, whole: bool) -> list[Path]:
             inputs.having_learned(context, journal, **answers[kin])
         context.watcher.done(job.id, "locked", "")
     if whole and context.options.locks is not Mode.LOCKED:
-        for recipe in dict.fromkeys(job.recipe for job in plan.unmerged):
+        for recipe in plan.recipes:
             names = {job.cell.name for job in plan.unmerged if job.recipe is recipe}
-            context.locks.of_recipe(recipe).keep_only(names)
+            if context.locks.of_recipe(recipe).path.exists():
+                context.locks.of_recipe(recipe).keep_only(names)
     return context.locks.changed
 
 
@@ -49,6 +50,8 @@ def lock_toolchains(workspace: Workspace, watcher: Watcher, *, update: bool) -> 
     catalog, machine, journal = workspace.catalog, host.machine(), Journal("toolchains", watcher)
     journal.stage("lock")
     locks.base(journal)
+    for name in catalog.base.on_demand:
+        locks.on_demand(name, journal)
     for python in catalog.base.pythons:
         locks.python(python, machine, journal)
     for toolchain in catalog.toolchains.values():
@@ -60,6 +63,8 @@ def lock_toolchains(workspace: Workspace, watcher: Watcher, *, update: bool) -> 
 def _must_ask(inputs: Inputs, context: Context) -> bool:
     """Whether the project keeps requirements in code, where only running it can find them."""
     job, mode = inputs.job, context.options.locks
+    if not job.cell.python or job.settings.conda.recipe or job.needs:
+        return False  # what it needs is not built yet, so its first build must tell
     setup = inputs.source.folder / "setup.py"
     hidden = inputs.project.dependencies is None or (
         setup.is_file() and b"setup_requires" in setup.read_bytes()

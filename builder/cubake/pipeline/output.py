@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,9 +14,12 @@ from cubake.plan.job import Job
 from cubake.plan.records import JobResult, Manifest
 from cubake.spec.document import SCHEMA
 
+_INDEXED = ".indexed"
+
 
 class Output:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, index_channel: Callable[[Path], None]) -> None:
+        self._index_channel = index_channel
         self.folder = folder
         self._manifest = folder / "manifest.json"
         try:
@@ -66,13 +69,14 @@ class Output:
                     if job.abi == "cpython" or not other.id.startswith(f"{job.recipe.name}/"):
                         raise CubakeError(
                             f"{other.id} has already made a different {artifact.path}",
-                            "tell them apart in wheel.name or wheel.local; or, if one wheel "
+                            "tell them apart by name or local version; or, if one wheel "
                             'serves every Python, set wheel.abi = "abi3" or "none"',
                         )
                     replaced.add(other.id)  # the same wheel, built on another Python
             for path, file in made.items():
                 target = self.folder / path
                 if not (target.exists() and files.sha256(target) == ours[path]):
+                    self._unindex(path)
                     files.copy(file, target)
             jobs = sorted([*(e for e in old if e.id not in replaced), result], key=lambda e: e.id)
             files.write_text(
@@ -81,7 +85,17 @@ class Output:
             )
             for path in _paths(old) - _paths(jobs):
                 if (self.folder / path).resolve().is_relative_to(self.folder.resolve()):
+                    self._unindex(path)
                     (self.folder / path).unlink(missing_ok=True)
+            channel = self.folder / "conda"
+            if channel.exists() and not (channel / _INDEXED).exists():
+                self._index_channel(channel)
+                (channel / _INDEXED).touch()
+
+    def _unindex(self, path: str) -> None:
+        """Note on disk that the channel's index is stale, so that a killed run's is mended."""
+        if path.startswith("conda/"):
+            (self.folder / "conda" / _INDEXED).unlink(missing_ok=True)
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:

@@ -13,7 +13,8 @@ from cubake.pipeline.output import Output
 from cubake.pipeline.stages import Stages
 from cubake.pipeline.workfolder import work_folder
 from cubake.plan.job import Job
-from cubake.plan.records import JobResult
+from cubake.plan.records import Artifact, JobResult
+from cubake.spec.names import SUBDIRS
 from cubake.store import results
 
 
@@ -62,12 +63,12 @@ class Runner:
         if found and (found[0].checked or not options.check):
             return self._restore(*found)
         self._stages = Stages(inputs, context, journal)
-        made = self._stages.run()
+        made = {_artifact(job, file): file for file in self._stages.run()}
         result = self._record(
             "built",
             artifacts=tuple(made),
             digest=self._stages.inputs.digest(context, journal),
-            sandbox=context.ground(journal).isolated,
+            sandbox=context.ground(journal).isolated and not job.settings.conda.recipe,
             checked=options.check,
         )
         self._output.deliver(job, result, {artifact.path: file for artifact, file in made.items()})
@@ -96,3 +97,10 @@ class Runner:
                 **fields,
             }
         )
+
+
+def _artifact(job: Job, file: Path) -> Artifact:
+    if file.suffix == ".whl":
+        return Artifact(kind="wheel", path=f"wheelhouse/{file.name}", sha256=files.sha256(file))
+    subdir = "noarch" if file.parent.name == "noarch" else SUBDIRS[job.cell.platform]
+    return Artifact(kind="conda", path=f"conda/{subdir}/{file.name}", sha256=files.sha256(file))

@@ -1,25 +1,43 @@
-"""The stages of one job, in their order."""
+"""The stages of one job, in their order: compile, package, audit, check."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cubake import files
 from cubake.audit.rules import audit
+from cubake.check.conda import check_conda
 from cubake.check.modules import default_imports
 from cubake.check.wheel import check_wheel
+from cubake.compile import cmake
 from cubake.compile.pep517 import Backend
 from cubake.errors import CubakeError
+from cubake.formats.elf import Elf
 from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
+from cubake.package.conda import FinishedConda, conda_from_prefix, conda_from_wheel
+from cubake.package.condadeps import python_dependencies
 from cubake.package.wheel import FinishedWheel, finish_wheel
 from cubake.pipeline.context import Context
+from cubake.pipeline.engine import build_with_conda_build
 from cubake.pipeline.inputs import Inputs
 from cubake.pipeline.workfolder import compiling, new_sandbox
 from cubake.plan.identity import identify
 from cubake.plan.job import Job
-from cubake.plan.records import Artifact, Compiles, Finding
+from cubake.plan.records import Compiles, Finding
+from cubake.plan.requirements import from_index
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.driver import expose_gpu, lend_stubs
+
+
+@dataclass
+class _Packaged:
+    job: Job
+    """With the name and version that the project turned out to have."""
+    toolchain: Path | None
+    wheel: FinishedWheel | None = None
+    conda: list[list[FinishedConda]] = field(default_factory=list)
+    """Packages that are installed together are in one list."""
+    imports: Sequence[str] = ()
 
 
 @dataclass
@@ -32,27 +50,63 @@ class Stages:
     compiles: Compiles = field(default_factory=Compiles)
     findings: list[Finding] = field(default_factory=list)
 
-    def run(self) -> dict[Artifact, Path]:
-        """The job's artifacts, audited and checked, and where each now is."""
-        box, raw = self._compile()
-        self.journal.stage("package")
-        unpacked = UnpackedWheel(raw, box.host("out") / "unpacked")
-        job = identify(
-            self.inputs.job, unpacked.metadata.get("Name"), unpacked.metadata.get("Version")
-        )
-        wheel = finish_wheel(job, unpacked, box, self.journal)
+    def run(self) -> list[Path]:
+        """The job's artifacts, audited and checked."""
+        job = self.inputs.job
+        if job.settings.conda.recipe:
+            made = _Packaged(
+                job, None, conda=[build_with_conda_build(self.inputs, self.context, self.journal)]
+            )
+        else:
+            made = self._python_project() if job.cell.python else self._cmake_project()
         self.journal.stage("audit")
-        self._accept(audit(job, wheel.binaries))
+        if made.wheel:
+            self._accept(audit(made.job, made.wheel.binaries))
+        for together in made.conda:
+            self._accept(
+                [*audit(made.job, _binaries(together)), *(f for p in together for f in p.findings)]
+            )
         if self.context.options.check:
             self.journal.stage("check")
-            self._check(job, wheel, box)
-        path = f"wheelhouse/{wheel.file.name}"
-        return {Artifact(kind="wheel", path=path, sha256=files.sha256(wheel.file)): wheel.file}
+            if made.wheel:
+                self._check_wheel(made, made.wheel)
+            for together in made.conda:
+                self._check_conda(made, together)
+        packages = [
+            file for together in made.conda for package in together for file in package.files
+        ]
+        return [*([made.wheel.file] if made.wheel else []), *packages]
 
-    def _compile(self) -> tuple[Sandbox, Path]:
+    def _cmake_project(self) -> _Packaged:
+        with compiling(self.inputs, self.context, self.journal) as session:
+            try:
+                configured = cmake.build_and_install(session)
+            finally:
+                self.compiles = session.kit.compiles()
+        self.journal.stage("package")
+        job, box = identify(self.inputs.job, configured.name, configured.version), session.box
+        return _Packaged(
+            job, box.host("toolchain"), conda=[[conda_from_prefix(job, box, self.journal)]]
+        )
+
+    def _python_project(self) -> _Packaged:
+        box, raw = self._compile_wheel()
+        self.journal.stage("package")
+        wheel = UnpackedWheel(raw, box.host("out") / "unpacked")
+        job = identify(self.inputs.job, wheel.metadata.get("Name"), wheel.metadata.get("Version"))
+        named = job.settings.check.imports
+        made = _Packaged(job, box.host("toolchain"))
+        made.imports = default_imports(wheel) if named is None else list(map(job.fill, named))
+        for python in job.pythons if "conda" in job.outputs else ():
+            made.conda.append([conda_from_wheel(job, wheel, python or "", box, self.journal)])
+        if "wheel" in job.outputs:
+            made.wheel = finish_wheel(job, wheel, box, self.journal)
+        return made
+
+    def _compile_wheel(self) -> tuple[Sandbox, Path]:
         with compiling(self.inputs, self.context, self.journal) as session:
             backend = Backend(session, self.inputs.project)
-            wanted = backend.build_requirements()
+            wanted = from_index(self.inputs.job, backend.build_requirements())
             if not self.inputs.pins.build.unmet(wanted):
                 try:
                     return session.box, backend.build_wheel()
@@ -61,30 +115,55 @@ class Stages:
         self.inputs = self.inputs.having_learned(self.context, self.journal, build=wanted)
         if unmet := self.inputs.pins.build.unmet(wanted):
             raise CubakeError(f"the project asks for {', '.join(unmet)}, which cannot be locked")
-        return self._compile()
+        return self._compile_wheel()
 
-    def _accept(self, findings: list[Finding]) -> None:
-        self.findings += findings
-        lines = {f: f"{f.rule}: {f.member}{': ' * bool(f.member)}{f.message}" for f in findings}
-        for finding, line in lines.items():
-            self.journal.write(f"{finding.severity}: {line}")
-        if errors := [line for finding, line in lines.items() if finding.severity == "error"]:
+    def _accept(self, findings: Iterable[Finding]) -> None:
+        allowed = self.inputs.job.settings.check.allow
+        errors = []
+        for finding in (finding for finding in findings if finding.rule not in allowed):
+            self.findings.append(finding)
+            self.journal.write(f"{finding.severity}: {finding}")
+            errors += [str(finding)] * (finding.severity == "error")
+        if errors:
             raise CubakeError("\n".join(errors))
 
-    def _check(self, job: Job, wheel: FinishedWheel, built_in: Sandbox) -> None:
+    def _check_wheel(self, made: _Packaged, wheel: FinishedWheel) -> None:
         context, journal = self.context, self.journal
-        requires = wheel.contents.metadata.all("Requires-Dist")
+        requires = from_index(made.job, wheel.contents.metadata.all("Requires-Dist"))
         if self.inputs.pins.check.unmet(requires):
             applicable = list(map(str, self.inputs.pins.check.applicable(requires)))
             self.inputs = self.inputs.having_learned(context, journal, run=applicable)
-        box = new_sandbox(self.inputs, "check", context, journal)
-        if not expose_gpu(box, job.catalog.libraries):
-            needed = {name for elf in wheel.binaries.values() for name in elf.needed}
-            lend_stubs(box, built_in.host("toolchain"), job, needed, journal)
-        named = job.settings.check.imports
-        imports = (
-            default_imports(wheel.contents, wheel.binaries)
-            if named is None
-            else list(map(job.fill, named))
+        box, siblings = self._check_sandbox(made, wheel.binaries), context.needed(made.job, "wheel")
+        check_wheel(
+            made.job,
+            wheel.file,
+            siblings,
+            made.imports,
+            box,
+            self.inputs.pins,
+            context.cache,
+            journal,
         )
-        check_wheel(job, wheel.file, imports, box, self.inputs.pins, context.cache, journal)
+
+    def _check_conda(self, made: _Packaged, together: Sequence[FinishedConda]) -> None:
+        job, context, pins = made.job, self.context, self.inputs.pins
+        requires = list(map(job.fill, job.settings.check.requires))
+        imports = made.imports or list(map(job.fill, job.settings.check.imports or ()))
+        if job.cell.python and not job.settings.conda.recipe:
+            requires = python_dependencies(job, pins.check.applicable(requires))
+        box, siblings = self._check_sandbox(made, _binaries(together)), context.needed(job, "conda")
+        packages = [package.files[0] for package in together]
+        check_conda(
+            job, packages, siblings, imports, requires, box, pins, context.cache, self.journal
+        )
+
+    def _check_sandbox(self, made: _Packaged, binaries: Mapping[Path, Elf]) -> Sandbox:
+        box = new_sandbox(self.inputs, "check", self.context, self.journal)
+        if not expose_gpu(box, made.job.catalog.libraries) and made.toolchain:
+            needed = {name for elf in binaries.values() for name in elf.needed}
+            lend_stubs(box, made.toolchain, made.job, needed, self.journal)
+        return box
+
+
+def _binaries(packages: Iterable[FinishedConda]) -> dict[Path, Elf]:
+    return {member: elf for package in packages for member, elf in package.binaries.items()}

@@ -11,7 +11,7 @@ from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import Inputs
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
-from cubake.sandbox.workshop import furnish
+from cubake.sandbox.workshop import furnish, mount_needs
 from cubake.store.cache import Cache
 
 
@@ -39,7 +39,9 @@ def compiling(inputs: Inputs, context: Context, journal: Journal) -> Iterator[Se
     job, pins, cache = inputs.job, inputs.pins, context.cache
     journal.stage("environment")
     box = new_sandbox(inputs, "build", context, journal)
-    furnish(box, job, pins, cache, journal)
+    furnish(box, job, pins, context.needed(job, "wheel"), cache, journal)
+    if packages := context.needed(job, "conda"):
+        mount_needs(box, job, packages, cache, journal)
     reuse = context.options.reuse
     with open_session(
         job, box, pins, context.budget, cache, journal, reuse_objects=reuse

@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from cubake.errors import InputError, InputErrors
 from cubake.plan.job import Job
-from cubake.spec.names import version_of
+from cubake.spec.names import SUBDIRS, version_of
 
 
 def wheel_version(job: Job) -> str:
@@ -19,15 +19,35 @@ def platform_tag(job: Job) -> str:
     return f"manylinux_2_28_{job.cell.platform}"
 
 
+def conda_build_string(job: Job, python: str | None) -> str:
+    cell = job.cell
+    parts = [cell.toolchain.name, str(cell.framework or ""), f"py{python}" * bool(python)]
+    parts = [part.replace(".", "") for part in parts if part]
+    parts += [value.replace("-", "_") for value in cell.own.values()]
+    return "_".join([*parts, str(job.settings.package.build_number)])
+
+
 def file_names(job: Job) -> list[str]:
     """What the job's files will be called, with `*` for what only its build can tell."""
+    names = [_wheel_name(job)] if "wheel" in job.outputs else []
+    if job.settings.conda.recipe:
+        return [f"{SUBDIRS[job.cell.platform]}/*.{job.settings.conda.formats[0]}"]
+    for python in job.pythons if "conda" in job.outputs else ():
+        stem = f"{job.conda_name}-{job.version or '*'}-{conda_build_string(job, python)}"
+        names += [
+            f"{SUBDIRS[job.cell.platform]}/{stem}.{end}" for end in job.settings.conda.formats
+        ]
+    return names
+
+
+def _wheel_name(job: Job) -> str:
     python = "cp" + (job.cell.python or "").replace(".", "")
     tags = {"cpython": f"{python}-{python}", "abi3": "cp3*-abi3", "none": "py3-none"}[job.abi]
     number = job.settings.package.build_number
     name = canonicalize_name(job.wheel_name).replace("-", "_")
-    return [
+    return (
         f"{name}-{wheel_version(job)}{f'-{number}' * bool(number)}-{tags}-{platform_tag(job)}.whl"
-    ]
+    )
 
 
 def merge_equivalent(jobs: Sequence[Job]) -> list[Job]:
@@ -38,7 +58,9 @@ def merge_equivalent(jobs: Sequence[Job]) -> list[Job]:
     merged = []
     for group in groups.values():
         first, *rest = sorted(group, key=_age)
-        merged.append(replace(first, covers=tuple(job.id for job in rest)) if rest else first)
+        pythons = {job.cell.python or "" for job in rest} - {first.cell.python or ""}
+        covers, others = tuple(job.id for job in rest), tuple(sorted(pythons, key=version_of))
+        merged.append(replace(first, covers=covers, other_pythons=others) if rest else first)
     return merged
 
 
@@ -46,13 +68,12 @@ def check_names(jobs: Sequence[Job]) -> None:
     makers: dict[str, Job] = {}
     errors: list[InputError] = []
     for job in jobs:
-        for name in file_names(job):
+        for name in () if job.settings.conda.recipe else file_names(job):
             if (other := makers.setdefault(name, job)) is not job and len(errors) < 5:
                 ours, theirs = job.cell.axes, other.cell.axes
                 differing = [f"{{{axis}}}" for axis in ours if ours[axis] != theirs.get(axis)]
-                hint = (
-                    f"put {' or '.join(differing) or 'what differs'} in wheel.name or wheel.local"
-                )
+                keys = "wheel.name or wheel.local" if name.endswith(".whl") else "conda.name"
+                hint = f"put {' or '.join(differing) or 'what differs'} in {keys}"
                 message = f"{other.id} and {job.id} would both make {name}"
                 errors.append(InputError(message, hint, job.recipe.document.locate("wheel")))
     if errors:
@@ -65,7 +86,7 @@ def _sameness(job: Job) -> object:
         axes.pop("python", None)
     if framework and (job.stable_abi or framework.facts.abi == "forward"):
         axes["framework"] = framework.name
-    if axes == job.cell.axes:
+    if axes == job.cell.axes or job.settings.conda.recipe:
         return job.id
     local = job.settings.wheel.local and job.wheel_local
     return job.recipe.name, *axes.items(), job.wheel_name, local, job.settings.model_dump_json()

@@ -38,7 +38,24 @@ def conflict(cell: Cell, settings: Settings, catalog: Catalog) -> Conflict | Non
     if floor and framework.name == "torch" and version_of(framework.version) < version_of(floor):
         reason = f"{framework} is older than wheel.stable-abi, {floor}"
         return Conflict(("framework",), reason, f"use torch{floor} or later")
+    if settings.outputs == ("conda",) and (reason := why_no_conda(cell, settings) or ""):
+        return Conflict(
+            ("framework",), reason, "build a wheel, or a meta.yaml through conda.recipe"
+        )
     return pair_conflict(toolchain, framework, catalog)
+
+
+def why_no_conda(cell: Cell, settings: Settings) -> str | None:
+    """Why what is compiled for the wheel cannot also be the conda package."""
+    framework = cell.framework
+    if framework is None or framework.facts.conda_compatible or settings.conda.recipe:
+        return None
+    if framework.name == "torch" and settings.wheel.stable_abi:
+        return None
+    reason = (
+        f"it is compiled against the C++ ABI of {framework}'s wheel, not of conda-forge's build"
+    )
+    return reason + " (wheel.stable-abi fits both)" * (framework.name == "torch")
 
 
 def pair_conflict(toolchain: Toolchain, framework: Framework, catalog: Catalog) -> Conflict | None:

@@ -35,6 +35,25 @@ class Job:
     """Where the framework comes from, if the workspace says."""
     covers: tuple[str, ...] = ()
     """Other jobs of the matrix that this one's artifact serves."""
+    other_pythons: tuple[str, ...] = ()
+    """Their Pythons, each of which still needs a conda package of its own."""
+    needs: tuple["Job", ...] = ()
+    expects_kernels: bool = True
+    """False for a job that is on a GPU toolchain only because another needs it there."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def all_needs(self) -> list["Job"]:
+        """With what those need in turn."""
+        return list(dict.fromkeys(n for need in self.needs for n in (*need.all_needs, need)))
+
+    @property
+    def pythons(self) -> list[str | None]:
+        return [self.cell.python, *self.other_pythons]
+
+    @property
+    def conda_name(self) -> str:
+        return self.fill(self.settings.conda.name).lower()
 
     @property
     def id(self) -> str:
@@ -103,6 +122,7 @@ class Job:
             "axes": self.cell.axes,
             "archs": [str(arch) for arch in self.archs],
             "abi": self.abi,
+            "pythons": self.pythons if "conda" in self.outputs else None,
             "name": self.name and canonicalize_name(self.name),
             "version": self.version,
             "date": self.date if "date" in used else None,

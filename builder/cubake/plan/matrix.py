@@ -80,7 +80,7 @@ def _product(
         for axis, globs in axes.items()
     }
     _check_size(math.prod(map(len, values.values())), document)
-    machine = host.machine()
+    platform = defaults.get("platform") or host.machine()
     for combination in itertools.product(*values.values()):
         point = dict(zip(values, combination, strict=True))
         framework = catalog.frameworks.get(point.get("framework") or defaults.get("framework", ""))
@@ -91,9 +91,10 @@ def _product(
                 f"{framework or 'the default'} needs the toolchain {needed}, which is not defined"
             )
             raise InputError(message, f"add toolchains/{needed}.toml")
-        python = point.get("python", defaults["python"]) if "python" in defaults else None
+        # An empty default means that Python is an axis only where the matrix says so.
+        python = (point.get("python", defaults["python"]) or None) if "python" in defaults else None
         own = {axis: value for axis, value in point.items() if axis not in known}
-        yield Cell(toolchain, framework, python, point.get("platform", machine), own)
+        yield Cell(toolchain, framework, python, point.get("platform", platform), own)
 
 
 def _expand(axis: str, glob: str, known: Sequence[str]) -> list[str]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from cubake.errors import InputError, InputErrors
 from cubake.plan import artifacts, matrix
 from cubake.plan.cell import Cell
-from cubake.plan.compatibility import Conflict, conflict, pair_conflict
+from cubake.plan.compatibility import Conflict, pair_conflict
+from cubake.plan.graph import Graph, in_order
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile
-from cubake.plan.resolver import Resolver
 from cubake.plan.selection import Selection
 from cubake.spec.catalog import Catalog
 from cubake.spec.workspace import Workspace
@@ -19,6 +19,8 @@ _MAX_ERRORS = 50
 
 @dataclass
 class Plan:
+    recipes: Sequence[RecipeFile]
+    """Those that were named; jobs of others are there only because they are needed."""
     jobs: list[Job] = field(default_factory=list)
     unmerged: list[Job] = field(default_factory=list)
     """Also the jobs that another covers. A lock holds them all, since any can be selected."""
@@ -28,48 +30,48 @@ class Plan:
 
 def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Selection) -> Plan:
     matrix.check_selectors(selection, workspace.catalog)
-    plan = Plan()
+    plan = Plan(recipes)
+    graph = Graph(recipes, workspace, selection)
     errors: list[InputError] = []
     offered: list[Cell] = []
     for file in recipes:
         try:
-            resolver = Resolver(file, workspace, selection)
-            cells = resolver.cells()
+            cells = graph.resolver(file).cells()
             offered += cells
             chosen = [cell for cell in cells if selection.takes(file.name, cell)]
-            _add(plan, resolver, chosen, selection, workspace.catalog)
+            _add(plan, graph, file, chosen, selection)
         except InputError as error:
             errors.append(error)
     if errors:
         raise InputErrors(errors)
+    plan.unmerged = list(dict.fromkeys(j for job in plan.unmerged for j in (*job.all_needs, job)))
     if not plan.unmerged:
         raise _nothing_selected(plan, offered, selection, workspace.catalog)
-    plan.jobs = artifacts.merge_equivalent(plan.unmerged)
+    plan.jobs = in_order(artifacts.merge_equivalent(plan.unmerged))
     artifacts.check_names(plan.jobs)
     return plan
 
 
 def _add(
-    plan: Plan, resolver: Resolver, cells: Sequence[Cell], selection: Selection, catalog: Catalog
+    plan: Plan, graph: Graph, file: RecipeFile, cells: Sequence[Cell], selection: Selection
 ) -> None:
-    recipe = resolver.file.name
     errors: dict[str, InputError] = {}
     for cell in cells:
-        id = f"{recipe}/{cell.name}"
         try:
-            if found := conflict(cell, resolver.settings(cell), catalog):
+            if found := graph.conflict(file, cell):
+                named = selection.names(file.name, cell, found.axes)
                 # Where the chosen cells leave no alternative, this one is what was asked for.
-                named = selection.names(recipe, cell, found.axes) or _only_choice(
-                    cell, cells, found
-                )
-                if not (named and found.minor):
-                    plan.excluded[id] = found
-                    if selection.names(recipe, cell, found.axes):
-                        raise InputError(found.reason, found.nearest)
+                if found.minor and (named or _only_choice(cell, cells, found)):
+                    warning = (
+                        f"{found.reason}, so one of the same CUDA major is used; {found.nearest}"
+                    )
+                    plan.warnings += [warning] * (warning not in plan.warnings)
+                elif named:
+                    raise InputError(found.reason, found.nearest)
+                else:
+                    plan.excluded[f"{file.name}/{cell.name}"] = found
                     continue
-                warning = f"{found.reason}, so one of the same CUDA major is used; {found.nearest}"
-                plan.warnings += [warning] * (warning not in plan.warnings)
-            plan.unmerged.append(resolver.job(cell))
+            plan.unmerged.append(graph.job(file, cell))
         except InputError as error:
             errors[str(error)] = error
             if len(errors) == _MAX_ERRORS:

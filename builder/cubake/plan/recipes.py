@@ -9,7 +9,7 @@ from cubake.errors import InputError, InputErrors, Location, suggest
 from cubake.spec.document import Document, read_toml
 from cubake.spec.model import validate
 from cubake.spec.project import read_project
-from cubake.spec.recipe import Recipe
+from cubake.spec.recipe import Recipe, is_fetched
 
 RECIPE_FILE = "recipe.toml"
 LOCK_FILE = "recipe.lock"
@@ -48,6 +48,16 @@ def find_recipes(arguments: Sequence[str], cwd: Path, root: Path) -> list[Recipe
     return list(found.values())
 
 
+def find_needed(name: str, by: RecipeFile, root: Path) -> RecipeFile:
+    """A recipe that `by` names in `build.recipes`: a path, its sibling, or one under `recipes/`."""
+    for path in (by.folder / name, by.folder.parent / name, root / "recipes" / name):
+        if _recipe_in(path).is_file() or ("/" in name and path.is_dir()):
+            return _load(_recipe_in(path.resolve()))
+    known = [file.parent.name for file in _under_recipes(root)]
+    hint = suggest(name, known) or "give a path relative to this recipe's folder"
+    raise InputError(f"there is no recipe {name!r}", hint, by.document.locate("build", "recipes"))
+
+
 def _under_recipes(root: Path) -> list[Path]:
     return sorted(root.glob(f"recipes/*/{RECIPE_FILE}"))
 
@@ -83,6 +93,8 @@ def _load(path: Path) -> RecipeFile:
 def _name_of(folder: Path, recipe: Recipe) -> str | None:
     if recipe.source.pypi:
         return recipe.source.pypi.partition("==")[0]
+    if is_fetched(recipe.source):
+        return None
     return read_project(folder / (recipe.source.path or ".")).name
 
 

@@ -16,6 +16,9 @@ class Finding(Record):
     member: str
     message: str
 
+    def __str__(self) -> str:
+        return ": ".join(filter(None, [self.rule, self.member, self.message]))
+
 
 class Artifact(Record):
     kind: Literal["wheel", "sdist", "conda", "image"]

@@ -1,4 +1,9 @@
-"""The Python requirements that follow from a job's framework and toolchain."""
+"""The requirements that follow from a job's framework, toolchain and needs."""
+
+from collections.abc import Iterable
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from cubake.plan.job import Job
 from cubake.spec.catalog import Library, RuntimeWheel
@@ -43,8 +48,28 @@ def runtime_requirement(job: Job, library: Library, soname_major: int | None = N
     return wheel.name + (f">={soname_major},<{soname_major + 1}" if soname_major else "")
 
 
+def toolkit_libraries(job: Job) -> list[str]:
+    """The job's own, and those that the recipes which it needs were built with."""
+    jobs = [job, *job.all_needs] if job.cell.toolchain.is_gpu else []
+    return list(dict.fromkeys(name for each in jobs for name in each.settings.build.libraries))
+
+
+def conda_to_build_with(job: Job) -> list[str]:
+    known = job.catalog.libraries.library
+    specs = [spec for name in toolkit_libraries(job) for spec in known[name].conda]
+    return specs + [j.fill(spec) for j in (job, *job.all_needs) for spec in j.settings.build.conda]
+
+
+def from_index(job: Job, requirements: Iterable[str]) -> list[str]:
+    """Without those that another job's wheel meets."""
+    built = {
+        canonicalize_name(need.wheel_name) for need in job.all_needs if "wheel" in need.outputs
+    }
+    return [text for text in requirements if canonicalize_name(Requirement(text).name) not in built]
+
+
 def possible_runtime(job: Job) -> list[str]:
     """The runtime wheels that the job may turn out to need, which only linking can tell."""
     libraries = job.catalog.libraries.library
-    names = ["cudart", *job.settings.build.libraries]
+    names = ["cudart", *toolkit_libraries(job)]
     return [text for name in names if (text := runtime_requirement(job, libraries[name]))]

@@ -7,7 +7,7 @@ from pathlib import Path
 from cubake.errors import InputError, InputErrors, Location
 from cubake.plan import matrix
 from cubake.plan.cell import Cell
-from cubake.plan.compatibility import framework_build
+from cubake.plan.compatibility import framework_build, why_no_conda
 from cubake.plan.identity import identify
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile
@@ -16,7 +16,7 @@ from cubake.plan.validation import problems
 from cubake.spec import overrides
 from cubake.spec.archs import parse_archs
 from cubake.spec.project import Project, has_cuda_sources, read_project
-from cubake.spec.recipe import Settings
+from cubake.spec.recipe import Settings, is_fetched
 from cubake.spec.workspace import Workspace
 
 
@@ -29,9 +29,24 @@ class Resolver:
         # Thousands of cells share a handful of these.
         self._settings = cache(self._layered)
         self._read_project = cache(read_project)
+        self._toolchains = cache(lambda: {cell.toolchain.name for cell in self.cells()})
+        self._cells_with = cache(self._cells_defaulting_to)
 
     def cells(self) -> list[Cell]:
         return matrix.cells(self.file, self._selection, self._workspace.catalog, self._defaults())
+
+    def cells_like(self, other: Cell) -> list[Cell]:
+        """The cells that agree with a cell of another recipe, on every axis that both have."""
+        cells = self._cells_with(other.toolchain.name, other.python, other.platform)
+        # A library that is only ever built for the CPU serves every toolchain.
+        for axes in (other.axes, other.axes | {"toolchain": "cpu"}):
+            if found := [c for c in cells if all(axes.get(a, v) == v for a, v in c.axes.items())]:
+                return found
+        return []
+
+    def _chooses(self, toolchain: str) -> bool:
+        """Whether the recipe is built on `toolchain` for its own sake, not only for another's."""
+        return toolchain in self._toolchains()
 
     def settings(self, cell: Cell) -> Settings:
         return self._settings(self._overrides(cell))
@@ -53,16 +68,28 @@ class Resolver:
             name=None,
             version=None,
             date=self._selection.date,
+            expects_kernels=self._chooses(toolchain.name),
             framework_build=framework_build(toolchain, framework, catalog) if framework else None,
         )
         if found := list(problems(job)):
             raise InputErrors(
                 [InputError(str(m), m.hint, self._locate(cell, key)) for key, m in found]
             )
+        if "conda" in job.outputs and (reason := why_no_conda(cell, settings)):
+            outputs = tuple(output for output in job.outputs if output != "conda")
+            without = settings.model_copy(update={"outputs": outputs})
+            job = replace(job, settings=without, notes=(f"no conda package: {reason}",))
         if framework and (index := self._workspace.settings.index.get(framework.name)):
             build = replace(job, cell=replace(cell, toolchain=job.framework_build or toolchain))
             job = replace(job, index=build.fill(index))
         return identify(job, project.name, project.version, self._folder(settings))
+
+    def _cells_defaulting_to(self, toolchain: str, python: str | None, platform: str) -> list[Cell]:
+        defaults = self._defaults() | {"toolchain": toolchain, "platform": platform}
+        if python and defaults.get("python"):
+            defaults["python"] = python
+        selection = replace(self._selection, axes={})
+        return matrix.cells(self.file, selection, self._workspace.catalog, defaults)
 
     def _defaults(self) -> dict[str, str]:
         settings, base = self._settings(()), self._workspace.catalog.base
@@ -73,10 +100,12 @@ class Resolver:
             or settings.build.libraries
             or (not named and folder and has_cuda_sources(folder))
         )
-        return {
-            "toolchain": base.default_toolchain if gpu else "cpu",
-            "python": base.default_python,
-        }
+        defaults = {"toolchain": base.default_toolchain if gpu else "cpu"}
+        if self._project(settings).is_python:
+            defaults["python"] = base.default_python
+        elif settings.conda.recipe:
+            defaults["python"] = ""
+        return defaults
 
     def _overrides(self, cell: Cell) -> tuple[int, ...]:
         return tuple(number for number, when in enumerate(self._conditions) if cell.fits(when))
@@ -85,23 +114,44 @@ class Resolver:
         recipe = self.file.recipe
         layers = [recipe, *(recipe.override[n] for n in numbers), self._selection.assigned]
         settings = overrides.resolve(layers)
-        if not self._project(settings).is_python:
+        project = self._project(settings)
+        if not (project.is_python or project.backend or settings.conda.recipe):
             raise InputError(
-                "has neither a pyproject.toml nor a setup.py",
+                "has no pyproject.toml, setup.py or CMakeLists.txt",
                 "point source.path at the project",
                 Location(self._folder(settings) or self.file.folder),
             )
-        return settings.model_copy(update={"outputs": settings.outputs or ("wheel",)})
+        conda = "conda" in settings.model_fields_set or not project.is_python
+        outputs = settings.outputs or ("wheel",) * project.is_python + ("conda",) * conda
+        if not project.is_python and set(outputs) != {"conda"}:
+            kind = "conda-build" if settings.conda.recipe else "a project with no Python"
+            where = self.file.document.locate("outputs")
+            raise InputError(f"{kind} gives only conda packages", 'write ["conda"]', where)
+        return settings.model_copy(update={"outputs": tuple(dict.fromkeys(outputs))})
 
     def _folder(self, settings: Settings) -> Path | None:
         """The source, if it can be read without a download."""
         folder = self.file.folder / (settings.source.path or ".")
-        return folder if not settings.source.pypi and folder.is_dir() else None
+        return folder if not is_fetched(settings.source) and folder.is_dir() else None
 
     def _project(self, settings: Settings) -> Project:
+        if settings.conda.recipe:
+            return Project(is_python=False)
         if folder := self._folder(settings):
             return self._read_project(folder)
         name, _, version = (settings.source.pypi or "").partition("==")
+        # Planning downloads nothing, so only the recipe can say that this is not a Python project.
+        tables = [*self.file.recipe.matrix, *self._selection.assigned.matrix]
+        python = (
+            name
+            or "wheel" in settings.model_fields_set
+            or any(t.python or t.framework for t in tables)
+        )
+        conda = set(settings.outputs) == {"conda"} or (
+            not settings.outputs and "conda" in settings.model_fields_set
+        )
+        if conda and not python:
+            return Project(is_python=False, backend="cmake")
         return Project(is_python=True, name=name or None, version=version or None)
 
     def _locate(self, cell: Cell, key: tuple[str, ...]) -> Location:

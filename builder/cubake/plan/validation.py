@@ -45,9 +45,11 @@ def _source(job: Job) -> Iterator[Problem]:
     origins = [key for key in ORIGINS if getattr(source, key)]
     if len(origins) > 1:
         yield ("source", origins[1]), Mistake(f"cannot be set with {origins[0]}", "keep one")
-    if source.pypi and not source.sha256:
-        hint = 'add sha256 = "…", which the index shows beside the sdist'
-        yield ("source", "pypi"), Mistake("has no hash to check the download by", hint)
+    if (source.pypi or source.url) and not source.sha256:
+        hint = 'add sha256 = "…", as sha256sum prints it for the file'
+        yield ("source", origins[0]), Mistake("has no hash to check the download by", hint)
+    if source.git and not source.rev:
+        yield ("source", "git"), Mistake("has no commit", 'add rev = "…", a whole commit hash')
     if source.path and not (job.recipe.folder / source.path).exists():
         hint = "give a path relative to the recipe's folder"
         yield ("source", "path"), Mistake(f"{source.path!r} does not exist", hint)
@@ -61,9 +63,11 @@ def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
     if path[0] == "vars" and any(name.startswith("vars.") for name in used_in(template)):
         raise Mistake("cannot refer to {vars.…}", "write the value out")
     text = job.fill(template) if "{" in template or "}" in template else template
-    if key in REQUIREMENTS and parse_requirement(text).url:
+    if key == ("source", "patches") and not (job.recipe.folder / text).is_file():
+        raise Mistake(f"{text!r} does not exist", "give a path relative to the recipe's folder")
+    if key in REQUIREMENTS and job.cell.python and parse_requirement(text).url:
         raise Mistake("is a URL, which a lock cannot hold", "name a package of an index")
-    if key == ("wheel", "name") and not re.fullmatch(NAME, text):
+    if key[1:] == ("name",) and key[0] in job.outputs and not re.fullmatch(NAME, text):
         raise Mistake(f"gives {text!r}, which is not a name", "it must end in a letter or a digit")
     if key == ("wheel", "local") and not re.fullmatch(r"([a-z0-9]+([._-][a-z0-9]+)*)?", text, re.I):
         raise Mistake(f"gives {text!r}, not a local version", "join letters and digits with dots")

@@ -1,5 +1,6 @@
 """The sandbox that a job is compiled and packaged in."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from cubake import files
@@ -13,10 +14,32 @@ from cubake.sandbox.box import Sandbox
 from cubake.store.cache import Cache
 
 
-def furnish(box: Sandbox, job: Job, pins: JobPins, cache: Cache, journal: Journal) -> None:
+def furnish(
+    box: Sandbox, job: Job, pins: JobPins, wheels: Sequence[Path], cache: Cache, journal: Journal
+) -> None:
     """Mount the job's environments, installing those that the cache lacks."""
     box.path.insert(0, mount_conda(box, "toolchain", pins.toolchain, cache, journal) / "bin")
     mount_conda(box, "old-runtime", pins.base["old-runtime"], cache, journal)
+    for name in ("build", "out", "prefix"):
+        box.folder(name)
+    if job.cell.python:
+        _mount_python(box, job, pins, wheels, cache, journal)
+
+
+def mount_needs(
+    box: Sandbox, job: Job, packages: Sequence[Path], cache: Cache, journal: Journal
+) -> None:
+    """Show the conda packages of the jobs that this one needs, in a prefix of their own."""
+    prefix = box.scratch / "needs"
+    conda.install_files(
+        packages, prefix, box.ground.seen_at("needs"), job.cell.platform, cache, journal
+    )
+    box.path.insert(0, box.mount("needs", prefix) / "bin")
+
+
+def _mount_python(
+    box: Sandbox, job: Job, pins: JobPins, wheels: Sequence[Path], cache: Cache, journal: Journal
+) -> None:
     mount_conda(box, "python", pins.python, cache, journal)
 
     def fill_drivers(folder: Path) -> None:
@@ -26,14 +49,14 @@ def furnish(box: Sandbox, job: Job, pins: JobPins, cache: Cache, journal: Journa
     def fill_venv(folder: Path) -> None:
         uv = Uv(cache, journal, framework_index(job))
         uv.create(folder, box.host("python") / "bin/python")
-        uv.install(pins.build, ["--python", folder / "bin/python"])
+        uv.install(pins.build, ["--python", folder / "bin/python"], wheels=wheels)
         point_at(folder, box["python"])
 
     box.mount("drivers", cache.folder("envs", pins.base["drivers"].digest[:20], fill_drivers))
-    key = files.digest(pins.build.digest, pins.python.digest, box["python"])[:20]
+    key = files.digest(
+        pins.build.digest, pins.python.digest, box["python"], *map(files.sha256, wheels)
+    )[:20]
     activate(box, job, cache.folder("envs", key, fill_venv))
-    for name in ("build", "out"):
-        box.folder(name)
 
 
 def mount_conda(box: Sandbox, name: str, pins: Pins, cache: Cache, journal: Journal) -> Path:

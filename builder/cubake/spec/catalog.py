@@ -67,6 +67,8 @@ class FrameworkFile(Model):
     """Its distributions. The first is the one that is imported."""
     abi: Literal["minor", "forward"]
     """An extension works with the minor version that built it, or with all later ones too."""
+    conda_compatible: bool = False
+    """What is built on its wheel also loads beside conda-forge's build of it."""
     build_per_toolchain: bool = False
     """Each toolchain has a build of its own, and those not on PyPI are on another index."""
     releases: dict[str, Release]
@@ -134,6 +136,10 @@ class Base(Model):
     """The conda environments that all toolchains share."""
     pypi: Many[Text]
     """The Python programs that drive a build."""
+    on_demand: dict[str, Many[Text]]
+    """conda environments that only some jobs need."""
+    conda_names: dict[str, Text]
+    """conda-forge's names for Python packages, where they differ."""
 
 
 @dataclass(frozen=True)

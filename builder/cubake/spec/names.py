@@ -5,6 +5,9 @@ from collections.abc import Callable
 
 from packaging.version import Version
 
+SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
+"""conda's name for each platform."""
+
 
 def _squeeze(text: str) -> str:
     return re.sub(r"\s+", "", text.lower())
@@ -39,6 +42,11 @@ AXES: dict[str, Callable[[str], str]] = {
     "python": python,
     "platform": platform,
 }
+
+
+def conda_package(spec: str) -> str:
+    """The name in a conda match specification."""
+    return re.split(r"[\s<>=!~\[]", spec.strip().rpartition("::")[2], maxsplit=1)[0].lower()
 
 
 def is_glob(text: str) -> bool:

@@ -8,7 +8,7 @@ from cubake.spec.document import Document, parse_toml
 from cubake.spec.model import validate
 from cubake.spec.recipe import Matrix, Override, Recipe, Settings
 
-ORIGINS = ("path", "pypi")
+ORIGINS = ("path", "pypi", "url", "git")
 """The keys of `[source]` of which a job has one."""
 
 

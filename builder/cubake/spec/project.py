@@ -60,7 +60,7 @@ def read_project(root: Path) -> Project:
     else:
         pyproject, is_python = _Pyproject(), False
     if not is_python and not (root / "setup.py").is_file():
-        return Project(is_python=False)
+        return _cmake_project(root / "CMakeLists.txt")
     static = pyproject.project
     name, version = _legacy_identity(root)
     return Project(
@@ -98,6 +98,15 @@ def read_version(file: Path) -> str:
     except Mistake:
         hint = 'it should hold __version__ = "1.0.0", or just the version'
         raise InputError("holds no version", hint, Location(file)) from None
+
+
+def _cmake_project(file: Path) -> Project:
+    if not file.is_file():
+        return Project(is_python=False)
+    text = re.sub(r"#.*", "", file.read_text("utf-8-sig", "replace"))
+    call = re.search(r'^\s*project\s*\(\s*"?(\w[\w.-]*)"?(?=[\s)])([^)]*)', text, re.I | re.M)
+    version = call and re.search(r'\bVERSION\s+"?(\d+(\.\d+)*)"?(\s|$)', call[2])
+    return Project(False, call[1] if call else None, version[1] if version else None, "cmake")
 
 
 def _legacy_identity(root: Path) -> tuple[str | None, str | None]:

@@ -47,8 +47,16 @@ FrameworkName = Annotated[Text, AfterValidator(names.framework)]
 PythonName = Annotated[Text, AfterValidator(names.python)]
 PlatformName = Annotated[Text, AfterValidator(names.platform)]
 Archs = Words[Annotated[Text, parsed_by(lambda text: parse_archs([text]))]]
-Output = Literal["wheel"]
-Rule = Literal["arch-missing", "no-device-code", "bundled-driver", "driver-at-import"]
+Output = Literal["wheel", "conda"]
+Rule = Literal[
+    "arch-missing",
+    "no-device-code",
+    "bundled-driver",
+    "driver-at-import",
+    "unresolved-library",
+    "build-path",
+]
+CondaFormat = Annotated[Literal["conda", "tar.bz2"], BeforeValidator(lambda v: str(v).lstrip("."))]
 
 
 class VersionSource(Model):
@@ -93,10 +101,32 @@ class Source(Model):
         | None
     ) = None
     """An sdist on the package index, as `name==version`. Needs `sha256`."""
+    url: Many[Annotated[Text, matching(r"(https?|file)://\S.*", "an address", '"https://…"')]] = ()
+    """A tar or zip archive; several addresses are mirrors, tried in order. Needs `sha256`."""
+    git: Annotated[Text, matching(r"[^-\s].*", "a repository", '"https://…"')] | None = None
+    """A git repository's address or folder. Needs `rev`."""
+    rev: (
+        Annotated[
+            Text,
+            matching(
+                "[0-9a-f]{40}([0-9a-f]{24})?",
+                "a whole commit hash",
+                "what `git rev-parse TAG^{commit}` prints; a tag can move",
+            ),
+        ]
+        | None
+    ) = None
+    """The commit to take, with its submodules."""
+    patches: Many[Text] = ()
+    """Patch files to apply, in order."""
     sha256: Sha256 | None = None
     """The hash of the downloaded file."""
     exclude: Many[Annotated[Text, parsed_by(_parse_pattern)]] = ()
     """Patterns in .gitignore's style, kept out of the build and of its digest."""
+
+
+def is_fetched(source: Source) -> bool:
+    return bool(source.pypi or source.url or source.git)
 
 
 class Axes(Model):
@@ -134,6 +164,8 @@ class Build(Model):
     """More conda-forge packages to build with."""
     pypi: Many[Text] = ()
     """Python packages to build with, on top of `build-system.requires`."""
+    recipes: Many[Text] = ()
+    """Other recipes, by name or path, to build first on the same toolchain and build against."""
     before: Many[Text] = ()
     """Commands to run first, in the job's copy of the source."""
     env: dict[Variable, Value] = {}
@@ -164,13 +196,26 @@ class Wheel(Model):
     """Remove debugging symbols from libraries."""
 
 
+class Conda(Model):
+    name: Text = "{name}"
+    """The package's name."""
+    formats: Annotated[Words[CondaFormat], Field(min_length=1)] = ("conda",)
+    """`conda`, `tar.bz2` or both."""
+    depends: Many[Text] = ()
+    """Dependencies to add to those that follow from what is linked."""
+    pypi_names: dict[str, Text] = {}
+    """conda-forge's name for a Python requirement, where it differs; `""` leaves it out."""
+    recipe: Text | None = None
+    """A `meta.yaml` in the source, to hand the job to conda-build."""
+
+
 class Check(Model):
     imports: Words[Text] | None = None
     """Modules to import. Default: the top-level packages, then every extension module."""
     commands: Many[Text] = ()
     """Commands to run in an empty folder, with the artifact installed."""
     requires: Many[Text] = ()
-    """Python packages that the commands need."""
+    """What the commands need: Python packages, or conda packages for a project with no Python."""
     allow: Words[Rule] = ()
     """Audit rules to accept."""
 
@@ -179,13 +224,15 @@ class Settings(Model):
     """The keys that can differ from job to job."""
 
     outputs: Words[Output] = ()
-    """What to make. Default: a wheel."""
+    """What to make. Default: a wheel for a Python project, and a conda package for any other
+    or if there is a `[conda]` table."""
     package: Package = Package()
     source: Source = Source()
     vars: dict[Name, Value] = {}
     """Free values for `{vars.NAME}`, usually set by overrides."""
     build: Build = Build()
     wheel: Wheel = Wheel()
+    conda: Conda = Conda()
     check: Check = Check()
 
 

@@ -8,6 +8,10 @@ COMMANDS = {("build", "before"), ("check", "commands")}
 REQUIREMENTS = {("build", "pypi"), ("wheel", "requires"), ("check", "requires")}
 _TEXT = {
     ("package", "version-suffix"),
+    ("source", "url"),
+    ("source", "patches"),
+    ("conda", "name"),
+    ("conda", "depends"),
     ("build", "conda"),
     ("build", "env"),
     ("build", "cmake-define"),

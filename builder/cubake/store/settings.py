@@ -5,6 +5,7 @@ They may hold credentials, so they go to download clients only, and by environme
 
 import configparser
 import os
+import re
 import sys
 import tomllib
 from functools import cache
@@ -14,6 +15,8 @@ from typing import Any
 from cubake import host
 from cubake.errors import InputError, Location
 from cubake.spec.document import read_text
+
+CHANNEL = "conda-forge"
 
 _PIP_TO_UV = {
     "index-url": "UV_DEFAULT_INDEX",
@@ -51,6 +54,38 @@ def package_indexes() -> list[str | None]:
     return _uv_indexes() or [pip.get("index-url"), *pip.get("extra-index-url", "").split()]
 
 
+def channel_address() -> str:
+    """conda-forge, or the user's mirror of it."""
+    settings = _conda_settings()
+    mirrors = (settings.get("mirrored_channels") or {}).get(CHANNEL) or []
+    listed = [
+        c for c in settings.get("channels") or () if str(c).rstrip("/").endswith(f"/{CHANNEL}")
+    ]
+    alias = (settings.get("custom_channels") or {}).get(CHANNEL) or settings.get("channel_alias")
+    return str(
+        next(iter([*mirrors, *listed]), f"{alias.rstrip('/')}/{CHANNEL}" if alias else CHANNEL)
+    )
+
+
+def network_variables() -> dict[str, str]:
+    """Proxies and certificates for a conda client."""
+    settings = _conda_settings()
+    env = {
+        k: v
+        for k, v in host.environment().items()
+        if re.fullmatch(r"(?i)\w+_proxy|SSL_CERT_\w+|\w+_CA_BUNDLE", k)
+    }
+    for scheme, proxy in (settings.get("proxy_servers") or {}).items():
+        if scheme in ("http", "https") and proxy:
+            env[f"{scheme}_proxy"] = env[f"{scheme.upper()}_PROXY"] = proxy
+    verify = str(settings.get("ssl_verify", True))
+    if verify.lower() == "false":
+        env["CONDA_SSL_VERIFY"] = "false"
+    elif Path(verify).expanduser().is_file():
+        env["SSL_CERT_FILE"] = env["REQUESTS_CA_BUNDLE"] = str(Path(verify).expanduser())
+    return env
+
+
 def certificates() -> str | None:
     names = ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE", "CURL_CA_BUNDLE")
     return pip_settings().get("cert") or next(filter(None, map(host.variable, names)), None)
@@ -83,7 +118,7 @@ def pip_settings() -> dict[str, str]:
 
 
 @cache
-def conda_settings() -> dict[str, Any]:
+def _conda_settings() -> dict[str, Any]:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from cubake import files, process
 from cubake.errors import CubakeError
 from cubake.formats import archives
-from cubake.journal import Journal
+from cubake.journal import Journal, redact
 from cubake.plan.job import Job
-from cubake.store import downloads, tree
+from cubake.store import downloads, git, tree
 from cubake.store.cache import Cache
 
 
@@ -31,17 +31,31 @@ class Snapshot:
 
 def fetch_source(job: Job, cache: Cache, skip: Collection[Path], journal: Journal) -> Snapshot:
     source = job.settings.source
-    if release := source.pypi:
+    if source.pypi or source.url:
         sha256 = source.sha256 or ""
+        addresses = list(map(job.fill, source.url))
+        what = source.pypi or redact(addresses[0]).rpartition("/")[2]
 
         def unpack(folder: Path) -> None:
             archive = downloads.download(
-                lambda: downloads.sdist_urls(release), sha256, release, cache, journal
+                lambda: addresses or downloads.sdist_urls(what), sha256, what, cache, journal
             )
-            archives.unpack(archive, folder, release)
+            archives.unpack(archive, folder, what)
 
         root = archives.top_folder(cache.folder("unpacked", sha256, unpack))
-        return _snapshot(root, tree.list_all(root, source.exclude), cache)
+        return _fetched(root, sha256, source.exclude, cache)
+    if source.git and source.rev:
+        rev, local = source.rev, job.recipe.folder / source.git
+        address = str(local.resolve()) if local.exists() else source.git
+
+        def check_out(folder: Path) -> None:
+            if cache.offline and not local.exists():
+                raise CubakeError(
+                    f"commit {rev} is not in the cache", "build once without --offline"
+                )
+            git.check_out(address, rev, folder, journal)
+
+        return _fetched(cache.folder("unpacked", rev, check_out), rev, source.exclude, cache)
     root = (job.recipe.folder / (source.path or ".")).resolve()
     return _snapshot(root, tree.list_files(root, source.exclude, {*skip, *_own_files(job)}), cache)
 
@@ -50,6 +64,14 @@ def recipe_files(job: Job, cache: Cache, skip: Collection[Path]) -> Snapshot:
     """The recipe's folder, for commands that use `{dir.recipe}`."""
     folder = job.recipe.folder
     return _snapshot(folder, tree.list_files(folder, (), {*skip, *_own_files(job)}), cache)
+
+
+def _fetched(root: Path, identity: str, exclude: Sequence[str], cache: Cache) -> Snapshot:
+    return (
+        _snapshot(root, tree.list_all(root, exclude), cache)
+        if exclude
+        else Snapshot(root, identity)
+    )
 
 
 def _own_files(job: Job) -> list[Path]:

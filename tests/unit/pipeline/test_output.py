@@ -14,8 +14,8 @@ def deliver(folder, id, name=None, content="x"):
     file = write(folder.parent, {"made": content}) / "made"
     artifacts = [Artifact(kind="wheel", path=name, sha256=files.sha256(file))] if name else []
     result = JobResult(id=id, status="built" if name else "failed", artifacts=artifacts)
-    Output(folder).deliver(job, result, {name: file} if name else {})
-    return [job.id for job in Output(folder).read().jobs], sorted(
+    Output(folder, None).deliver(job, result, {name: file} if name else {})
+    return [job.id for job in Output(folder, None).read().jobs], sorted(
         p.name for p in folder.glob("*.whl")
     )
 
@@ -45,5 +45,5 @@ def test_one_job_cannot_overwrite_anothers_file(tmp_path):
 )
 def test_a_manifest_that_is_not_ours_is_left_alone(tmp_path, text, expected):
     with pytest.raises(InputError, match=expected):
-        Output(write(tmp_path, {"manifest.json": text}))
+        Output(write(tmp_path, {"manifest.json": text}), None)
     assert (tmp_path / "manifest.json").read_text() == text

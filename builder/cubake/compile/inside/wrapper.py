@@ -11,6 +11,8 @@ from . import arguments, cachekey
 
 Config = dict[str, Any]
 
+_INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+
 
 def main() -> None:
     kit, name, *args = sys.argv[1:]
@@ -33,7 +35,7 @@ def _run(config: Config, name: str, args: list[str]) -> int:
     full = arguments.expand(args)
     sources = arguments.sources(full)
     links = not arguments.compiles(full) and not arguments.only_asks(full)
-    if name == "g++" and links and config["old_runtime"] and len(full) < 20_000:
+    if name == "g++" and links and len(full) < 20_000:
         args = full = arguments.with_runtime_first(full)
     # With no architecture named, nvcc would take its own default, not the job's.
     if name == "nvcc" and (config["force_archs"] if arguments.names_archs(full) else sources):
@@ -44,6 +46,9 @@ def _run(config: Config, name: str, args: list[str]) -> int:
     args = arguments.normalise(arguments.with_aliases(full, config["aliases"]))
     sources = arguments.sources(args)
     folders = arguments.include_folders(args)
+    folders += [
+        path for name in _INCLUDE_VARIABLES for path in os.environ.get(name, "").split(":") if path
+    ]
     for folder, define in config["defines"].items():
         if any(f.startswith(folder) for f in folders) and define.split("=")[0] not in " ".join(
             args

@@ -1,0 +1,66 @@
+"""Installing a conda package with a real solve, as a user would, and running it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cubake.check.running import import_modules, run_commands
+from cubake.envs import conda
+from cubake.envs.locks import JobPins
+from cubake.envs.pins import split_conda_name
+from cubake.journal import Journal
+from cubake.plan.job import Job
+from cubake.sandbox.box import Sandbox
+from cubake.spec.lock import Request
+from cubake.store.cache import Cache
+
+# Activation scripts expect a lenient shell.
+_ACTIVATE = """set +e
+for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do
+  [ -f "$script" ] && . "$script" >/dev/null
+done
+set -e
+"""
+
+
+def check_conda(
+    job: Job,
+    packages: Sequence[Path],
+    siblings: Sequence[Path],
+    imports: Sequence[str],
+    requires: Sequence[str],
+    box: Sandbox,
+    pins: JobPins,
+    cache: Cache,
+    journal: Journal,
+) -> None:
+    """`box` is a new sandbox with no toolchain. The commands may use `requires` too."""
+    channel = conda.make_channel(
+        box.scratch / "channel", [*packages, *siblings], job.cell.platform, cache, journal
+    )
+    exact = [f"{n} =={v} {b}" for n, v, b in (split_conda_name(p.name) for p in packages)]
+    prefix = box.mount("prefix", box.scratch / "prefix")
+    box.path.insert(0, prefix / "bin")
+    box.env |= {
+        "CONDA_PREFIX": str(prefix),
+        "CMAKE_PREFIX_PATH": str(prefix),
+        "CMAKE_GENERATOR": "Ninja",
+    }
+    box.env["PKG_CONFIG_LIBDIR"] = f"{prefix}/lib/pkgconfig:{prefix}/share/pkgconfig"
+
+    def install(specs: Sequence[str]) -> None:
+        request = Request(kind="conda", platform=job.cell.platform, requires=tuple(specs))
+        # What was built with is already downloaded, so it is preferred where it fits.
+        solved = conda.solve(
+            request, [*pins.toolchain.hashes, *pins.python.hashes], cache, journal, local=channel
+        )
+        conda.install(
+            solved, box.host("prefix"), box.ground.seen_at("prefix"), cache, journal, channel
+        )
+
+    if imports or not requires:
+        install(exact)
+    if imports:
+        import_modules(job, imports, box, journal)
+    if requires:  # only now, so that they cannot hide a dependency that is not declared
+        install([*exact, *requires])
+    run_commands(job, prefix, box, journal, _ACTIVATE)

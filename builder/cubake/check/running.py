@@ -1,0 +1,68 @@
+"""Running what was installed: its imports, and the recipe's commands."""
+
+import re
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+
+from cubake import files
+from cubake.errors import CommandError, CubakeError
+from cubake.journal import Journal
+from cubake.plan.job import Job
+from cubake.sandbox.box import Sandbox
+from cubake.spec.model import parse_duration
+
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS)
+
+
+def import_modules(job: Job, modules: Sequence[str], box: Sandbox, journal: Journal) -> None:
+    script = box.host("tmp") / "imports.py"
+    files.copy(Path(__file__).with_name("inside") / script.name, script)
+    cuda = "|".join(name for lib in job.catalog.libraries.library.values() for name in lib.sonames)
+    # An extension finds the framework's libraries only once the framework has loaded them.
+    modules = [*([job.cell.framework.module] if job.cell.framework else []), *modules]
+    command = [
+        "python",
+        "-X",
+        "faulthandler",
+        str(box.to_inside(script)),
+        rf"({cuda})\.so",
+        *modules,
+    ]
+    try:
+        box.run(
+            command,
+            journal,
+            cwd=box.folder("work"),
+            timeout=_timeout(job),
+            shown=["import", *modules],
+        )
+    except CommandError as error:
+        tried = re.findall(r"^import (\S+)$", error.output, re.M)
+        causes = re.findall(
+            r"^(?:[\w.]*(?:Error|Exception)\b|Fatal Python error).*", error.output, re.M
+        )
+        number = -error.status if error.status < 0 else error.status - 128
+        cause = causes[-1] if causes else error.message
+        if number in _CRASHES:
+            cause = f"it crashed with {signal.Signals(number).name}"
+        raise CubakeError(
+            f"`import {tried[-1] if tried else ''}` fails once it is installed: {cause}",
+            "a missing package belongs in wheel.requires; check.imports chooses what is imported",
+        ) from None
+
+
+def run_commands(
+    job: Job, prefix: Path, box: Sandbox, journal: Journal, preamble: str = ""
+) -> None:
+    folders = {"source": box["src"], "recipe": box["recipe"], "prefix": prefix}
+    for template in job.settings.check.commands:
+        script = job.command(template, folders)
+        try:
+            box.bash(preamble + script, journal, cwd=box.folder("work"), timeout=_timeout(job))
+        except CommandError as error:
+            raise CubakeError(f"the check `{script}` failed: {error.message}") from None
+
+
+def _timeout(job: Job) -> float:
+    return parse_duration(job.settings.build.timeout)

@@ -1,0 +1,38 @@
+"""Building a project that has only a CMakeLists.txt."""
+
+import re
+from dataclasses import dataclass
+
+from cubake.compile.session import Session
+from cubake.compile.variables import cmake_defines
+from cubake.errors import CubakeError
+
+
+@dataclass(frozen=True)
+class Configured:
+    name: str | None
+    version: str | None
+
+
+def build_and_install(session: Session) -> Configured:
+    """Install into the sandbox's `prefix` folder."""
+    box = session.box
+    defines = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_INSTALL_PREFIX": box["prefix"],
+        "CMAKE_INSTALL_LIBDIR": "lib",
+        "CMAKE_POSITION_INDEPENDENT_CODE": "ON",  # so a static library can go into a wheel
+        **cmake_defines(session.job),
+    }
+    options = [f"-D{name}={value}" for name, value in defines.items()]
+    session.run(
+        "configuring",
+        ["cmake", "--no-warn-unused-cli", "-S", ".", "-B", str(box["build"]), *options],
+    )
+    session.run("the build", ["cmake", "--build", str(box["build"])])
+    session.run("installing", ["cmake", "--install", str(box["build"])])
+    if not any(box.host("prefix").iterdir()):
+        raise CubakeError("the project installed nothing", "add install() rules to CMakeLists.txt")
+    cache = (box.host("build") / "CMakeCache.txt").read_text(errors="replace")
+    found = dict(re.findall(r"^CMAKE_PROJECT_(NAME|VERSION):\w+=(.+)$", cache, re.M))
+    return Configured(found.get("NAME"), found.get("VERSION"))

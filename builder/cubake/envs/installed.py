@@ -1,0 +1,42 @@
+"""What an installed conda prefix holds: which package owns a file, and what each exports."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+_SUMMARY = "conda-meta/cubake.summary"
+
+
+@dataclass(frozen=True)
+class Installed:
+    name: str
+    version: str
+    build: str
+    depends: list[str]
+    exports: list[str]
+    """Its run exports: what a package that was built against it must depend on."""
+    libraries: list[str]
+
+
+def summarise(prefix: Path) -> None:
+    """Keep what is needed later, since run exports are only in the package cache."""
+    packages = []
+    for file in sorted(prefix.glob("conda-meta/*.json")):
+        record = json.loads(file.read_bytes())
+        found = Path(record["extracted_package_dir"], "info/run_exports.json")
+        exports = json.loads(found.read_bytes()) if found.exists() else {}
+        package = Installed(
+            name=record["name"],
+            version=record["version"],
+            build=record["build"],
+            depends=json.loads(found.with_name("index.json").read_bytes()).get("depends", []),
+            exports=[*exports.get("weak", []), *exports.get("strong", [])],
+            libraries=[name for name in record["files"] if ".so" in name.rpartition("/")[2]],
+        )
+        packages.append(vars(package))
+    (prefix / _SUMMARY).write_text(json.dumps(packages))
+
+
+def read_installed(prefix: Path) -> dict[str, Installed]:
+    packages = json.loads((prefix / _SUMMARY).read_bytes())
+    return {package["name"]: Installed(**package) for package in packages}

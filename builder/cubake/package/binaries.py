@@ -1,0 +1,40 @@
+"""Editing the libraries and programs of a package, with the sandbox's tools."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cubake.formats.elf import Elf, read_tree
+from cubake.journal import Journal
+from cubake.plan.job import Job
+from cubake.sandbox.box import Sandbox
+from cubake.sandbox.workshop import triple
+
+
+def linked(root: Path) -> dict[Path, Elf]:
+    return {member: elf for member, elf in read_tree(root).items() if elf.linked}
+
+
+def strip(
+    job: Job, root: Path, binaries: Mapping[Path, Elf], box: Sandbox, journal: Journal
+) -> None:
+    """Do this before `set_rpaths`: stripping after patchelf breaks a file's alignment."""
+    if binaries and job.settings.wheel.strip:
+        members = [str(box.to_inside(root / member)) for member in binaries]
+        box.run([f"{triple(job)}-strip", "--strip-unneeded", *members], journal)
+
+
+def set_rpaths(
+    root: Path,
+    binaries: Mapping[Path, Elf],
+    wanted: Mapping[Path, Sequence[str]],
+    box: Sandbox,
+    journal: Journal,
+) -> None:
+    for member, rpaths in wanted.items():
+        if tuple(rpaths) != binaries[member].rpaths:
+            (root / member).chmod((root / member).stat().st_mode | 0o200)
+            # RPATH, not RUNPATH: another CUDA on LD_LIBRARY_PATH must not win over the package's.
+            change = (
+                ["--force-rpath", "--set-rpath", ":".join(rpaths)] if rpaths else ["--remove-rpath"]
+            )
+            box.run(["patchelf", *change, box.to_inside(root / member)], journal)

@@ -1,0 +1,116 @@
+"""From an installed tree, or a project's wheel, to conda packages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from cubake import files
+from cubake.envs.installed import read_installed
+from cubake.envs.pins import applicable
+from cubake.errors import InputError
+from cubake.formats import condapkg
+from cubake.formats.elf import Elf, read_tree
+from cubake.formats.wheel import UnpackedWheel
+from cubake.journal import Journal
+from cubake.package import binaries
+from cubake.package.condadeps import native_dependencies, python_dependencies
+from cubake.package.licenses import license_files, usual_license_files
+from cubake.package.relocation import Relocation
+from cubake.package.sitelayout import lay_out
+from cubake.plan.artifacts import conda_build_string
+from cubake.plan.job import Job
+from cubake.plan.records import Finding
+from cubake.plan.requirements import framework_to_run_with
+from cubake.sandbox.box import Sandbox
+from cubake.spec.names import SUBDIRS
+
+
+@dataclass(frozen=True)
+class FinishedConda:
+    files: Sequence[Path]
+    """One package, in each format that was asked for."""
+    binaries: Mapping[Path, Elf]
+    findings: Sequence[Finding] = ()
+
+
+def conda_from_prefix(job: Job, box: Sandbox, journal: Journal) -> FinishedConda:
+    """Pack what was installed into the sandbox's `prefix`."""
+    return _pack(job, box.host("prefix"), _describe(job, None, box), box, journal)
+
+
+def conda_from_wheel(
+    job: Job, wheel: UnpackedWheel, python: str, box: Sandbox, journal: Journal
+) -> FinishedConda:
+    """Pack the wheel as the project built it, with nothing bundled, for one Python."""
+    root = box.host("out") / f"conda-py{python}"
+    lay_out(wheel, python, root)
+    binaries.strip(job, root, binaries.linked(root), box, journal)
+    metadata, version = wheel.metadata, Version(python)
+    requires = [
+        *metadata.all("Requires-Dist"),
+        *framework_to_run_with(job),
+        *map(job.fill, job.settings.wheel.requires),
+    ]
+    about = _describe(job, python, box)
+    about = replace(
+        about,
+        depends=[
+            f"python >={python},<3.{version.minor + 1}.0a0",
+            f"python_abi {python}.* *_cp3{version.minor}",
+            *python_dependencies(job, applicable(requires, python, job.cell.platform)),
+        ],
+        summary=about.summary or metadata.get("Summary"),
+        license=about.license or metadata.get("License-Expression"),
+    )
+    return _pack(job, root, about, box, journal)
+
+
+def _describe(job: Job, python: str | None, box: Sandbox) -> condapkg.Description:
+    package, source = job.settings.package, box.host("src")
+    if job.version is None:
+        where = job.recipe.document.locate("package", "version")
+        raise InputError("the project does not say its version", "set package.version", where)
+    return condapkg.Description(
+        name=job.conda_name,
+        version=job.version,
+        subdir=SUBDIRS[job.cell.platform],
+        build=conda_build_string(job, python),
+        build_number=package.build_number,
+        depends=[],
+        summary=package.summary,
+        homepage=package.homepage,
+        license=package.license,
+        license_files=[
+            source / n for n in license_files(job, source) or usual_license_files(source)
+        ],
+    )
+
+
+def _pack(
+    job: Job, root: Path, about: condapkg.Description, box: Sandbox, journal: Journal
+) -> FinishedConda:
+    relocation = Relocation(job, box)
+    findings = list(relocation.rewrite_text(root))
+    linked = binaries.linked(root)
+    binaries.set_rpaths(root, linked, relocation.rpaths(root, linked), box, journal)
+    for path in (path for path in files.walk(root) if not path.is_symlink()):
+        path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+    needed = native_dependencies(job, root, linked, _sibling_libraries(box), box)
+    about = replace(about, depends=sorted({*about.depends, *needed.specs}))
+    folder = box.host("out") / "final"
+    made = [
+        condapkg.write(about, root, end, folder, box.epoch) for end in job.settings.conda.formats
+    ]
+    return FinishedConda(made, read_tree(root), [*findings, *needed.findings])
+
+
+def _sibling_libraries(box: Sandbox) -> dict[str, str]:
+    """A needed job's shared library ties this package to that very build of it."""
+    packages = read_installed(box.host("needs")).values() if "needs" in box.mounts else ()
+    return {
+        Path(library).name: f"{package.name} =={package.version} {package.build}"
+        for package in packages
+        for library in package.libraries
+    }

@@ -1,0 +1,31 @@
+"""The licence files that a recipe names."""
+
+from pathlib import Path
+
+from cubake.errors import CubakeError
+from cubake.plan.job import Job
+
+
+def license_files(job: Job, source: Path) -> list[Path]:
+    """Relative to `source`."""
+    found = []
+    for pattern in job.settings.package.license_files:
+        valid = not Path(pattern).is_absolute() and pattern.strip("./")
+        matched = [
+            path
+            for path in (sorted(source.glob(pattern)) if valid else ())
+            if path.is_file() and path.resolve().is_relative_to(source.resolve())
+        ]
+        if not matched:
+            where = job.recipe.document.locate("package", "license-files")
+            raise CubakeError(
+                f"{pattern!r} matches no file", "give a path within the source", where
+            )
+        found += [path.relative_to(source) for path in matched]
+    return found
+
+
+def usual_license_files(source: Path) -> list[Path]:
+    patterns = ("LICEN[CS]E*", "COPYING*", "NOTICE*")
+    found = (path for pattern in patterns for path in sorted(source.glob(pattern)))
+    return [Path(path.name) for path in found if path.is_file() and not path.is_symlink()]

@@ -1,0 +1,63 @@
+"""Handing a job to conda-build."""
+
+from cubake import files
+from cubake.compile.condabuild import run_conda_build
+from cubake.envs import conda
+from cubake.errors import InputError
+from cubake.formats import condapkg
+from cubake.formats.elf import read_tree
+from cubake.journal import Journal
+from cubake.package.conda import FinishedConda
+from cubake.pipeline.context import Context
+from cubake.pipeline.inputs import Inputs
+from cubake.pipeline.workfolder import work_folder
+from cubake.spec.names import SUBDIRS
+from cubake.store.settings import channel_address, network_variables
+
+
+def build_with_conda_build(
+    inputs: Inputs, context: Context, journal: Journal
+) -> list[FinishedConda]:
+    job, cache, pins = inputs.job, context.cache, inputs.pins
+    work = work_folder(job, cache) / "build"
+    files.remove(work)
+    inputs.source.copy_to(work / "src", context.epoch)
+    recipe = work / "src" / (job.settings.conda.recipe or "")
+    if not recipe.exists():
+        where = job.recipe.document.locate("conda", "recipe")
+        raise InputError(
+            f"{job.settings.conda.recipe!r} is not in the source", "check the path", where
+        )
+    journal.stage("environment")
+    engine = conda.environment(pins.base["conda-build"], None, cache, journal)
+    tools = conda.environment(pins.base["tools"], None, cache, journal)
+    needed = context.needed(job, "conda")
+    channels = (
+        [conda.make_channel(work / "needs", needed, job.cell.platform, cache, journal)]
+        if needed
+        else []
+    )
+    (work / "engine").mkdir()
+    journal.stage("compile")
+    with context.budget.turn(0, 1) as cores:  # its compiles do not ask for turns
+        packages = run_conda_build(
+            job,
+            engine=engine,
+            tools=tools,
+            recipe=recipe / "meta.yaml" if recipe.is_dir() else recipe,
+            work=work / "engine",
+            channels=channels,
+            gcc=pins.toolchain.versions[f"gxx_impl_{SUBDIRS[job.cell.platform]}"].partition(".")[0],
+            cores=cores,
+            epoch=context.epoch,
+            client_env=network_variables(),
+            channel=channel_address(),
+            cache=cache,
+            journal=journal,
+        )
+    finished = []
+    for package in packages:
+        root = work / "unpacked" / package.name
+        condapkg.unpack(package, root)
+        finished.append(FinishedConda([package], read_tree(root)))
+    return finished

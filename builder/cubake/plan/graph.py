@@ -1,0 +1,109 @@
+"""Recipes that need recipes: which job serves which, and in what order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cubake.errors import InputError
+from cubake.plan.cell import Cell
+from cubake.plan.compatibility import Conflict, conflict
+from cubake.plan.job import Job
+from cubake.plan.recipes import RecipeFile, find_needed
+from cubake.plan.resolver import Resolver
+from cubake.plan.selection import Selection
+from cubake.spec.recipe import Recipe
+from cubake.spec.workspace import Workspace
+
+# What the command line sets for one recipe and those that it needs must agree on.
+_PASSED_ON = {"build": {"archs", "force_archs"}, "matrix": {"__all__": {"toolchain", "platform"}}}
+
+
+class Graph:
+    def __init__(
+        self, named: Sequence[RecipeFile], workspace: Workspace, selection: Selection
+    ) -> None:
+        self._workspace = workspace
+        self._resolvers = {_key(file): Resolver(file, workspace, selection) for file in named}
+        passed_on = selection.assigned.model_dump(exclude_unset=True, include=_PASSED_ON)  # type: ignore[arg-type]
+        self._for_needed = Selection(assigned=Recipe.model_validate(passed_on), date=selection.date)
+        self._found: dict[tuple[Path, str], RecipeFile] = {}
+        self._jobs: dict[tuple[Path, str], Job] = {}
+
+    def resolver(self, file: RecipeFile) -> Resolver:
+        if _key(file) not in self._resolvers:
+            self._resolvers[_key(file)] = Resolver(file, self._workspace, self._for_needed)
+        return self._resolvers[_key(file)]
+
+    def conflict(
+        self, file: RecipeFile, cell: Cell, chain: Sequence[RecipeFile] = ()
+    ) -> Conflict | None:
+        """Why the cell, or one that it needs, cannot be built."""
+        if _key(file) in map(_key, chain):
+            cycle = [*chain[list(map(_key, chain)).index(_key(file)) :], file]
+            raise InputError(
+                f"recipes need each other: {' -> '.join(each.name for each in cycle)}",
+                "remove one of these needs",
+                chain[-1].document.locate("build", "recipes"),
+            )
+        own = conflict(cell, self.resolver(file).settings(cell), self._workspace.catalog)
+        for needed in self._needed(file, cell):
+            match = self._match(needed, file, cell)
+            if match is None:
+                reason = f"{file.name} needs {needed.name}, which has no job that fits {cell.name}"
+                return Conflict(("toolchain",), reason, f"add it to the matrix of {needed.name}")
+            if (theirs := self.conflict(needed, match, [*chain, file])) and not theirs.minor:
+                return Conflict(
+                    ("toolchain",), f"in {needed.name}, {theirs.reason}", theirs.nearest
+                )
+        return own
+
+    def job(self, file: RecipeFile, cell: Cell) -> Job:
+        """The job of a cell that has no conflict."""
+        key = _key(file), cell.name
+        if key not in self._jobs:
+            job = self.resolver(file).job(cell)
+            matches = [
+                (needed, self._match(needed, file, cell)) for needed in self._needed(file, cell)
+            ]
+            needs = tuple(self.job(needed, match) for needed, match in matches if match)
+            self._jobs[key] = replace(job, needs=needs) if needs else job
+        return self._jobs[key]
+
+    def _needed(self, file: RecipeFile, cell: Cell) -> list[RecipeFile]:
+        names = self.resolver(file).settings(cell).build.recipes
+        for name in names:
+            if (_key(file), name) not in self._found:
+                needed = find_needed(name, file, self._workspace.root)
+                self._found[_key(file), name] = self.resolver(needed).file
+        return [self._found[_key(file), name] for name in names]
+
+    def _match(self, needed: RecipeFile, by: RecipeFile, cell: Cell) -> Cell | None:
+        cells = self.resolver(needed).cells_like(cell)
+        if len(cells) > 1:
+            axes = [a for a in cells[0].axes if len({each.axes.get(a) for each in cells}) > 1]
+            raise InputError(
+                f"{len(cells)} jobs of {needed.name} fit {cell.name}",
+                f"add {' and '.join(axes) or 'its axes'} to this recipe's matrix, to choose one",
+                by.document.locate("build", "recipes"),
+            )
+        return cells[0] if cells else None
+
+
+def in_order(jobs: Sequence[Job]) -> list[Job]:
+    """Each job after those that it needs, which are now those that were kept in a merge."""
+    serving = {id: job for job in jobs for id in (job.id, *job.covers)}
+    ordered: dict[str, Job] = {}
+
+    def add(job: Job) -> Job:
+        if job.id not in ordered:
+            needs = tuple(add(serving[need.id]) for need in job.needs)
+            ordered[job.id] = replace(job, needs=needs) if needs else job
+        return ordered[job.id]
+
+    for job in jobs:
+        add(job)
+    return list(ordered.values())
+
+
+def _key(file: RecipeFile) -> Path:
+    return Path(file.document.origin)
