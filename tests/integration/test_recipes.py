@@ -11,6 +11,7 @@ from cubake.formats.elf import read_tree
 from cubake.journal import Journal, Watcher
 from cubake.spec.lock import Request
 from cubake.store.cache import open_cache
+from cubake.store.settings import certificates
 from helpers import ROOT, build, cuobjdump, locked_prefix, metadata, output, unzip
 
 slow = pytest.mark.matrix
@@ -88,6 +89,8 @@ def test_conda_and_micromamba_install_batchla_for_a_separate_project(tmp_path, t
         "CONDA_PKGS_DIRS": str(tmp_path / "root/pkgs"),
         "MAMBA_ROOT_PREFIX": str(tmp_path / "root"),
     }
+    if bundle := certificates():
+        env["MAMBA_SSL_VERIFY"] = bundle
     for client in ("conda", "micromamba"):
         prefix, work = tmp_path / client, tmp_path / f"{client}-build"
         channels = [

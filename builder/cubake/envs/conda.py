@@ -76,7 +76,7 @@ def environment(pins: Pins, seen_at: Path | None, cache: Cache, journal: Journal
         if "python" in pins.versions and pins.request.platform == host.machine():
             _compile_standard_library(prefix, journal)
 
-    return cache.folder("envs", files.digest(pins.digest, seen_at or cache.root)[:26], fill)
+    return cache.folder("envs", files.digest(pins.digest, seen_at or cache.area("envs"))[:26], fill)
 
 
 def install(

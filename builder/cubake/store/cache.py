@@ -21,7 +21,7 @@ class Cache:
     def area(self, name: str) -> Path:
         folder = self.root / name
         folder.mkdir(parents=True, exist_ok=True)
-        return folder
+        return folder.resolve()
 
     @contextmanager
     def exclusive(self, key: object) -> Iterator[None]:
