@@ -42,6 +42,13 @@ def matrix(session: nox.Session) -> None:
 
 
 @nox.session
+def installed(session: nox.Session) -> None:
+    """Build a project with cubake installed outside the checkout, from its wheel and from git."""
+    install(session, "tests")
+    session.run("pytest", "tests/integration/test_installed.py", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """Style, house rules and layers."""
     install(session, "lint")

@@ -92,6 +92,15 @@ def ask(command: Command, *, env: Mapping[str, str], cwd: Path | None = None) ->
     return None if done.returncode else os.fsdecode(done.stdout)
 
 
+def attach(command: Command, *, env: Mapping[str, str], cwd: str | None) -> int:
+    """Run `command` on this terminal, where Ctrl-C is its own business."""
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        return subprocess.call(command, env=env, cwd=cwd)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
 def stop_all() -> None:
     """End every running program, and refuse to start more."""
     _stopping.set()

@@ -10,12 +10,14 @@ from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
+from cubake.sandbox.kept import keep
 from cubake.spec.model import parse_duration
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS)
 
 
 def import_modules(job: Job, modules: Sequence[str], box: Sandbox, journal: Journal) -> None:
+    _keep(job, box)
     script = box.host("tmp") / "imports.py"
     files.copy(Path(__file__).with_name("inside") / script.name, script)
     cuda = "|".join(name for lib in job.catalog.libraries.library.values() for name in lib.sonames)
@@ -26,7 +28,7 @@ def import_modules(job: Job, modules: Sequence[str], box: Sandbox, journal: Jour
         "-X",
         "faulthandler",
         str(box.to_inside(script)),
-        rf"({cuda})\.so",
+        "$^" if job.installed_framework else rf"({cuda})\.so",
         *modules,
     ]
     try:
@@ -55,6 +57,7 @@ def import_modules(job: Job, modules: Sequence[str], box: Sandbox, journal: Jour
 def run_commands(
     job: Job, prefix: Path, box: Sandbox, journal: Journal, preamble: str = ""
 ) -> None:
+    _keep(job, box)
     folders = {"source": box["src"], "recipe": box["recipe"], "prefix": prefix}
     for template in job.settings.check.commands:
         script = job.command(template, folders)
@@ -62,6 +65,11 @@ def run_commands(
             box.bash(preamble + script, journal, cwd=box.folder("work"), timeout=_timeout(job))
         except CommandError as error:
             raise CubakeError(f"the check `{script}` failed: {error.message}") from None
+
+
+def _keep(job: Job, box: Sandbox) -> None:
+    box.folder("work")
+    keep(box, job.id, "work", box.scratch.parent)
 
 
 def _timeout(job: Job) -> float:

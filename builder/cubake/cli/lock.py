@@ -27,12 +27,9 @@ def lock(
         raise InputError("--check and --update do not go together", "choose one")
     plan, workspace = planned(recipes, selectors)
     mode = Mode.LOCKED if check else Mode.UPDATE if update else Mode.COMPLETE
-    whole = (selectors or Selectors()).selection().is_whole
     try:
         with watching(len(plan.unmerged)) as progress:
-            changed = lock_plan(
-                plan, Context(workspace, Options(locks=mode), progress), whole=whole
-            )
+            changed = lock_plan(plan, Context(workspace, Options(locks=mode), progress))
     except StaleLock as error:  # here it is the answer to a question, not bad input
         raise CubakeError(error.message, error.hint, error.location) from None
     terminal.say("\n".join(f"wrote {path}" for path in changed) or "the locks are up to date")

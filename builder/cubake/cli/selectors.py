@@ -1,7 +1,7 @@
 """The arguments that choose jobs, which several commands share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from cubake.cli import terminal
 from cubake.errors import InputError, Location
+from cubake.plan.installed import find_framework, find_toolkit, with_framework
 from cubake.plan.planner import Plan, make_plan
 from cubake.plan.recipes import find_recipes
 from cubake.plan.selection import Selection, parse_date, today
@@ -20,7 +21,7 @@ Recipes = Annotated[
     str,
     Parameter(
         name="RECIPE",
-        help="A name under recipes/, a recipe.toml, its folder, or a project with no recipe.",
+        help="A name under recipes/, a recipe.toml, its folder, or a bare project or sdist.",
     ),
 ]
 Repeated = Annotated[list[str], Parameter(metavar="TEXT", json_list=False)]
@@ -47,6 +48,10 @@ class Selectors:
     """Short for --set build.archs=..."""
     force_archs: bool = False
     """Replace the architectures that the project hard-codes."""
+    toolkit: Path | None = None
+    """An installed CUDA toolkit to build with, such as /usr/local/cuda."""
+    framework_from: str | None = None
+    """A Python whose installed framework to build against."""
     date: str | None = None
     """YYYYMMDD for {date}. Default: today, in UTC."""
 
@@ -78,7 +83,15 @@ class Selectors:
 
 def planned(recipes: Sequence[str], selectors: Selectors | None) -> tuple[Plan, Workspace]:
     workspace = load_workspace(Path.cwd())
-    selection = (selectors or Selectors()).selection()
+    selectors = selectors or Selectors()
+    selection = selectors.selection()
+    if selectors.toolkit:
+        selection = selection.with_toolkit(find_toolkit(selectors.toolkit, workspace.catalog))
+    if selectors.framework_from:
+        wanted = next(iter(selection.axes.get("framework", ())), None)
+        installed = find_framework(selectors.framework_from, wanted, workspace.catalog)
+        workspace = replace(workspace, catalog=with_framework(workspace.catalog, installed))
+        selection = selection.with_framework(installed)
     plan = make_plan(find_recipes(recipes, Path.cwd(), workspace.root), workspace, selection)
     for warning in [*plan.warnings, *dict.fromkeys(n for job in plan.jobs for n in job.notes)]:
         terminal.warn(warning)

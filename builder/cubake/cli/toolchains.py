@@ -40,7 +40,7 @@ def toolchains(*, json: bool = False, lock: bool = False, update: bool = False) 
         return
     rows = (
         [
-            t.name,
+            t.name + " (with --toolkit)" * t.facts.needs_toolkit,
             " ".join(t.facts.default_archs),
             " ".join(t.facts.archs),
             " ".join(_frameworks(t, catalog)),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
-from cubake.sandbox.workshop import site_packages, toolkit_folder
+from cubake.sandbox.workshop import cuda_files, cuda_programs, framework_site, toolkit_folder
 
 _PROGRAMS = ("bin2c", "cudafe++", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas")
 
@@ -13,9 +13,10 @@ def make_cuda_home(home: Path, box: Sandbox, job: Job) -> None:
     """Fill `home` with links. What the toolchain lacks comes from the framework's NVIDIA wheels:
     torch's own headers include cuBLAS's and cuSPARSE's."""
     toolchain = box.host("toolchain")
-    toolkits = [toolkit_folder(toolchain, job)]
+    toolkits = [cuda_files(box, job)]
     if job.cell.python:
-        toolkits += sorted(site_packages(box.host("venv"), job).glob("nvidia/*"))
+        wheels = sorted(framework_site(box, job).glob("nvidia/*"))
+        toolkits += [(wheel / "include", wheel / "lib") for wheel in wheels]
 
     def link(folder: str, name: str, original: Path) -> None:
         (home / folder).mkdir(parents=True, exist_ok=True)
@@ -23,18 +24,23 @@ def make_cuda_home(home: Path, box: Sandbox, job: Job) -> None:
             (home / folder / name).symlink_to(box.to_inside(original))
 
     for name in _PROGRAMS:
-        link("bin", name, toolchain / "bin" / name)
-    link(".", "nvvm", toolchain / "nvvm")
+        link("bin", name, cuda_programs(box, job) / "bin" / name)
+    for name in ("nvvm", "extras", "version.json"):
+        link(".", name, cuda_programs(box, job) / name)
     # conda keeps cuDNN and NCCL apart from the toolkit, where NVIDIA's layout has them in it.
     for folder, home_folder in {"include": "include", "lib": "lib64"}.items():
         for pattern in ("*cudnn*", "*nccl*"):
             for file in (toolchain / folder).glob(pattern):
                 link(home_folder, file.name, file)
-    for toolkit in toolkits:
-        for header in toolkit.glob("include/[!_]*"):
+    for headers, libraries in toolkits:
+        for header in headers.glob("[!_]*"):
             link("include", header.name, header)
-        for library in sorted(toolkit.glob("lib/[!_]*")):
+        for library in sorted(libraries.glob("[!_]*")):
             link("lib64", library.name, library)
             if ".so." in library.name:  # wheels ship no name for the linker to find
                 link("lib64", library.name.partition(".so.")[0] + ".so", library)
     (home / "lib").symlink_to("lib64")
+    target = toolkit_folder(home, job)
+    target.mkdir(parents=True)
+    (target / "include").symlink_to("../../include")
+    (target / "lib").symlink_to("../../lib64")

@@ -14,6 +14,33 @@ _ERRORS = [
 ]
 _CONTEXT = 5
 
+_LIBRARY = "cublas|cusparse|cusolver|cufft|curand|cudnn|nccl|nvrtc|cupti"
+_ADVICE = {
+    r"Temporary failure in name resolution|Name or service not known|Network is unreachable"
+    r"|Could(?:n't| not) resolve (?:host|proxy)|Failed to establish a new connection": (
+        "the build tried to reach the network, which it cannot. Put what it downloads into the "
+        "source, build.pypi or build.conda, or set the project's switch for building from source "
+        "in build.env"
+    ),
+    r"ModuleNotFoundError: No module named '(\w+)": "add the package of {} to build.pypi",
+    rf"fatal error: ({_LIBRARY})\w*\.h|cannot find -l({_LIBRARY})"
+    rf"|CUDA::({_LIBRARY})\w*\s+but the target was not": 'add "{}" to build.libraries',
+    r"Unsupported gpu architecture": "the project hard-codes it; --force-archs replaces its list",
+    r"setuptools-scm was unable to detect version": "set package.version",
+    r"killed by signal 9|Killed signal terminated|died due to signal 9": (
+        "the compiler was killed, most likely for want of memory: raise build.memory, so that "
+        "fewer compiles run at once"
+    ),
+}
+
+
+def advice(output: str) -> str:
+    """What to do about a kind of failure that is known."""
+    for pattern, text in _ADVICE.items():
+        if found := re.search(pattern, output):
+            return text.format(*filter(None, found.groups()))
+    return ""
+
 
 def first_error(output: str) -> str:
     """The first real error with the lines that belong to it, or else the output's end."""

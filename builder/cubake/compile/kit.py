@@ -16,7 +16,7 @@ from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.plan.records import Compiles
 from cubake.sandbox.box import ROOT, Sandbox
-from cubake.sandbox.workshop import site_packages, triple
+from cubake.sandbox.workshop import cuda_programs, framework_site, triple
 from cubake.spec.archs import for_nvcc
 from cubake.store.cache import Cache
 
@@ -42,7 +42,7 @@ _BINUTILS = (
 # CMake's probes are many, small and never the same twice, so they skip the wrapper.
 _SHIM = """\
 case "$CUBAKE_NESTED:$PWD" in
-  1:*|*/CMakeScratch/*|*/CMakeTmp*|*/CMakeFiles/*/CompilerId*) exec {real} "$@";;
+  1:*|*/CMakeScratch/*|*/CMakeTmp*|*/meson-private*|*/CMakeFiles/*/CompilerId*) exec {real} "$@";;
 esac
 exec {wrapper} "$@"
 """
@@ -73,7 +73,10 @@ class Kit:
 def install_kit(
     box: Sandbox, job: Job, pins: JobPins, cache: Cache, journal: Journal, *, reuse_objects: bool
 ) -> Kit:
-    key = files.digest(__version__, pins.toolchain.digest, pins.base["tools"].digest, box.epoch)
+    toolkit = job.toolkit and job.toolkit.digest
+    key = files.digest(
+        __version__, pins.toolchain.digest, toolkit, pins.base["tools"].digest, box.epoch
+    )
     flags = mount_old_runtime(box, job, pins.toolchain.digest, cache, journal)
     folder = box.scratch / "kit"
     shutil.copytree(
@@ -87,6 +90,7 @@ def install_kit(
     kit = Kit(box)
     _write_compilers(kit, job, flags)
     aliases = _link_aliases(box, job)
+    files.copy(folder / "inside/sitecustomize.py", folder / "pythonpath/sitecustomize.py")
     (folder / "module_id.h").write_text(_MODULE_ID)
     (folder / "wrapper.json").write_text(json.dumps(_wrapper_settings(box, job, key, aliases)))
     return kit
@@ -123,7 +127,7 @@ def _write_compilers(kit: Kit, job: Job, link_flags: list[str]) -> None:
     forward("bin/cubake-turn", *kit.program("turn"), str(inside))
     if job.cell.toolchain.is_gpu:
         make_cuda_home(folder / "cuda", box, job)
-        forward("real/nvcc", f"{toolchain}/bin/nvcc")
+        forward("real/nvcc", str(box.to_inside(cuda_programs(box, job) / "bin/nvcc")))
         wrapped("cuda/bin/nvcc", "nvcc")
         box.path.insert(0, inside / "cuda/bin")
 
@@ -132,8 +136,9 @@ def _link_aliases(box: Sandbox, job: Job) -> dict[str, str]:
     """Links that name no Python version, by the path that each stands for."""
     if not job.cell.python:
         return {}
+    site = box.to_inside(framework_site(box, job))
     originals = {
-        "site": site_packages(box["venv"], job),
+        "site": site,
         "python-include": box["python"] / "include" / f"python{job.cell.python}",
     }
     for name, original in originals.items():
@@ -155,13 +160,14 @@ def _wrapper_settings(
     box: Sandbox, job: Job, key: str, aliases: dict[str, str]
 ) -> dict[str, object]:
     kit = box["kit"]
-    defines = {}
+    # What a file that includes torch's headers needs beside them.
+    with_torch = [f"-I{kit}/cuda/include"] * job.cell.toolchain.is_gpu
     if job.stable_abi:
         floor = Version(job.stable_abi)
         target = floor.major << 56 | floor.minor << 48
-        defines[f"{kit}/site/torch/"] = f"-DTORCH_TARGET_VERSION={target:#018x}"
+        with_torch.append(f"-DTORCH_TARGET_VERSION={target:#018x}")
     locked = [box[name] for name in ("toolchain", "python") if name in box.mounts]
-    locked += [kit / "python-include", kit / "cuda"]
+    locked.append(kit / "python-include")
     return {
         "kit": str(kit),
         "key": key,
@@ -172,7 +178,7 @@ def _wrapper_settings(
         "aliases": aliases,
         "path_maps": _path_maps(box),
         "locked": [f"{path}/" for path in locked],
-        "defines": defines,
+        "beside": {f"{kit}/site/torch/": with_torch},
         "gencode": for_nvcc(job.archs),
         "force_archs": job.settings.build.force_archs,
         "has_random_seed": job.cell.toolchain.version >= Version("12.9"),

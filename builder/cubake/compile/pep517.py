@@ -37,7 +37,7 @@ class Backend:
         folder = self._hook("metadata", "asking the project for its metadata")
         return Headers(self._output(folder) / "METADATA").all("Requires-Dist") if folder else []
 
-    def build_wheel(self) -> Path:
+    def build(self) -> Path:
         return self._output(self._hook("build", "the build"))
 
     def _output(self, inside: str) -> Path:
@@ -50,7 +50,7 @@ class Backend:
         box = self._session.box
         order = {
             "hook": hook,
-            "kind": "wheel",
+            "kind": "sdist" if self._session.job.cell.sdist else "wheel",
             "settings": self._settings,
             "python": str(box["venv"] / "bin/python"),
             "drivers": str(box["drivers"]),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cubake import process
-from cubake.compile.diagnosis import first_error
+from cubake.compile.diagnosis import advice, first_error
 from cubake.compile.kit import Kit, install_kit
 from cubake.compile.turns import Budget, serve
 from cubake.compile.variables import build_variables
@@ -17,6 +17,7 @@ from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
+from cubake.sandbox.kept import keep
 from cubake.spec.model import parse_duration, parse_size
 from cubake.store.cache import Cache
 
@@ -41,7 +42,9 @@ class Session:
                 shown=shown,
             )
         except CommandError as error:
-            raise CubakeError(f"{what} failed:\n{first_error(error.output)}") from None
+            raise CubakeError(
+                f"{what} failed:\n{first_error(error.output)}", advice(error.output)
+            ) from None
 
     def run_before(self) -> None:
         box = self.box
@@ -68,6 +71,7 @@ def open_session(
         box.mount("turns", Path(turns))
         kit = install_kit(box, job, pins, cache, journal, reuse_objects=reuse_objects)
         box.env |= build_variables(box, job, budget.cores)
+        keep(box, job.id, "src", box.scratch.parent)
         try:
             with serve(budget, Path(turns, "socket"), parse_size(settings.memory)):
                 yield Session(

@@ -4,6 +4,7 @@ import shlex
 
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
+from cubake.sandbox.workshop import framework_site
 from cubake.spec.archs import for_cmake, for_torch
 
 
@@ -14,6 +15,7 @@ def cmake_defines(job: Job) -> dict[str, str]:
 def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
     bin = box["kit"] / "bin"
     prefixes = [box[name] for name in ("needs", "toolchain") if name in box.mounts]
+    packages = [box.to_inside(framework_site(box, job) / "torch")] if job.cell.python else []
     variables: dict[str, object] = {
         "CC": bin / "gcc",
         "CXX": bin / "g++",
@@ -23,7 +25,7 @@ def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
         "LDSHARED": shlex.join([str(bin / "gcc"), "-shared", "-pthread"]),
         "LDCXXSHARED": shlex.join([str(bin / "g++"), "-shared", "-pthread"]),
         "CMAKE_GENERATOR": "Ninja",
-        "CMAKE_PREFIX_PATH": ":".join(map(str, prefixes)),
+        "CMAKE_PREFIX_PATH": ":".join(map(str, prefixes + packages)),
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # or CMake 4 refuses older projects
         "CMAKE_ARGS": shlex.join(f"-D{name}={value}" for name, value in cmake_defines(job).items()),
         "PKG_CONFIG_LIBDIR": ":".join(
@@ -46,6 +48,16 @@ def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
             "CUDAHOSTCXX": bin / "g++",
             "CUDAARCHS": for_cmake(job.archs),
             "TORCH_CUDA_ARCH_LIST": for_torch(job.archs),
+            "CUDA_ROOT": cuda,
+            "CUDAToolkit_ROOT": cuda,
+            "CUDA_TOOLKIT_ROOT_DIR": cuda,
+            # The two ways in which a setup.py decides to build its kernels.
+            "FORCE_CUDA": 1,
+            "PYTHONPATH": box["kit"] / "pythonpath",
+            "CUBAKE_CAPABILITY": job.archs[0].number,
+            "CUBAKE_SOURCE": box["src"],
         }
+    if job.version and (job.settings.package.version.value or job.settings.package.version.file):
+        variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = job.version
     variables |= {name: job.fill(value) for name, value in job.settings.build.env.items()}
     return {name: str(value) for name, value in variables.items()}

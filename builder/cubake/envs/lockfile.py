@@ -25,7 +25,11 @@ class StaleLock(InputError):
 
 
 class LockFile:
-    def __init__(self, path: Path, cache: Cache, mode: Mode) -> None:
+    def __init__(
+        self, path: Path, cache: Cache, mode: Mode, behind: "LockFile | None" = None
+    ) -> None:
+        """What `behind` already pins is taken from there."""
+        self._behind = behind
         self.path = path
         self._cache = cache
         self._mode = mode
@@ -40,6 +44,8 @@ class LockFile:
 
     def pins(self, user: str, request: Request, solve: Solver) -> Pins:
         """The pins for `request`. `user` names who asks, so that its old entry can go."""
+        if self._behind and (inherited := self._behind.find(request)):
+            return inherited
         if self._mode is Mode.LOCKED:
             return self.find(request) or self._refuse(f"has no up-to-date pins for {user}")
         with self._cache.exclusive(self.path):
@@ -53,7 +59,7 @@ class LockFile:
             return pins
 
     def asked(self, job: str) -> Asked | None:
-        return self._lock().asked.get(job)
+        return self._lock().asked.get(job) or (self._behind.asked(job) if self._behind else None)
 
     def record(self, job: str, asked: Asked) -> None:
         if asked == self.asked(job):

@@ -60,13 +60,20 @@ class Locks:
         return [path for path, file in self._files.items() if file.changed]
 
     def of_recipe(self, recipe: RecipeFile) -> LockFile:
-        return self._file(recipe.lock or self._in_cache(recipe.folder), self._mode)
+        return self._file(recipe.lock or self._in_cache(Path(recipe.document.origin)), self._mode)
+
+    def file_of(self, job: Job) -> LockFile:
+        """What depends on this machine's installations stays out of the recipe's own lock."""
+        if job.toolkit or job.installed_framework:
+            path = self._in_cache(Path(job.recipe.document.origin)).with_suffix(".installed.lock")
+            return self._file(path, Mode.COMPLETE, self.of_recipe(job.recipe))
+        return self.of_recipe(job.recipe)
 
     def of_job(
         self, job: Job, project: Project, inherited: Iterable[str], journal: Journal
     ) -> JobPins:
         """`inherited` is what the wheels of the jobs that it needs require."""
-        lock, settings, platform = self.of_recipe(job.recipe), job.settings, job.cell.platform
+        lock, settings, platform = self.file_of(job), job.settings, job.cell.platform
         base, toolchain = self.base(journal), self._with_extras(job, lock, journal)
         if settings.conda.recipe:
             base["conda-build"] = self.on_demand("conda-build", journal)
@@ -94,7 +101,11 @@ class Locks:
             toolchain,
             python=self.python(python, platform, journal),
             build=pypi(
-                "build", *project.build_requires, *asked.build, *map(job.fill, settings.build.pypi)
+                "build",
+                *project.build_requires,
+                *requirements.undeclared_imports(job, project),
+                *asked.build,
+                *map(job.fill, settings.build.pypi),
             ),
             check=pypi(
                 "check",
@@ -105,7 +116,7 @@ class Locks:
 
     def run_requirements(self, job: Job, project: Project) -> list[str]:
         """All that the job's wheel may turn out to require, but for the framework."""
-        asked = self.of_recipe(job.recipe).asked(job.cell.name) or Asked()
+        asked = self.file_of(job).asked(job.cell.name) or Asked()
         added = map(job.fill, job.settings.wheel.requires)
         return [
             *(project.dependencies or ()),
@@ -144,12 +155,22 @@ class Locks:
             self._workspace.catalog.base_lock, f"python{version}", specs, platform, journal
         )
 
-    def toolchain(self, toolchain: Toolchain, platform: str, journal: Journal) -> Pins:
-        path = toolchain.file.with_suffix(".lock")
-        return self._conda(path, toolchain.name, toolchain.facts.packages, platform, journal)
+    def toolchain(
+        self, toolchain: Toolchain, platform: str, journal: Journal, *, compilers_only: bool = False
+    ) -> Pins:
+        path, specs, name = (
+            toolchain.file.with_suffix(".lock"),
+            list(toolchain.facts.packages),
+            toolchain.name,
+        )
+        if compilers_only and toolchain.compilers != specs:
+            specs, name = toolchain.compilers, f"{name}-compilers"
+        return self._conda(path, name, specs, platform, journal)
 
     def _with_extras(self, job: Job, lock: LockFile, journal: Journal) -> Pins:
-        base = self.toolchain(job.cell.toolchain, job.cell.platform, journal)
+        base = self.toolchain(
+            job.cell.toolchain, job.cell.platform, journal, compilers_only=bool(job.toolkit)
+        )
         specs = _tidy(requirements.conda_to_build_with(job))
         if not specs:
             return base
@@ -185,13 +206,15 @@ class Locks:
     def _in_cache(self, owner: Path) -> Path:
         return self._cache.area("locks") / f"{owner.stem}-{files.digest(owner)[:12]}.lock"
 
-    def _file(self, path: Path, mode: Mode) -> LockFile:
+    def _file(self, path: Path, mode: Mode, behind: LockFile | None = None) -> LockFile:
         with self._mutex:
-            return self._files.setdefault(path, LockFile(path, self._cache, mode))
+            return self._files.setdefault(path, LockFile(path, self._cache, mode, behind))
 
 
 def framework_index(job: Job) -> FrameworkIndex | None:
     framework, build = job.cell.framework, job.framework_build
+    if framework and job.installed_framework:
+        return FrameworkIndex(framework.module, "installed", None, framework.facts.packages)
     if not (framework and build):
         return None
     elsewhere = framework.facts.build_per_toolchain and build.name != framework.release.toolchain

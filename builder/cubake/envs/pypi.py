@@ -29,6 +29,8 @@ class FrameworkIndex:
     tag: str
     url: str | None
     """None for PyTorch's own, whose address uv knows."""
+    installed: tuple[str, ...] = ()
+    """Or from no index at all: these packages are already on this machine."""
 
     @property
     def name(self) -> str:
@@ -142,6 +144,10 @@ class Uv:
         if self._index and self._index.url:
             env["UV_INDEX"] = f"{self._index.url} {env.get('UV_INDEX', '')}".strip()
             env["UV_INDEX_STRATEGY"] = "unsafe-best-match"
+        elif self._index and self._index.installed:
+            excludes = self._cache.area("tmp") / f"{self._index.name}.txt"
+            files.write_text(excludes, "\n".join(self._index.installed))
+            env["UV_EXCLUDE"] = str(excludes)
         elif self._index:
             env["UV_TORCH_BACKEND"] = self._index.tag
         try:
@@ -158,7 +164,7 @@ class Uv:
     def _hint(self) -> str:
         if self._cache.offline:
             return "build once without --offline"
-        if self._index and not self._index.url:
+        if self._index and not (self._index.url or self._index.installed):
             return (
                 f"{self._index.package}'s {self._index.tag} build is on its own index; "
                 "if that is out of reach, name a mirror under [index] in cubake.toml"

@@ -1,29 +1,16 @@
 """Unpacking tar and zip files that someone else made."""
 
-import lzma
 import os
 import shutil
 import stat
 import tarfile
 import zipfile
-import zlib
 from pathlib import Path
 from typing import IO
 
 from cubake import process
 from cubake.errors import CubakeError
-
-MAX_BYTES = 32 * 2**30
-MAX_MEMBERS = 1_000_000
-
-DAMAGE = (
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    EOFError,
-    NotImplementedError,
-)
+from cubake.spec.peek import DAMAGE, MAX_MEMBERS, MAX_UNPACKED_BYTES
 
 
 class _Budget:
@@ -35,9 +22,10 @@ class _Budget:
         process.check_stop()
         self._bytes += size
         self._members += 1
-        if self._bytes > MAX_BYTES or self._members > MAX_MEMBERS:
+        if self._bytes > MAX_UNPACKED_BYTES or self._members > MAX_MEMBERS:
+            limit = f"{MAX_UNPACKED_BYTES >> 30} GiB or {MAX_MEMBERS:,} files"
             raise CubakeError(
-                f"{self._what} unpacks to over {MAX_BYTES >> 30} GiB or {MAX_MEMBERS:,} files",
+                f"{self._what} unpacks to over {limit}",
                 "that is the limit; check that it is the right file",
             )
 

@@ -16,7 +16,7 @@ from cubake.plan.job import Job
 from cubake.plan.records import Finding
 from cubake.plan.requirements import conda_to_build_with
 from cubake.sandbox.box import Sandbox
-from cubake.sandbox.workshop import site_packages, triple
+from cubake.sandbox.workshop import framework_site, triple
 from cubake.spec.names import SUBDIRS, conda_package
 
 # gcc's own run exports are in its activation packages, which cubake does not install.
@@ -54,9 +54,10 @@ def native_dependencies(
         if soname in _COMPILER or soname in siblings:
             result.specs.add(siblings.get(soname) or _COMPILER[soname].format(gcc=gcc))
             continue
-        if "venv" in box.mounts and framework_folder(
-            job, site_packages(box.host("venv"), job), soname
-        ):
+        if "venv" in box.mounts and framework_folder(job, framework_site(box, job), soname):
+            continue
+        if job.toolkit and (spec := _instead_of_toolkit(job, soname)):
+            result.specs.add(spec)
             continue
         owners = _owners(soname, installed.values())
         if specs := _exports(owners, declared):
@@ -95,6 +96,16 @@ def _declared(job: Job, installed: Mapping[str, Installed]) -> list[Installed]:
     parts = [conda_package(spec) for name in own for spec in installed[name].depends]
     names = [*map(conda_package, job.cell.toolchain.facts.packages), *own, *parts]
     return [installed[name] for name in dict.fromkeys(names) if name in installed]
+
+
+def _instead_of_toolkit(job: Job, soname: str) -> str | None:
+    """conda-forge's package of a library that came from an installed toolkit."""
+    library, version = job.catalog.libraries.owner(soname), job.cell.toolchain.version
+    if library is None:
+        return None
+    if version.major < 12:
+        return f"cudatoolkit >={version},<12"
+    return next(iter(library.conda), "cuda-cudart").removesuffix("-dev")
 
 
 def _owners(soname: str, installed: Iterable[Installed]) -> list[Installed]:

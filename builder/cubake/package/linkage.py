@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,7 +24,7 @@ class Linkage:
 class Providers:
     """Knows which libraries the driver, NVIDIA's wheels and other Python packages bring."""
 
-    def __init__(self, job: Job, site: Path, site_inside: Path) -> None:
+    def __init__(self, job: Job, site: Path, site_inside: Sequence[Path]) -> None:
         self._job = job
         self._site = site
         self._site_inside = site_inside
@@ -59,9 +59,10 @@ class Providers:
             linkage.requirements.add(requirement or wheel.name)
             return Path(wheel.folder)
         folders = [
-            Path(path).relative_to(self._site_inside)
+            Path(path).relative_to(site)
             for path in elf.rpaths
-            if Path(path).is_relative_to(self._site_inside)
+            for site in self._site_inside
+            if Path(path).is_relative_to(site)
         ]
         found = next(
             (folder for folder in folders if (self._site / folder / soname).exists()), None

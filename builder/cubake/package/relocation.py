@@ -30,6 +30,13 @@ class Relocation:
                 if name in box.mounts
             },
         }
+        if job.toolkit:
+            root = box["toolkit"]
+            self._places |= {
+                root / "lib64": toolkit / "lib",
+                root / "targets": Path("targets"),
+                root: toolkit,
+            }
         self._pattern = re.compile(
             "|".join(re.escape(str(p)) + r"(?![\w.-])" for p in self._places)
         )

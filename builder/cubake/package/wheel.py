@@ -19,7 +19,7 @@ from cubake.plan.artifacts import platform_tag, wheel_version
 from cubake.plan.job import Job
 from cubake.plan.requirements import framework_to_run_with
 from cubake.sandbox.box import Sandbox
-from cubake.sandbox.workshop import site_packages, toolkit_folder, triple
+from cubake.sandbox.workshop import cuda_files, framework_site, triple
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,8 @@ def finish_wheel(job: Job, wheel: UnpackedWheel, box: Sandbox, journal: Journal)
     wheel.rename(job.wheel_name, wheel_version(job))
     if number := job.settings.package.build_number:
         wheel.wheel.set("Build", [str(number)])
-    providers = Providers(
-        job, site_packages(box.host("venv"), job), site_packages(box["venv"], job)
-    )
+    site = framework_site(box, job)
+    providers = Providers(job, site, [box.to_inside(site), box["kit"] / "site"])
     needed: set[str] = set()
     if binaries := linked(wheel.root):
         strip(job, wheel.root, binaries, box, journal)
@@ -87,7 +86,7 @@ def _repair(
     )
     packed = wheel.pack(out / "unrepaired", box.epoch, compress=False)
     search = [path for elf in binaries.values() for path in elf.rpaths if path.startswith("/")]
-    search += [f"{box['toolchain']}/lib", f"{toolkit_folder(box['toolchain'], job)}/lib"]
+    search += [f"{box['toolchain']}/lib", str(box.to_inside(cuda_files(box, job)[1]))]
     search += [f"{box['needs']}/lib"] if "needs" in box.mounts else []
     search.append(f"{box['toolchain']}/{triple(job)}/sysroot/lib64")
     cuda = [

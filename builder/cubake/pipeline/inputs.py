@@ -9,6 +9,7 @@ from cubake.errors import InputError
 from cubake.journal import Journal
 from cubake.pipeline.context import Context
 from cubake.plan.identity import identify
+from cubake.plan.inference import frameworks_used
 from cubake.plan.job import Job
 from cubake.sandbox.patches import patched
 from cubake.spec.lock import Asked
@@ -39,13 +40,14 @@ class Inputs:
             self.recipe_files and self.recipe_files.digest,
             self.pins.digests(),
             [context.results[need.id].digest for need in self.job.needs],
+            [part and part.digest for part in (self.job.toolkit, self.job.installed_framework)],
             context.epoch,
             context.ground(journal).isolated,
         )
 
     def having_learned(self, context: Context, journal: Journal, **requirements: list[str]) -> Self:
         """Lock requirements that the project gave only when it ran: `build` or `run` ones."""
-        lock, name = context.locks.of_recipe(self.job.recipe), self.job.cell.name
+        lock, name = context.locks.file_of(self.job), self.job.cell.name
         update = {kind: tuple(sorted(texts)) for kind, texts in requirements.items()}
         lock.record(name, (lock.asked(name) or Asked()).model_copy(update=update))
         return replace(
@@ -60,13 +62,18 @@ def gather(job: Job, context: Context, journal: Journal) -> Inputs:
     if job.settings.source.patches:
         source = patched(job, source, context.ground(journal), context.cache, journal)
     project = _project(job, source)
+    if not job.cell.framework and (used := frameworks_used(project, job.catalog)):
+        journal.warn(
+            f"{job.recipe.name} is built with {used[0]}, but its jobs name no framework, so "
+            "nothing matches its CUDA or pins it in the wheel. Set matrix.framework"
+        )
     job = identify(job, project.name, project.version, source.folder)
     recipe_files = None
     for key, template in templates(job.settings):
-        used = used_in(template)
-        if "dir.recipe" in used:
+        names = used_in(template)
+        if "dir.recipe" in names:
             recipe_files = recipe_files or sources.recipe_files(job, context.cache, skip)
-        if "version" in used and not job.version and key[0] == "build":
+        if "version" in names and not job.version and key[0] == "build":
             message = "uses {version}, which this project tells only once it is built"
             raise InputError(message, "set package.version", job.recipe.document.locate(*key))
     journal.stage("lock")

@@ -11,12 +11,13 @@ from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import Inputs, gather
 from cubake.pipeline.workfolder import compiling, work_folder
 from cubake.plan.planner import Plan
+from cubake.plan.requirements import from_index
 from cubake.spec.workspace import Workspace
 from cubake.store.cache import open_cache
 
 
-def lock_plan(plan: Plan, context: Context, *, whole: bool) -> list[Path]:
-    """Return the locks that changed. With `whole`, jobs that are not in `plan` are forgotten."""
+def lock_plan(plan: Plan, context: Context) -> list[Path]:
+    """Return the locks that changed. Jobs that a recipe no longer has are forgotten."""
     answers: dict[object, dict[str, list[str]]] = {}
     for job in plan.unmerged:
         journal = Journal(job.id, context.watcher)
@@ -25,6 +26,7 @@ def lock_plan(plan: Plan, context: Context, *, whole: bool) -> list[Path]:
             # Asking takes the framework's install, so one Python and release answer for all.
             framework = job.cell.framework
             kin = (
+                job.cell.sdist,
                 job.recipe,
                 inputs.source.digest,
                 framework and framework.name,
@@ -35,7 +37,7 @@ def lock_plan(plan: Plan, context: Context, *, whole: bool) -> list[Path]:
                 answers[kin] = _ask(inputs, context, journal)
             inputs.having_learned(context, journal, **answers[kin])
         context.watcher.done(job.id, "locked", "")
-    if whole and context.options.locks is not Mode.LOCKED:
+    if plan.is_whole and context.options.locks is not Mode.LOCKED:
         for recipe in plan.recipes:
             names = {job.cell.name for job in plan.unmerged if job.recipe is recipe}
             if context.locks.of_recipe(recipe).path.exists():
@@ -57,6 +59,7 @@ def lock_toolchains(workspace: Workspace, watcher: Watcher, *, update: bool) -> 
     for toolchain in catalog.toolchains.values():
         if machine in toolchain.facts.platforms:
             locks.toolchain(toolchain, machine, journal)
+            locks.toolchain(toolchain, machine, journal, compilers_only=True)
     return locks.changed
 
 
@@ -69,7 +72,7 @@ def _must_ask(inputs: Inputs, context: Context) -> bool:
     hidden = inputs.project.dependencies is None or (
         setup.is_file() and b"setup_requires" in setup.read_bytes()
     )
-    known = context.locks.of_recipe(job.recipe).asked(job.cell.name) is not None
+    known = context.locks.file_of(job).asked(job.cell.name) is not None
     return hidden and mode is not Mode.LOCKED and (mode is Mode.UPDATE or not known)
 
 
@@ -77,7 +80,7 @@ def _ask(inputs: Inputs, context: Context, journal: Journal) -> dict[str, list[s
     work = work_folder(inputs.job, context.cache)
     with context.cache.exclusive(work):
         with compiling(inputs, context, journal) as session:
-            build = Backend(session, inputs.project).build_requirements()
+            build = from_index(inputs.job, Backend(session, inputs.project).build_requirements())
         inputs = inputs.having_learned(context, journal, build=build)
         with compiling(inputs, context, journal) as session:
             requires = Backend(session, inputs.project).dependencies()

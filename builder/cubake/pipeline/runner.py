@@ -14,6 +14,7 @@ from cubake.pipeline.stages import Stages
 from cubake.pipeline.workfolder import work_folder
 from cubake.plan.job import Job
 from cubake.plan.records import Artifact, JobResult
+from cubake.sandbox.kept import is_kept
 from cubake.spec.names import SUBDIRS
 from cubake.store import results
 
@@ -35,6 +36,7 @@ class Runner:
                 job.id, self._context.watcher, self._output.folder / Output.log_name(job)
             )
             try:
+                files.remove(work)  # what an earlier failure left for `cubake shell`
                 result = self._attempt(journal)
                 files.remove(work)
                 return result
@@ -50,7 +52,8 @@ class Runner:
                     f"a fault in cubake: {error!r}", "please report it with the log"
                 )
             journal.write(f"error: {self.error}")
-            result = self._record("failed", error=redact(str(self.error)))
+            reopen = f"\n  reopen: cubake shell {job.id}" * is_kept(work)
+            result = self._record("failed", error=redact(str(self.error)) + reopen)
             self._output.deliver(job, result, {})
             return result
 
@@ -70,6 +73,8 @@ class Runner:
             digest=self._stages.inputs.digest(context, journal),
             sandbox=context.ground(journal).isolated and not job.settings.conda.recipe,
             checked=options.check,
+            toolkit=job.toolkit and job.toolkit.version,
+            installed_framework=job.installed_framework and job.installed_framework.version,
         )
         self._output.deliver(job, result, {artifact.path: file for artifact, file in made.items()})
         results.save(context.cache, result, self._output.folder)
@@ -102,5 +107,7 @@ class Runner:
 def _artifact(job: Job, file: Path) -> Artifact:
     if file.suffix == ".whl":
         return Artifact(kind="wheel", path=f"wheelhouse/{file.name}", sha256=files.sha256(file))
+    if job.cell.sdist:
+        return Artifact(kind="sdist", path=f"wheelhouse/{file.name}", sha256=files.sha256(file))
     subdir = "noarch" if file.parent.name == "noarch" else SUBDIRS[job.cell.platform]
     return Artifact(kind="conda", path=f"conda/{subdir}/{file.name}", sha256=files.sha256(file))

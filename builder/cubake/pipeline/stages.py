@@ -16,6 +16,7 @@ from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
 from cubake.package.conda import FinishedConda, conda_from_prefix, conda_from_wheel
 from cubake.package.condadeps import python_dependencies
+from cubake.package.sdist import finish_sdist
 from cubake.package.wheel import FinishedWheel, finish_wheel
 from cubake.pipeline.context import Context
 from cubake.pipeline.engine import build_with_conda_build
@@ -27,13 +28,15 @@ from cubake.plan.records import Compiles, Finding
 from cubake.plan.requirements import from_index
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.driver import expose_gpu, lend_stubs
+from cubake.sandbox.workshop import cuda_files
 
 
 @dataclass
 class _Packaged:
     job: Job
     """With the name and version that the project turned out to have."""
-    toolchain: Path | None
+    stubs: Path | None
+    """The toolkit's stand-ins for the driver's libraries."""
     wheel: FinishedWheel | None = None
     conda: list[list[FinishedConda]] = field(default_factory=list)
     """Packages that are installed together are in one list."""
@@ -53,6 +56,8 @@ class Stages:
     def run(self) -> list[Path]:
         """The job's artifacts, audited and checked."""
         job = self.inputs.job
+        if job.cell.sdist:
+            return [self._sdist()]
         if job.settings.conda.recipe:
             made = _Packaged(
                 job, None, conda=[build_with_conda_build(self.inputs, self.context, self.journal)]
@@ -77,6 +82,15 @@ class Stages:
         ]
         return [*([made.wheel.file] if made.wheel else []), *packages]
 
+    def _sdist(self) -> Path:
+        box, raw = self._run_backend()
+        self.journal.stage("package")
+        file, version = finish_sdist(raw, box.host("out"), box.epoch)
+        wanted = identify(self.inputs.job, None, version).version
+        if wanted != (version or "").partition("+")[0]:
+            self.journal.warn(f"{file.name} is not {wanted}, since it would build as {version}")
+        return file
+
     def _cmake_project(self) -> _Packaged:
         with compiling(self.inputs, self.context, self.journal) as session:
             try:
@@ -86,16 +100,18 @@ class Stages:
         self.journal.stage("package")
         job, box = identify(self.inputs.job, configured.name, configured.version), session.box
         return _Packaged(
-            job, box.host("toolchain"), conda=[[conda_from_prefix(job, box, self.journal)]]
+            job,
+            cuda_files(box, job)[1] / "stubs",
+            conda=[[conda_from_prefix(job, box, self.journal)]],
         )
 
     def _python_project(self) -> _Packaged:
-        box, raw = self._compile_wheel()
+        box, raw = self._run_backend()
         self.journal.stage("package")
         wheel = UnpackedWheel(raw, box.host("out") / "unpacked")
         job = identify(self.inputs.job, wheel.metadata.get("Name"), wheel.metadata.get("Version"))
         named = job.settings.check.imports
-        made = _Packaged(job, box.host("toolchain"))
+        made = _Packaged(job, cuda_files(box, job)[1] / "stubs")
         made.imports = default_imports(wheel) if named is None else list(map(job.fill, named))
         for python in job.pythons if "conda" in job.outputs else ():
             made.conda.append([conda_from_wheel(job, wheel, python or "", box, self.journal)])
@@ -103,19 +119,19 @@ class Stages:
             made.wheel = finish_wheel(job, wheel, box, self.journal)
         return made
 
-    def _compile_wheel(self) -> tuple[Sandbox, Path]:
+    def _run_backend(self) -> tuple[Sandbox, Path]:
         with compiling(self.inputs, self.context, self.journal) as session:
             backend = Backend(session, self.inputs.project)
             wanted = from_index(self.inputs.job, backend.build_requirements())
             if not self.inputs.pins.build.unmet(wanted):
                 try:
-                    return session.box, backend.build_wheel()
+                    return session.box, backend.build()
                 finally:
                     self.compiles = session.kit.compiles()
         self.inputs = self.inputs.having_learned(self.context, self.journal, build=wanted)
         if unmet := self.inputs.pins.build.unmet(wanted):
             raise CubakeError(f"the project asks for {', '.join(unmet)}, which cannot be locked")
-        return self._compile_wheel()
+        return self._run_backend()
 
     def _accept(self, findings: Iterable[Finding]) -> None:
         allowed = self.inputs.job.settings.check.allow
@@ -159,9 +175,9 @@ class Stages:
 
     def _check_sandbox(self, made: _Packaged, binaries: Mapping[Path, Elf]) -> Sandbox:
         box = new_sandbox(self.inputs, "check", self.context, self.journal)
-        if not expose_gpu(box, made.job.catalog.libraries) and made.toolchain:
+        if not expose_gpu(box, made.job.catalog.libraries) and made.stubs:
             needed = {name for elf in binaries.values() for name in elf.needed}
-            lend_stubs(box, made.toolchain, made.job, needed, self.journal)
+            lend_stubs(box, made.stubs, made.job, needed, self.journal)
         return box
 
 

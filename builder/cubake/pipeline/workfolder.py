@@ -17,7 +17,7 @@ from cubake.store.cache import Cache
 
 def work_folder(job: Job, cache: Cache) -> Path:
     """The same each time, since without a sandbox it is in the compile cache's keys."""
-    return cache.area("work") / f"{job.slug}-{files.digest(job.recipe.folder)[:8]}"
+    return cache.area("work") / f"{job.slug}-{files.digest(job.recipe.document.origin)[:8]}"
 
 
 def new_sandbox(inputs: Inputs, name: str, context: Context, journal: Journal) -> Sandbox:

@@ -29,6 +29,9 @@ def conda_build_string(job: Job, python: str | None) -> str:
 
 def file_names(job: Job) -> list[str]:
     """What the job's files will be called, with `*` for what only its build can tell."""
+    if job.cell.sdist:
+        name = canonicalize_name(job.name or job.recipe.name).replace("-", "_")
+        return [f"{name}-{job.version or '*'}.tar.gz"]
     names = [_wheel_name(job)] if "wheel" in job.outputs else []
     if job.settings.conda.recipe:
         return [f"{SUBDIRS[job.cell.platform]}/*.{job.settings.conda.formats[0]}"]

@@ -9,6 +9,9 @@ from cubake.spec.catalog import Framework, Toolchain
 Patterns = Mapping[str, Sequence[str]]
 """Globs by axis."""
 
+NONE = "none"
+"""On the framework axis: no framework."""
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -18,9 +21,13 @@ class Cell:
     platform: str
     own: Mapping[str, str] = field(default_factory=dict)
     """The recipe's own axes, by their full names: `axis.flavor`."""
+    sdist: bool = False
+    """The one job that makes the sdist. It has no axes, and borrows another's environment."""
 
     @property
     def axes(self) -> dict[str, str]:
+        if self.sdist:
+            return {}
         values = {
             "toolchain": self.toolchain.name,
             "framework": str(self.framework or ""),
@@ -32,13 +39,16 @@ class Cell:
     @property
     def name(self) -> str:
         """A job's id without its recipe."""
-        return "-".join("py" * (axis == "python") + value for axis, value in self.axes.items())
+        parts = ["py" * (axis == "python") + value for axis, value in self.axes.items()]
+        return "-".join(parts) or "sdist"
 
     def fits(self, patterns: Patterns) -> bool:
         """Whether it has every axis of `patterns`, with a value that one of its globs takes."""
         axes = self.axes
         return all(
-            axis in axes and any(matches(axis, axes[axis], glob) for glob in globs)
+            any(matches(axis, axes[axis], glob) for glob in globs)
+            if axis in axes
+            else axis == "framework" and NONE in globs
             for axis, globs in patterns.items()
         )
 

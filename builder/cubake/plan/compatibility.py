@@ -61,6 +61,9 @@ def why_no_conda(cell: Cell, settings: Settings) -> str | None:
 def pair_conflict(toolchain: Toolchain, framework: Framework, catalog: Catalog) -> Conflict | None:
     if not toolchain.is_gpu or framework.is_built_for(toolchain.name):
         return None
+    if framework.release.toolchain == "cpu":
+        reason = f"this {framework} is built for the CPU, so kernels built on it would crash"
+        return Conflict(("toolchain",), reason, "install its CUDA build, or use --toolchain cpu")
     able = [name for name in catalog.toolchains if framework.is_built_for(name)]
     others = [
         name

@@ -25,7 +25,9 @@ class Graph:
         self._workspace = workspace
         self._resolvers = {_key(file): Resolver(file, workspace, selection) for file in named}
         passed_on = selection.assigned.model_dump(exclude_unset=True, include=_PASSED_ON)  # type: ignore[arg-type]
-        self._for_needed = Selection(assigned=Recipe.model_validate(passed_on), date=selection.date)
+        self._for_needed = replace(
+            selection, axes={}, only=(), assigned=Recipe.model_validate(passed_on)
+        )
         self._found: dict[tuple[Path, str], RecipeFile] = {}
         self._jobs: dict[tuple[Path, str], Job] = {}
 
@@ -45,6 +47,9 @@ class Graph:
                 "remove one of these needs",
                 chain[-1].document.locate("build", "recipes"),
             )
+        if cell.toolchain.facts.needs_toolkit and not self._for_needed.toolkit:
+            reason = f"{cell.toolchain.name} cannot be downloaded"
+            return Conflict(("toolchain",), reason, "name an installed one with --toolkit PATH")
         own = conflict(cell, self.resolver(file).settings(cell), self._workspace.catalog)
         for needed in self._needed(file, cell):
             match = self._match(needed, file, cell)

@@ -23,6 +23,8 @@ def identify(job: Job, name: str | None, version: str | None, source: Path | Non
         return job
     try:
         public = parse_version(version).public
+        if package.version_suffix.lstrip(".-").startswith("dev"):
+            public = public.partition(".dev")[0]  # a version has room for one
         return replace(job, version=str(parse_version(public + job.fill(package.version_suffix))))
     except Mistake as mistake:
         hint = f'{mistake.hint}; a suffix looks like ".dev{{date}}"'

@@ -7,6 +7,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from cubake.plan.cell import Cell
+from cubake.plan.installed import InstalledFramework, Toolkit
 from cubake.plan.recipes import RecipeFile
 from cubake.spec import archs as arch_spelling
 from cubake.spec.archs import Arch
@@ -40,6 +41,9 @@ class Job:
     needs: tuple["Job", ...] = ()
     expects_kernels: bool = True
     """False for a job that is on a GPU toolchain only because another needs it there."""
+    toolkit: Toolkit | None = None
+    installed_framework: InstalledFramework | None = None
+    """These two stand in for what would be downloaded."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -122,6 +126,8 @@ class Job:
             "axes": self.cell.axes,
             "archs": [str(arch) for arch in self.archs],
             "abi": self.abi,
+            "toolkit": self.toolkit and self.toolkit.version,
+            "installed-framework": self.installed_framework and self.installed_framework.version,
             "pythons": self.pythons if "conda" in self.outputs else None,
             "name": self.name and canonicalize_name(self.name),
             "version": self.version,

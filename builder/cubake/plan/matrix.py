@@ -4,13 +4,14 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from cubake import host
 from cubake.errors import InputError, InputErrors, Location, suggest
-from cubake.plan.cell import Cell, Patterns, matches
+from cubake.plan.cell import NONE, Cell, Patterns, matches
+from cubake.plan.inference import best_release
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
-from cubake.spec.catalog import Catalog
+from cubake.spec.catalog import Catalog, Framework
 from cubake.spec.document import Document, KeyPath
 from cubake.spec.names import is_glob, version_of
 from cubake.spec.overrides import assigned_matrix
@@ -20,10 +21,22 @@ MAX_JOBS = 100_000
 PLATFORMS = ("x86_64", "aarch64")
 
 
+@dataclass(frozen=True)
+class Defaults:
+    """For the axes that a table leaves out."""
+
+    toolchain: str
+    platform: str
+    python: str | None
+    """None where Python is never an axis; empty where it is one only if the matrix says so."""
+    frameworks: Sequence[Framework] = ()
+    """The releases to choose from, for a project that is seen to need one."""
+
+
 def known_values(catalog: Catalog) -> dict[str, Sequence[str]]:
     return {
         "toolchain": list(catalog.toolchains),
-        "framework": list(catalog.frameworks),
+        "framework": [*catalog.frameworks, NONE],
         "python": catalog.base.pythons,
         "platform": PLATFORMS,
     }
@@ -42,7 +55,7 @@ def check_selectors(selection: Selection, catalog: Catalog) -> None:
 
 
 def cells(
-    file: RecipeFile, selection: Selection, catalog: Catalog, defaults: dict[str, str]
+    file: RecipeFile, selection: Selection, catalog: Catalog, defaults: Defaults
 ) -> list[Cell]:
     """Every cell of the recipe. `defaults` fill the axes that a table leaves out."""
     tables = assigned_matrix(file.recipe.matrix, selection.assigned)
@@ -70,7 +83,7 @@ def cells(
 
 
 def _product(
-    axes: Patterns, catalog: Catalog, defaults: dict[str, str], document: Document
+    axes: Patterns, catalog: Catalog, defaults: Defaults, document: Document
 ) -> Iterator[Cell]:
     known = known_values(catalog)
     values = {
@@ -80,26 +93,26 @@ def _product(
         for axis, globs in axes.items()
     }
     _check_size(math.prod(map(len, values.values())), document)
-    platform = defaults.get("platform") or host.machine()
     for combination in itertools.product(*values.values()):
         point = dict(zip(values, combination, strict=True))
-        framework = catalog.frameworks.get(point.get("framework") or defaults.get("framework", ""))
-        needed = framework.release.toolchain if framework else defaults["toolchain"]
+        python = None if defaults.python is None else point.get("python", defaults.python) or None
+        framework = catalog.frameworks.get(point.get("framework", NONE))
+        if defaults.frameworks and "framework" not in point:
+            framework = best_release(list(defaults.frameworks), point.get("toolchain"), python)
+        needed = framework.release.toolchain if framework else defaults.toolchain
         toolchain = catalog.toolchains.get(point.get("toolchain", needed))
         if toolchain is None:
             message = (
                 f"{framework or 'the default'} needs the toolchain {needed}, which is not defined"
             )
             raise InputError(message, f"add toolchains/{needed}.toml")
-        # An empty default means that Python is an axis only where the matrix says so.
-        python = (point.get("python", defaults["python"]) or None) if "python" in defaults else None
         own = {axis: value for axis, value in point.items() if axis not in known}
-        yield Cell(toolchain, framework, python, point.get("platform", platform), own)
+        yield Cell(toolchain, framework, python, point.get("platform", defaults.platform), own)
 
 
 def _expand(axis: str, glob: str, known: Sequence[str]) -> list[str]:
     """A glob stands for all that it matches; a bare `torch` or `cuda12`, for the newest."""
-    found = [value for value in known if matches(axis, value, glob)]
+    found = [v for v in known if matches(axis, v, glob) and (v != NONE or glob == NONE)]
     return found if is_glob(glob) else [max(found, key=version_of)] if found else []
 
 

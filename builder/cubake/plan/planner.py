@@ -21,6 +21,8 @@ _MAX_ERRORS = 50
 class Plan:
     recipes: Sequence[RecipeFile]
     """Those that were named; jobs of others are there only because they are needed."""
+    is_whole: bool
+    """Whether it holds every job of those recipes, as they are written."""
     jobs: list[Job] = field(default_factory=list)
     unmerged: list[Job] = field(default_factory=list)
     """Also the jobs that another covers. A lock holds them all, since any can be selected."""
@@ -30,7 +32,7 @@ class Plan:
 
 def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Selection) -> Plan:
     matrix.check_selectors(selection, workspace.catalog)
-    plan = Plan(recipes)
+    plan = Plan(recipes, selection.is_whole)
     graph = Graph(recipes, workspace, selection)
     errors: list[InputError] = []
     offered: list[Cell] = []
@@ -38,7 +40,10 @@ def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Se
         try:
             cells = graph.resolver(file).cells()
             offered += cells
-            chosen = [cell for cell in cells if selection.takes(file.name, cell)]
+            narrowing = bool(file.recipe.matrix or selection.assigned.matrix)
+            chosen = [
+                cell for cell in cells if selection.takes(file.name, cell, narrowing=narrowing)
+            ]
             _add(plan, graph, file, chosen, selection)
         except InputError as error:
             errors.append(error)
@@ -81,7 +86,12 @@ def _add(
 
 
 def _only_choice(cell: Cell, cells: Sequence[Cell], found: Conflict) -> bool:
-    return all(other.axes.get(axis) == cell.axes[axis] for other in cells for axis in found.axes)
+    return all(
+        other.axes.get(axis) == cell.axes.get(axis)
+        for other in cells
+        if not other.sdist
+        for axis in found.axes
+    )
 
 
 def _nothing_selected(

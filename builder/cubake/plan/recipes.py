@@ -8,6 +8,7 @@ from pathlib import Path
 from cubake.errors import InputError, InputErrors, Location, suggest
 from cubake.spec.document import Document, read_toml
 from cubake.spec.model import validate
+from cubake.spec.peek import SUFFIXES, read_source
 from cubake.spec.project import read_project
 from cubake.spec.recipe import Recipe, is_fetched
 
@@ -79,8 +80,12 @@ def _recipe_in(path: Path) -> Path:
 
 
 def _load(path: Path) -> RecipeFile:
-    if path.is_dir() or path.name == "pyproject.toml":
+    if path.is_dir() or path.name in _PROJECT_FILES:
         return _bare_project(path if path.is_dir() else path.parent)
+    if path.name.endswith(SUFFIXES):
+        recipe = Recipe.model_validate({"source": {"path": path.name}})
+        name = read_source(path).name or path.name.partition(".")[0]
+        return RecipeFile(_tidy(name), path.parent, Document(path, {}), recipe, None)
     document = read_toml(path)
     recipe = validate(Recipe, document.body(), document)
     folder = path.parent
@@ -95,7 +100,7 @@ def _name_of(folder: Path, recipe: Recipe) -> str | None:
         return recipe.source.pypi.partition("==")[0]
     if is_fetched(recipe.source):
         return None
-    return read_project(folder / (recipe.source.path or ".")).name
+    return read_source(folder / (recipe.source.path or ".")).name
 
 
 def _bare_project(folder: Path) -> RecipeFile:

@@ -44,6 +44,9 @@ class JobResult(Record):
     digest: str = ""
     sandbox: bool = True
     checked: bool = False
+    toolkit: str | None = None
+    installed_framework: str | None = None
+    """The versions of what came from this machine."""
     error: str = ""
 
 

@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 
 from cubake.plan.job import Job
 from cubake.spec.catalog import Library, RuntimeWheel
+from cubake.spec.project import Project
 
 
 def framework_to_build_with(job: Job) -> list[str]:
@@ -56,15 +57,30 @@ def toolkit_libraries(job: Job) -> list[str]:
 
 def conda_to_build_with(job: Job) -> list[str]:
     known = job.catalog.libraries.library
-    specs = [spec for name in toolkit_libraries(job) for spec in known[name].conda]
+    names = toolkit_libraries(job)
+    if toolkit := job.toolkit:
+        names = [n for n in names if not any(toolkit.root.glob(f"lib64/{known[n].sonames[0]}.so*"))]
+    specs = [spec for name in names for spec in known[name].conda]
+    specs += [f"cuda-version {job.cell.toolchain.version}.*"] * bool(specs and job.toolkit)
     return specs + [j.fill(spec) for j in (job, *job.all_needs) for spec in j.settings.build.conda]
 
 
+def installed_packages(job: Job) -> tuple[str, ...]:
+    framework = job.cell.framework
+    return framework.facts.packages if framework and job.installed_framework else ()
+
+
+def undeclared_imports(job: Job, project: Project) -> list[str]:
+    known = job.catalog.base.setup_imports
+    return [known[name] for name in sorted(project.build_imports) if name in known]
+
+
 def from_index(job: Job, requirements: Iterable[str]) -> list[str]:
-    """Without those that another job's wheel meets."""
+    """Without those that another job's wheel, or an installed framework, meets."""
     built = {
         canonicalize_name(need.wheel_name) for need in job.all_needs if "wheel" in need.outputs
     }
+    built |= set(map(canonicalize_name, installed_packages(job)))
     return [text for text in requirements if canonicalize_name(Requirement(text).name) not in built]
 
 

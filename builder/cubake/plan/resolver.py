@@ -2,20 +2,24 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
+from cubake import host
 from cubake.errors import InputError, InputErrors, Location
 from cubake.plan import matrix
 from cubake.plan.cell import Cell
-from cubake.plan.compatibility import framework_build, why_no_conda
+from cubake.plan.compatibility import conflict, framework_build, why_no_conda
 from cubake.plan.identity import identify
+from cubake.plan.inference import infer_framework
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
 from cubake.plan.validation import problems
 from cubake.spec import overrides
 from cubake.spec.archs import parse_archs
-from cubake.spec.project import Project, has_cuda_sources, read_project
+from cubake.spec.peek import read_source
+from cubake.spec.project import Project, has_cuda_sources
 from cubake.spec.recipe import Settings, is_fetched
 from cubake.spec.workspace import Workspace
 
@@ -28,12 +32,20 @@ class Resolver:
         self._conditions = [override.when.by_axis() for override in file.recipe.override]
         # Thousands of cells share a handful of these.
         self._settings = cache(self._layered)
-        self._read_project = cache(read_project)
+        self._read_project = cache(read_source)
         self._toolchains = cache(lambda: {cell.toolchain.name for cell in self.cells()})
         self._cells_with = cache(self._cells_defaulting_to)
 
     def cells(self) -> list[Cell]:
-        return matrix.cells(self.file, self._selection, self._workspace.catalog, self._defaults())
+        catalog = self._workspace.catalog
+        cells = matrix.cells(self.file, self._selection, catalog, self._defaults())
+        sdists = (
+            replace(cell, sdist=True)
+            for cell in cells
+            if "sdist" in self.settings(cell).outputs
+            and not conflict(cell, self.settings(cell), catalog)
+        )
+        return [*(c for c in cells if self.settings(c).outputs != ("sdist",)), *islice(sdists, 1)]
 
     def cells_like(self, other: Cell) -> list[Cell]:
         """The cells that agree with a cell of another recipe, on every axis that both have."""
@@ -53,6 +65,9 @@ class Resolver:
 
     def job(self, cell: Cell) -> Job:
         settings, catalog = self.settings(cell), self._workspace.catalog
+        if "sdist" in settings.outputs:
+            others = tuple(output for output in settings.outputs if output != "sdist")
+            settings = settings.model_copy(update={"outputs": ("sdist",) if cell.sdist else others})
         toolchain, framework = cell.toolchain, cell.framework
         project = self._project(settings)
         stable = settings.wheel.stable_abi and framework and framework.name == "torch"
@@ -69,6 +84,8 @@ class Resolver:
             version=None,
             date=self._selection.date,
             expects_kernels=self._chooses(toolchain.name),
+            toolkit=self._selection.toolkit if toolchain.is_gpu else None,
+            installed_framework=self._selection.framework if framework else None,
             framework_build=framework_build(toolchain, framework, catalog) if framework else None,
         )
         if found := list(problems(job)):
@@ -85,29 +102,35 @@ class Resolver:
         return identify(job, project.name, project.version, self._folder(settings))
 
     def _cells_defaulting_to(self, toolchain: str, python: str | None, platform: str) -> list[Cell]:
-        defaults = self._defaults() | {"toolchain": toolchain, "platform": platform}
-        if python and defaults.get("python"):
-            defaults["python"] = python
+        defaults = replace(self._defaults(), toolchain=toolchain, platform=platform)
+        if python and defaults.python:
+            defaults = replace(defaults, python=python)
         selection = replace(self._selection, axes={})
         return matrix.cells(self.file, selection, self._workspace.catalog, defaults)
 
-    def _defaults(self) -> dict[str, str]:
-        settings, base = self._settings(()), self._workspace.catalog.base
-        folder = self._folder(settings)
-        named = "toolchain" in self._selection.axes and not self.file.recipe.matrix
+    def _defaults(self) -> matrix.Defaults:
+        settings, catalog, axes = self._settings(()), self._workspace.catalog, self._selection.axes
+        project, folder = self._project(settings), self._folder(settings)
+        tables = [*self.file.recipe.matrix, *self._selection.assigned.matrix]
         gpu = (
             settings.build.archs
             or settings.build.libraries
-            or (not named and folder and has_cuda_sources(folder))
+            or project.has_cuda_files
+            or (folder and has_cuda_sources(folder))
         )
-        defaults = {"toolchain": base.default_toolchain if gpu else "cpu"}
-        if self._project(settings).is_python:
-            defaults["python"] = base.default_python
-        elif settings.conda.recipe:
-            defaults["python"] = ""
-        return defaults
+        python = catalog.base.default_python if project.is_python else None
+        return matrix.Defaults(
+            toolchain=catalog.base.default_toolchain if gpu else "cpu",
+            platform=host.machine(),
+            python="" if settings.conda.recipe else python,
+            # In a recipe's own matrix, no framework means none.
+            frameworks=()
+            if self.file.recipe.matrix or any(t.framework for t in tables)
+            else infer_framework(project, axes, catalog),
+        )
 
     def _overrides(self, cell: Cell) -> tuple[int, ...]:
+        cell = replace(cell, sdist=False) if cell.sdist else cell
         return tuple(number for number, when in enumerate(self._conditions) if cell.fits(when))
 
     def _layered(self, numbers: tuple[int, ...]) -> Settings:
@@ -137,8 +160,9 @@ class Resolver:
     def _project(self, settings: Settings) -> Project:
         if settings.conda.recipe:
             return Project(is_python=False)
-        if folder := self._folder(settings):
-            return self._read_project(folder)
+        local = self.file.folder / (settings.source.path or ".")
+        if local.exists() and not is_fetched(settings.source):
+            return self._read_project(local)
         name, _, version = (settings.source.pypi or "").partition("==")
         # Planning downloads nothing, so only the recipe can say that this is not a Python project.
         tables = [*self.file.recipe.matrix, *self._selection.assigned.matrix]

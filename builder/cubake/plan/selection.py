@@ -2,11 +2,13 @@
 
 import datetime
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from typing import Self
 
 from cubake.errors import InputError, Location
-from cubake.plan.cell import Cell, Patterns
+from cubake.plan.cell import Cell, Patterns, matches
+from cubake.plan.installed import InstalledFramework, Toolkit
 from cubake.spec.names import is_glob
 from cubake.spec.recipe import Recipe
 
@@ -29,22 +31,47 @@ class Selection:
     assigned: Recipe = field(default_factory=Recipe)
     """The keys that `--set` replaces."""
     date: str = field(default_factory=today)
+    toolkit: Toolkit | None = None
+    framework: InstalledFramework | None = None
 
     @property
     def is_whole(self) -> bool:
         """Whether the plan holds every job of its recipes, as they are written."""
-        return not (self.axes or self.only or self.assigned.model_fields_set)
+        return not (self.axes or self.only or self.assigned.model_fields_set or self.toolkit)
 
-    def takes(self, recipe: str, cell: Cell) -> bool:
+    def with_toolkit(self, toolkit: Toolkit) -> Self:
+        self._agree("toolchain", toolkit.toolchain, f"--toolkit is CUDA {toolkit.version}")
+        return replace(self, axes={**self.axes, "toolchain": [toolkit.toolchain]}, toolkit=toolkit)
+
+    def with_framework(self, installed: InstalledFramework) -> Self:
+        """What is installed takes the place of what the matrix names."""
+        table: dict[str, object] = {"framework": installed.name, "python": installed.python}
+        for axis, value in table.items():
+            self._agree(
+                axis,
+                str(value),
+                f"--framework-from has {installed.name} on Python {installed.python}",
+            )
+        table["toolchain"] = list(self.axes.get("toolchain", ()))
+        assigned = self.assigned.model_dump(exclude_unset=True)
+        assigned["matrix"] = next(iter(assigned.get("matrix", ())), {}) | table
+        return replace(self, assigned=Recipe.model_validate(assigned), framework=installed)
+
+    def _agree(self, axis: str, value: str, fact: str) -> None:
+        globs = self.axes.get(axis, ())
+        if globs and not any(matches(axis, value, glob) for glob in globs):
+            raise InputError(f"{fact}, not {', '.join(globs)}", f"leave --{axis} out")
+
+    def takes(self, recipe: str, cell: Cell, *, narrowing: bool) -> bool:
         ids = (f"{recipe}/{cell.name}", cell.name, recipe)
         wanted = not self.only or any(fnmatchcase(id, glob) for id in ids for glob in self.only)
-        return wanted and cell.fits(self.axes)
+        return wanted and (cell.fits(self.axes) or not narrowing)
 
     def names(self, recipe: str, cell: Cell, axes: Sequence[str]) -> bool:
         """Whether this very job, or its value on each of `axes`, was asked for by name."""
         if {f"{recipe}/{cell.name}", cell.name} & set(self.only):
             return True
-        return all(self.named(axis) == cell.axes[axis] for axis in axes)
+        return all(self.named(axis) == cell.axes.get(axis, "") for axis in axes)
 
     def named(self, axis: str) -> str | None:
         """The axis's value, if just one was asked for."""

@@ -47,6 +47,8 @@ class Sandbox:
     mounts: dict[str, Mount] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
     path: list[Path] = field(default_factory=list)
+    host_libraries: bool = False
+    """This machine's glibc is mounted, in place of the old one."""
 
     def __post_init__(self) -> None:
         self.path.append(self.mount("tools", self.ground.tools) / "bin")
@@ -94,14 +96,9 @@ class Sandbox:
         inside = inside or host
         self.mounts[str(inside)] = Mount(host, inside, "--dev-bind" if device else "--ro-bind")
 
-    def to_host(self, inside: Path) -> Path | None:
-        for mount in self.mounts.values():
-            if inside.is_relative_to(mount.inside):
-                return mount.host / inside.relative_to(mount.inside)
-        return None
-
     def to_inside(self, host: Path) -> Path:
-        mount = next(m for m in self.mounts.values() if host.is_relative_to(m.host))
+        holders = [m for m in self.mounts.values() if host.is_relative_to(m.host)]
+        mount = max(holders, key=lambda m: len(m.host.parts))
         return mount.inside / host.relative_to(mount.host)
 
     def environment(self) -> dict[str, str]:
@@ -143,11 +140,12 @@ class Sandbox:
             *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000"),
             *("--hostname", "cubake", "--die-with-parent", "--cap-drop", "ALL"),
             *("--proc", "/proc", "--dev", "/dev", "--bind", self.host("tmp"), "/tmp"),
-            *("--ro-bind", glibc, "/lib64", "--symlink", "lib64", "/lib"),
             *("--ro-bind", self.host("shell"), "/usr/bin", "--symlink", "usr/bin", "/bin"),
         ]
-        for name in _SYSTEM_LIBRARIES:
-            options += ["--ro-bind", self.ground.system / "lib" / name, f"/usr/lib64/{name}"]
+        if not self.host_libraries:
+            options += ["--ro-bind", glibc, "/lib64", "--symlink", "lib64", "/lib"]
+            for name in _SYSTEM_LIBRARIES:
+                options += ["--ro-bind", self.ground.system / "lib" / name, f"/usr/lib64/{name}"]
         for name in ("passwd", "group", "hosts"):
             options += ["--ro-bind", self.scratch / name, f"/etc/{name}"]
         for mount in self.mounts.values():

@@ -8,7 +8,6 @@ from cubake import files, process
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
-from cubake.sandbox.workshop import toolkit_folder
 from cubake.spec.catalog import Libraries
 
 
@@ -21,7 +20,7 @@ def expose_gpu(box: Sandbox, libraries: Libraries) -> bool:
     listing = process.ask(["ldconfig", "-p"], env={"PATH": "/sbin:/usr/sbin:/bin:/usr/bin"}) or ""
     found = re.findall(r"^\s+(\S+) \(libc6,(?:x86-64|AArch64)[^)]*\) => (.+)$", listing, re.M)
     driver = {name: Path(path) for name, path in reversed(found) if libraries.is_driver(name)}
-    for name, path in driver.items():
+    for name, path in () if box.host_libraries else driver.items():
         box.expose(path, Path("/usr/lib64", name))
     for device in Path("/dev").glob("nvidia*"):
         box.expose(device, device=True)
@@ -30,12 +29,16 @@ def expose_gpu(box: Sandbox, libraries: Libraries) -> bool:
 
 
 def lend_stubs(
-    box: Sandbox, toolchain: Path, job: Job, needed: Iterable[str], journal: Journal
+    box: Sandbox, stubs: Path, job: Job, needed: Iterable[str], journal: Journal
 ) -> None:
     """With no driver here, stand the toolkit's stubs in for its `needed` libraries."""
     for soname in filter(job.catalog.libraries.is_driver, sorted(needed)):
-        stub = toolkit_folder(toolchain, job) / "lib/stubs" / f"{soname.partition('.so')[0]}.so"
+        stub = stubs / f"{soname.partition('.so')[0]}.so"
         if stub.exists():
             files.copy(stub, box.scratch / "stubs" / soname)
-            box.env["LD_LIBRARY_PATH"] = str(box.mount("stubs", box.scratch / "stubs"))
+            folders = [
+                str(box.mount("stubs", box.scratch / "stubs")),
+                box.env.get("LD_LIBRARY_PATH"),
+            ]
+            box.env["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
             journal.warn(f"this machine has no GPU driver, so checks load a stub of {soname}")

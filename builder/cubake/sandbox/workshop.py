@@ -11,6 +11,7 @@ from cubake.envs.pypi import Uv, point_at
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
+from cubake.sandbox.hostparts import expose_framework
 from cubake.store.cache import Cache
 
 
@@ -20,6 +21,8 @@ def furnish(
     """Mount the job's environments, installing those that the cache lacks."""
     box.path.insert(0, mount_conda(box, "toolchain", pins.toolchain, cache, journal) / "bin")
     mount_conda(box, "old-runtime", pins.base["old-runtime"], cache, journal)
+    if job.toolkit:
+        box.mount("toolkit", job.toolkit.root)
     for name in ("build", "out", "prefix"):
         box.folder(name)
     if job.cell.python:
@@ -54,7 +57,11 @@ def _mount_python(
 
     box.mount("drivers", cache.folder("envs", pins.base["drivers"].digest[:20], fill_drivers))
     key = files.digest(
-        pins.build.digest, pins.python.digest, box["python"], *map(files.sha256, wheels)
+        pins.build.digest,
+        pins.python.digest,
+        box["python"],
+        *map(files.sha256, wheels),
+        *(job.installed_framework.sites if job.installed_framework else ()),
     )[:20]
     activate(box, job, cache.folder("envs", key, fill_venv))
 
@@ -66,6 +73,11 @@ def mount_conda(box: Sandbox, name: str, pins: Pins, cache: Cache, journal: Jour
 def activate(box: Sandbox, job: Job, venv: Path) -> None:
     box.path.insert(0, box.mount("venv", venv) / "bin")
     box.env["VIRTUAL_ENV"] = str(box["venv"])
+    if job.installed_framework:
+        sites = expose_framework(box, job.installed_framework)
+        # A .pth file, unlike PYTHONPATH, puts them after the environment's own packages.
+        lines = "".join(f"import site; site.addsitedir({str(site)!r})\n" for site in sites)
+        files.write_text(site_packages(venv, job) / "cubake-framework.pth", lines)
     if job.cell.framework:
         # The environment is read-only, and compiling a framework's modules anew takes seconds.
         box.env["PYTHONPYCACHEPREFIX"] = str(box["tmp"] / "pycache")
@@ -74,6 +86,29 @@ def activate(box: Sandbox, job: Job, venv: Path) -> None:
 
 def site_packages(venv: Path, job: Job) -> Path:
     return venv / "lib" / f"python{job.cell.python}" / "site-packages"
+
+
+def framework_site(box: Sandbox, job: Job) -> Path:
+    """On the host, the site-packages folder that holds the job's framework."""
+    installed = job.installed_framework
+    return installed.sites[0] if installed else site_packages(box.host("venv"), job)
+
+
+def cuda_programs(box: Sandbox, job: Job) -> Path:
+    """On the host, the folder that holds CUDA's `bin` and `nvvm`."""
+    return job.toolkit.root if job.toolkit else box.host("toolchain")
+
+
+def cuda_files(box: Sandbox, job: Job) -> tuple[Path, Path]:
+    """On the host, CUDA's folders of headers and of libraries."""
+    if job.toolkit:
+        libraries = job.toolkit.root / "lib64"
+        return (
+            job.toolkit.root / "include",
+            libraries if libraries.exists() else libraries.with_name("lib"),
+        )
+    toolkit = toolkit_folder(box.host("toolchain"), job)
+    return toolkit / "include", toolkit / "lib"
 
 
 def triple(job: Job) -> str:

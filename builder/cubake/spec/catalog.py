@@ -22,6 +22,8 @@ class ToolchainFile(Model):
     """The toolkit's major and minor version."""
     packages: Many[Text]
     """Its conda-forge packages. `{subdir}` is conda's name for the platform."""
+    needs_toolkit: bool = False
+    """Its packages are only gcc's, so it works only with `--toolkit`."""
     platforms: Words[Text] = ("x86_64",)
     """The platforms that those packages exist for."""
     archs: Archs = ()
@@ -43,6 +45,11 @@ class Toolchain:
     @property
     def version(self) -> Version:
         return Version(self.facts.version or "0")
+
+    @property
+    def compilers(self) -> list[str]:
+        """Its packages without CUDA's, to use beside an installed toolkit."""
+        return [spec for spec in self.facts.packages if not spec.startswith("cuda-")]
 
     @property
     def nodot(self) -> str:
@@ -138,6 +145,8 @@ class Base(Model):
     """The Python programs that drive a build."""
     on_demand: dict[str, Many[Text]]
     """conda environments that only some jobs need."""
+    setup_imports: dict[str, Text]
+    """For modules that a `setup.py` imports without declaring them, the requirement to add."""
     conda_names: dict[str, Text]
     """conda-forge's names for Python packages, where they differ."""
 

@@ -15,6 +15,18 @@ from cubake.spec.document import read_text, read_toml
 from cubake.spec.model import Mistake, parse_requirement, parsed_by, validate
 from cubake.spec.recipe import parse_version
 
+DESCRIBING = (
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "PKG-INFO",
+    "CMakeLists.txt",
+    "meson.build",
+)
+
+_FROM_GIT = re.compile(
+    r"setuptools[-_]scm|use_scm_version|hatch[-_]vcs|versioningit|vcs[-_]versioning"
+)
 _Requirements = tuple[Annotated[str, parsed_by(parse_requirement)], ...]
 
 
@@ -48,6 +60,11 @@ class Project:
     dependencies: tuple[str, ...] | None = None
     """None where only the build back end can tell."""
     abi: str = "cpython"
+    build_imports: frozenset[str] = frozenset()
+    """The modules that its build scripts import."""
+    version_from_git: bool = False
+    has_cuda_files: bool | None = None
+    """None where it was not looked for."""
 
 
 def read_project(root: Path) -> Project:
@@ -73,6 +90,9 @@ def read_project(root: Path) -> Project:
         if static and "dependencies" not in static.dynamic
         else None,
         abi=_abi(pyproject.tool),
+        build_imports=_build_imports(root),
+        version_from_git=not (root / "PKG-INFO").exists()
+        and any(_FROM_GIT.search(_text(root / n)) for n in DESCRIBING[:3]),
     )
 
 
@@ -100,17 +120,35 @@ def read_version(file: Path) -> str:
         raise InputError("holds no version", hint, Location(file)) from None
 
 
+def _text(file: Path) -> str:
+    return file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+
+
+def _build_imports(root: Path) -> frozenset[str]:
+    """By pattern, not by parsing: a setup.py may be written for another Python."""
+    lines = re.findall(
+        r"^[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))", _text(root / "setup.py"), re.M
+    )
+    names = {
+        re.split(r"[. ]", name.strip())[0] for pair in lines for name in ",".join(pair).split(",")
+    }
+    scripts = re.sub(r"#.*", "", _text(root / "CMakeLists.txt") + _text(root / "meson.build"))
+    names |= set(re.findall(r"(?:[\"';] ?)(?:import|from) (\w+)", scripts))
+    names |= {"torch"} if re.search(r"find_package\s*\(\s*Torch\b", scripts, re.I) else set()
+    return frozenset(name for name in names if name and not (root / f"{name}.py").exists())
+
+
 def _cmake_project(file: Path) -> Project:
     if not file.is_file():
         return Project(is_python=False)
-    text = re.sub(r"#.*", "", file.read_text("utf-8-sig", "replace"))
+    text = re.sub(r"#.*", "", _text(file))
     call = re.search(r'^\s*project\s*\(\s*"?(\w[\w.-]*)"?(?=[\s)])([^)]*)', text, re.I | re.M)
     version = call and re.search(r'\bVERSION\s+"?(\d+(\.\d+)*)"?(\s|$)', call[2])
     return Project(False, call[1] if call else None, version[1] if version else None, "cmake")
 
 
 def _legacy_identity(root: Path) -> tuple[str | None, str | None]:
-    """Name and version from an sdist's PKG-INFO or from setup.cfg."""
+    """Name and version from an sdist's PKG-INFO; or just the name, from setup.cfg or setup.py."""
     if (file := root / "PKG-INFO").is_file():
         message = email.message_from_string(file.read_text("utf-8", "replace"))
         return message["Name"], message["Version"]
@@ -119,7 +157,10 @@ def _legacy_identity(root: Path) -> tuple[str | None, str | None]:
         parser.read(root / "setup.cfg", encoding="utf-8")
     except (configparser.Error, UnicodeDecodeError):
         return None, None  # setuptools will explain it
-    return parser.get("metadata", "name", fallback=None), None
+    literal = re.search(
+        r"""\bsetup\(\s*name\s*=\s*["']([\w.-]+)["']\s*,""", _text(root / "setup.py")
+    )
+    return parser.get("metadata", "name", fallback=literal[1] if literal else None), None
 
 
 def _abi(tool: dict[str, dict[str, Any]]) -> str:

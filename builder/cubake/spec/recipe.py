@@ -47,7 +47,7 @@ FrameworkName = Annotated[Text, AfterValidator(names.framework)]
 PythonName = Annotated[Text, AfterValidator(names.python)]
 PlatformName = Annotated[Text, AfterValidator(names.platform)]
 Archs = Words[Annotated[Text, parsed_by(lambda text: parse_archs([text]))]]
-Output = Literal["wheel", "conda"]
+Output = Literal["wheel", "sdist", "conda"]
 Rule = Literal[
     "arch-missing",
     "no-device-code",

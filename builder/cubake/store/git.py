@@ -6,6 +6,8 @@ from pathlib import Path
 from cubake import files, host, process
 from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal, redact
+from cubake.spec.project import read_project
+from cubake.store import scm
 
 _ATTEMPTS = 3
 # Neither the user's settings nor the platform may change the files' bytes.
@@ -54,6 +56,15 @@ def check_out(address: str, rev: str, folder: Path, journal: Journal) -> None:
             retried("fetch", "--quiet", "--tags", "origin")
         git("checkout", "--quiet", "--detach", rev)
         retried("submodule", "update", "--init", "--recursive")
+        if read_project(folder).version_from_git:
+            retried(
+                "fetch",
+                "--quiet",
+                "--tags",
+                *["--unshallow"] * (folder / ".git/shallow").exists(),
+                "origin",
+            )
+            files.write_text(folder / scm.ARCHIVAL, scm.describe(folder) or "")
     except CommandError as error:
         raise CubakeError(
             f"commit {rev} of {redact(address)} could not be fetched:\n{error.output.strip()}",

@@ -11,7 +11,8 @@ from cubake.errors import CubakeError
 from cubake.formats import archives
 from cubake.journal import Journal, redact
 from cubake.plan.job import Job
-from cubake.store import downloads, git, tree
+from cubake.spec.project import read_project
+from cubake.store import downloads, git, scm, tree
 from cubake.store.cache import Cache
 
 
@@ -57,7 +58,13 @@ def fetch_source(job: Job, cache: Cache, skip: Collection[Path], journal: Journa
 
         return _fetched(cache.folder("unpacked", rev, check_out), rev, source.exclude, cache)
     root = (job.recipe.folder / (source.path or ".")).resolve()
-    return _snapshot(root, tree.list_files(root, source.exclude, {*skip, *_own_files(job)}), cache)
+    if root.is_file():
+        sha256 = files.sha256(root)
+        unpacked = cache.folder("unpacked", sha256, lambda to: archives.unpack(root, to, root.name))
+        return _fetched(archives.top_folder(unpacked), sha256, source.exclude, cache)
+    names = tree.list_files(root, source.exclude, {*skip, *_own_files(job)})
+    archival = scm.describe(root) if read_project(root).version_from_git else None
+    return _snapshot(root, names, cache, archival)
 
 
 def recipe_files(job: Job, cache: Cache, skip: Collection[Path]) -> Snapshot:
@@ -80,13 +87,18 @@ def _own_files(job: Job) -> list[Path]:
     return [lock, Path(job.recipe.document.origin)] if lock else []
 
 
-def _snapshot(root: Path, names: Sequence[str], cache: Cache) -> Snapshot:
-    digest = tree.content_digest(root, names)
+def _snapshot(
+    root: Path, names: Sequence[str], cache: Cache, archival: str | None = None
+) -> Snapshot:
+    content = tree.content_digest(root, names)
+    digest = files.digest(content, archival) if archival else content
 
     def fill(folder: Path) -> None:
         _copy(root, names, folder)
-        if tree.content_digest(folder, names) != digest:
+        if tree.content_digest(folder, names) != content:
             raise CubakeError(f"{root} changed while it was being read", "run the command again")
+        if archival:
+            files.write_text(folder / scm.ARCHIVAL, archival)
 
     return Snapshot(cache.folder("sources", digest, fill), digest)
 

@@ -50,6 +50,6 @@ def test_a_zip_cannot_either_and_has_a_size_limit(tmp_path, monkeypatch):
         archive.writestr("../escaped", "12345")
     with pytest.raises(CubakeError, match="outside its folder"):
         archives.unpack(tmp_path / "a", tmp_path / "one", "a")
-    monkeypatch.setattr(archives, "MAX_BYTES", 4)
+    monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 4)
     with pytest.raises(CubakeError, match="unpacks to over"):
         archives.unpack(tmp_path / "a", tmp_path / "two", "a")

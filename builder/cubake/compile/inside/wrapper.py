@@ -45,15 +45,12 @@ def _run(config: Config, name: str, args: list[str]) -> int:
 
     args = arguments.normalise(arguments.with_aliases(full, config["aliases"]))
     sources = arguments.sources(args)
+    for folder, flags in config["beside"].items():
+        if any(path.startswith(folder) for path in arguments.include_folders(args)):
+            args += [flag for flag in flags if flag.split("=")[0] not in " ".join(args)]
     folders = arguments.include_folders(args)
-    folders += [
-        path for name in _INCLUDE_VARIABLES for path in os.environ.get(name, "").split(":") if path
-    ]
-    for folder, define in config["defines"].items():
-        if any(f.startswith(folder) for f in folders) and define.split("=")[0] not in " ".join(
-            args
-        ):
-            args.append(define)
+    for variable in _INCLUDE_VARIABLES:
+        folders += filter(None, os.environ.get(variable, "").split(":"))
     if name == "nvcc":
         # The thread count changes no byte, so it stays out of the seed and the cache's key.
         threads, args = arguments.take(args, ("--threads", "-t"))

@@ -1,0 +1,26 @@
+"""`cubake shell`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from cubake.cli import terminal
+from cubake.pipeline.reopening import find_failed, reopen
+
+
+def shell(job: str, /, *command: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int:
+    """Open a job's sandbox as it was when it failed.
+
+    Example: `cubake shell fusedops/cuda13.0-torch2.14-py3.12-x86_64 -- ninja -C ../build`
+
+    Parameters
+    ----------
+    job
+        The job's id, a glob, or its recipe's name.
+    command
+        What to run there, after `--`. Default: bash.
+    """
+    kept = find_failed(job)
+    if not command:
+        terminal.say(f"This is {kept.job}. Edits here go to a copy, which the next build discards.")
+    return reopen(kept, command)

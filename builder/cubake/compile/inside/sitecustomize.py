@@ -1,0 +1,59 @@
+"""Lets a `setup.py` see the GPU that it is built for.
+
+Many ask `torch.cuda.is_available()` and drop their kernels if it says no. Only the project's own
+code gets these answers; torch itself must keep seeing that there is no device.
+"""
+
+import importlib.machinery
+import os
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+
+def _for_project(real: Callable[..., object], answer: object) -> Callable[..., object]:
+    def function(*args: object, **kwargs: object) -> object:
+        caller = sys._getframe(1).f_code.co_filename
+        source = os.environ["CUBAKE_SOURCE"] + "/"
+        own = caller == "<string>" or (
+            caller[:1] != "<" and os.path.abspath(caller).startswith(source)
+        )
+        return answer if own else real(*args, **kwargs)
+
+    return function
+
+
+def _pretend(cuda: ModuleType) -> None:
+    major, minor = divmod(int(os.environ["CUBAKE_CAPABILITY"]), 10)
+    answers = {
+        "is_available": True,
+        "device_count": 1,
+        "current_device": 0,
+        "get_device_name": "GPU",
+        "get_device_capability": (major, minor),
+        "get_device_properties": SimpleNamespace(name="GPU", major=major, minor=minor),
+    }
+    for name, answer in answers.items():
+        if hasattr(cuda, name):
+            setattr(cuda, name, _for_project(getattr(cuda, name), answer))
+
+
+class _AfterTorch:
+    """Acts once `import torch` has ended."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> Any:
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if name == "torch" else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_pretend(module: ModuleType) -> None:
+                execute(module)
+                _pretend(getattr(module, "cuda", module))
+
+            setattr(spec.loader, "exec_module", execute_and_pretend)  # noqa: B010
+        return spec
+
+
+if "CUBAKE_CAPABILITY" in os.environ:
+    sys.meta_path.insert(0, _AfterTorch())

@@ -1,0 +1,25 @@
+"""Showing a sandbox the framework that is installed on this machine."""
+
+from pathlib import Path
+
+from cubake.plan.installed import InstalledFramework
+from cubake.sandbox.box import Sandbox
+
+# It was linked against this machine's glibc, so the sandbox's old one cannot load it.
+_LOADER = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/etc/alternatives")
+
+
+def expose_framework(box: Sandbox, installed: InstalledFramework) -> list[Path]:
+    """Mount it with the libraries that it loads, and return its site folders as seen inside."""
+    box.host_libraries = True
+    shown: list[Path] = []
+    for path in (*map(Path, _LOADER), *installed.library_folders):
+        if path.exists() and not any(path.is_relative_to(parent) for parent in shown):
+            box.expose(path)
+            shown.append(path)
+    if others := [f for f in installed.library_folders if not str(f).startswith(_LOADER)]:
+        # It may have found these through the caller's LD_LIBRARY_PATH.
+        box.env["LD_LIBRARY_PATH"] = ":".join(str(f) for f in others if "python3" not in str(f))
+    return [
+        box.mount(f"framework{number or ''}", site) for number, site in enumerate(installed.sites)
+    ]

@@ -1,0 +1,10 @@
+# The sources are those of ../torchext.
+cmake_minimum_required(VERSION 3.26)
+project(torchext LANGUAGES CXX CUDA)
+set(CMAKE_CXX_STANDARD 20)
+find_package(Python REQUIRED COMPONENTS Development.Module)
+find_package(Torch REQUIRED)
+find_package(CUDAToolkit REQUIRED)
+python_add_library(torchext MODULE WITH_SOABI module.cpp kernel.cu)
+target_link_libraries(torchext PRIVATE ${TORCH_LIBRARIES} CUDA::cudart CUDA::cublas)
+install(TARGETS torchext DESTINATION .)
