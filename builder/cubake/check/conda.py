@@ -43,7 +43,6 @@ def check_conda(
     box.env |= {
         "CONDA_PREFIX": str(prefix),
         "CMAKE_PREFIX_PATH": str(prefix),
-        "CMAKE_GENERATOR": "Ninja",
     }
     box.env["PKG_CONFIG_LIBDIR"] = f"{prefix}/lib/pkgconfig:{prefix}/share/pkgconfig"
 

@@ -27,7 +27,7 @@ def build_and_install(session: Session) -> Configured:
     options = [f"-D{name}={value}" for name, value in defines.items()]
     session.run(
         "configuring",
-        ["cmake", "--no-warn-unused-cli", "-S", ".", "-B", str(box["build"]), *options],
+        ["cmake", "-GNinja", "--no-warn-unused-cli", "-S", ".", "-B", str(box["build"]), *options],
     )
     session.run("the build", ["cmake", "--build", str(box["build"])])
     session.run("installing", ["cmake", "--install", str(box["build"])])

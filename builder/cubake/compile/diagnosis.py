@@ -10,7 +10,7 @@ _ERRORS = [
     r"|^\S+: (fatal )?error: (?!ld returned)",
     r"^CMake Error|^\S*meson\.build:\d+:\d+: ERROR",
     r"^[\w.]*(Error|Exception)\b(?!: Command ')",
-    r"^(error|ERROR)\b|: command not found|: No such file or directory",
+    r"^(error|ERROR)\b|^make\S*: \*\*\* |: command not found|: No such file or directory",
 ]
 _CONTEXT = 5
 
@@ -24,6 +24,7 @@ _ADVICE = {
     ),
     r"ModuleNotFoundError: No module named '(\w+)": "add the package of {} to build.pypi",
     rf"fatal error: ({_LIBRARY})\w*\.h|cannot find -l({_LIBRARY})"
+    rf"|CUDA_({_LIBRARY})_LIBRARY \(ADVANCED\)"
     rf"|CUDA::({_LIBRARY})\w*\s+but the target was not": 'add "{}" to build.libraries',
     r"Unsupported gpu architecture": "the project hard-codes it; --force-archs replaces its list",
     r"setuptools-scm was unable to detect version": "set package.version",

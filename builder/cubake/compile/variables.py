@@ -24,7 +24,7 @@ def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
         # conda Python's own link line adds its prefix as an RPATH.
         "LDSHARED": shlex.join([str(bin / "gcc"), "-shared", "-pthread"]),
         "LDCXXSHARED": shlex.join([str(bin / "g++"), "-shared", "-pthread"]),
-        "CMAKE_GENERATOR": "Ninja",
+        # No CMAKE_GENERATOR: many a setup.py runs `cmake` and then `make`.
         "CMAKE_PREFIX_PATH": ":".join(map(str, prefixes + packages)),
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # or CMake 4 refuses older projects
         "CMAKE_ARGS": shlex.join(f"-D{name}={value}" for name, value in cmake_defines(job).items()),
