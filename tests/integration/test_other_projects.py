@@ -124,3 +124,16 @@ def test_real_sdists(tmp_path, recipe):
     unpacked = unzip(tmp_path / job["artifacts"][0]["path"], tmp_path / "x")
     assert (job["checked"], job["findings"]) == (True, [])
     assert set().union(*map(cuobjdump, unpacked.rglob("*.so"))) == {"sm_80", "compute_80"}
+
+
+def test_a_setup_py_that_drives_cmake_gets_make_and_the_jobs_python(tmp_path):
+    cmake = """
+    cmake_minimum_required(VERSION 2.8)
+    project(old C)
+    find_package(PythonLibs 3 REQUIRED)
+    find_path(HEADERS Python.h PATH_SUFFIXES python3.12 python3.11 REQUIRED)
+    add_custom_target(where ALL echo ${PYTHON_INCLUDE_DIRS} ${HEADERS} > where.txt)
+    """
+    script = "cmake .\nmake\ngrep -c python3.11 where.txt\ntest -z $(grep -o python3.12 where.txt)"
+    run = build(scripted(tmp_path, script, files={"CMakeLists.txt": cmake}), "--python", "3.11")
+    assert run.job["status"] == "built"

@@ -15,7 +15,11 @@ def cmake_defines(job: Job) -> dict[str, str]:
 def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
     bin = box["kit"] / "bin"
     prefixes = [box[name] for name in ("needs", "toolchain") if name in box.mounts]
-    packages = [box.to_inside(framework_site(box, job) / "torch")] if job.cell.python else []
+    packages = (
+        [box.to_inside(framework_site(box, job) / "torch"), box["python"]]
+        if job.cell.python
+        else []
+    )
     variables: dict[str, object] = {
         "CC": bin / "gcc",
         "CXX": bin / "g++",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from cubake import process
+from cubake import files, process
 from cubake.envs import conda
 from cubake.envs.pins import Pins
 from cubake.journal import Journal
@@ -29,13 +29,13 @@ def lay_ground(
             bubblewrap = program
         else:
             journal.warn(_NO_SANDBOX)
-    return Ground(
-        bubblewrap,
-        system=conda.environment(base["system"], ROOT / "system", cache, journal),
-        tools=conda.environment(
-            base["tools"], ROOT / "tools" if bubblewrap else None, cache, journal
-        ),
-    )
+    system = conda.environment(base["system"], ROOT / "system", cache, journal)
+    tools = conda.environment(base["tools"], ROOT / "tools" if bubblewrap else None, cache, journal)
+    # CMake searches its own prefix, and would take this Python's headers for the job's.
+    with cache.exclusive(tools):
+        for name in ("include", "lib/cmake", "lib/pkgconfig"):
+            files.remove(tools / name)
+    return Ground(bubblewrap, system, tools)
 
 
 def _works(bubblewrap: Path) -> bool:
