@@ -5,8 +5,8 @@ from pathlib import Path
 
 _SECRETS = re.compile(
     r"(?<=://)[^/\s]+(?=@)"  # user:password@
-    r"|(?<=/t/)[\w-]{8,}(?=/)"  # conda's token in the path
-    r"|(?<=[?&]token=)[^&\s]+|(?<=Signature=)[^&\s]+"
+    r"|(?<=/t/)[\w.=-]{8,}(?=/)"  # conda's token in the path
+    r"|(?i:(?<=[?&_-]token=)|(?<=[?&]sig=)|(?<=signature=)|(?<=credential=))[^&\s]+"
 )
 
 
@@ -54,4 +54,4 @@ class Journal:
 
     def warn(self, text: str) -> None:
         self.write(f"warning: {text}")
-        self._watcher.warn(text)
+        self._watcher.warn(redact(text))

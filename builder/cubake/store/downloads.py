@@ -1,9 +1,10 @@
 """Downloads, kept in the cache under their hash."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from packaging.version import InvalidVersion, Version
@@ -73,7 +74,8 @@ def sdist_urls(release: str) -> list[str]:
         ]:
             return [_with_login(url, index or "") for url in urls]
     raise CubakeError(
-        "\n".join([f"no index has an sdist of {release}", *failures]), "check source.pypi"
+        "\n".join([f"no index has an sdist of {release}", *failures]),
+        "check source.pypi, and that the index can be reached",
     )
 
 
@@ -94,11 +96,24 @@ def _with_login(url: str, index: str) -> str:
 def _session() -> "requests.Session":
     import requests
 
-    session = requests.Session()
-    session.verify = settings.certificates() or True
-    if proxy := settings.pip_settings().get("proxy"):
-        session.proxies = {"http": proxy, "https": proxy}
-    return session
+    class Session(requests.Session):
+        """Takes uv's route. requests would let its own variables override a session's settings."""
+
+        def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+            url, proxies = request.url or "", settings.proxies()
+            parts = urlsplit(url)
+            trusted = {parts.hostname, parts.netloc.rpartition("@")[2], "*"}
+            if requests.utils.should_bypass_proxies(url, proxies.pop("no", None)):
+                proxies = {}
+            options["proxies"] = proxies
+            options["cert"] = settings.uv_environment().get("SSL_CLIENT_CERT")
+            options["verify"] = trusted.isdisjoint(settings.insecure_hosts()) and (
+                settings.certificates() or True
+            )
+            return super().send(request, **options)
+
+    warnings.filterwarnings("ignore", "Unverified HTTPS request")  # the user asked for it
+    return Session()
 
 
 def _fetch(url: str, partial: Path, sha256: str, journal: Journal) -> str:
