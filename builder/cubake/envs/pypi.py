@@ -1,9 +1,11 @@
 """Resolving and installing Python packages, through uv."""
 
+import json
+import re
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +21,15 @@ from cubake.journal import Journal, redact
 from cubake.spec.lock import Request
 from cubake.store.cache import Cache
 from cubake.store.settings import uv_environment
+
+_IGNORED = (
+    *("UV_TORCH_BACKEND", "UV_NO_CACHE", "UV_LINK_MODE"),
+    *("UV_NO_VERIFY_HASHES", "UV_NO_SOURCES"),
+)
+
+
+class _UvFailed(CubakeError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,11 @@ class FrameworkIndex:
     def name(self) -> str:
         return f"{self.package}-{self.tag}"
 
+    def is_for_another_toolchain(self, pin: str) -> bool:
+        """One index may hold them all, and the highest label would win."""
+        label = re.search(r"\+(cpu|xpu|cu\d+|rocm\d+\.\d+)", pin)
+        return label is not None and label[1] != self.tag
+
 
 class Uv:
     def __init__(self, cache: Cache, journal: Journal, index: FrameworkIndex | None = None) -> None:
@@ -49,19 +65,25 @@ class Uv:
                 f"{redact(urls[0])} is a URL, which a lock cannot hold",
                 "patch the project to name a package of an index",
             )
-        requires = [*request.requires, *self._from_own_index(request)]
-        chosen = self._compile(request, requires, prefer)
-        # A CPU build of torch sorts above the real one, and an extension built on it crashes.
-        while cpu := [pin for pin in chosen if pin.endswith("+cpu") and not self._index]:
-            requires += [pin.replace("==", "!=") for pin in cpu]
-            chosen = self._compile(request, requires, prefer)
+        prefer = list(prefer)
+        requires = [*request.requires, *self._from_own_index(request, prefer)]
+        chosen = _avoiding(
+            # A CPU build of torch sorts above the real one, and an extension built on it crashes.
+            lambda pin: pin.endswith("+cpu") and not self._index,
+            lambda more: self._compile(request, [*requires, *more], prefer),
+        )
         with self._scratch() as scratch:
-            (scratch / "in.txt").write_text("\n".join(chosen))
+            (scratch / "in.txt").write_text("\n".join(map(_exactly, chosen)))
             self._resolve(request, ["--no-deps", "in.txt", "-o", "pylock.toml"], scratch)
             packages = tomllib.loads((scratch / "pylock.toml").read_text()).get("packages", [])
         found: dict[str, dict[str, str]] = {}
         for package in packages:
             own = self._index and package["name"] == self._index.package
+            if not package.get("wheels"):
+                self._journal.warn(
+                    f"{package['name']} has no wheel, so uv builds it outside the sandbox, "
+                    "where it can read your files, variables and credentials"
+                )
             for file in package.get("wheels") or [package["sdist"]]:
                 name = Path(unquote(urlsplit(file.get("url") or file["path"]).path)).name
                 if "sha256" not in file.get("hashes", {}):
@@ -82,7 +104,7 @@ class Uv:
         wheels: Iterable[Path] = (),
     ) -> None:
         """Install all of `pins` and `wheels`, or what the `wanted` lines need of them."""
-        lines = [_hashed(pin, hashes) for pin, hashes in pins.hashes.items()]
+        lines = [_hashed(_exactly(pin), hashes) for pin, hashes in pins.hashes.items()]
         lines += map(wheel_line, wheels)
         with self._scratch() as scratch:
             (scratch / "pins.txt").write_text("\n".join(lines))
@@ -93,42 +115,55 @@ class Uv:
             platform = ["--python-platform", _platform(pins.request)]
             self._run(["pip", "install", "--require-hashes", *platform, *where, *what], scratch)
 
-    def _from_own_index(self, request: Request) -> list[str]:
+    def _from_own_index(self, request: Request, prefer: Sequence[str]) -> list[str]:
         """The framework's exact version on its own index, so that no other index outbids it."""
-        if not (self._index and self._index.url):
+        index = self._index
+        if not (index and index.url):
             return []
-        package = self._index.package
         requires = [
-            r for r in request.requires if canonicalize_name(Requirement(r).name) == package
+            r for r in request.requires if canonicalize_name(Requirement(r).name) == index.package
         ]
-        alone = {"UV_DEFAULT_INDEX": self._index.url, "UV_INDEX_STRATEGY": "first-index"}
-        with self._scratch() as scratch:
-            (scratch / "in.txt").write_text("\n".join(requires))
-            self._resolve(request, ["--no-deps", "in.txt", "-o", "out.txt"], scratch, alone)
-            return (scratch / "out.txt").read_text().replace("==", "===").split()
+        try:
+            chosen = _avoiding(
+                index.is_for_another_toolchain,
+                lambda more: self._compile(request, [*requires, *more], prefer, alone=index),
+            )
+        except _UvFailed as error:
+            cause = error.message.partition("\n\nhint: `")[0]  # uv would advise other indexes
+            raise CubakeError(
+                f"{redact(index.url)} gives no {index.tag} build of {', '.join(requires)} "
+                f"for Python {request.python} on {request.platform}; {cause}",
+                error.hint
+                if self._cache.offline
+                else "check the address under [index] in cubake.toml, and its password",
+            ) from None
+        return list(map(_exactly, chosen))
 
     def _compile(
-        self, request: Request, requires: Sequence[str], prefer: Iterable[str]
+        self,
+        request: Request,
+        requires: Sequence[str],
+        prefer: Iterable[str],
+        alone: FrameworkIndex | None = None,
     ) -> list[str]:
+        """With `alone`, only the framework is resolved, and only on that index."""
         with self._scratch() as scratch:
-            (scratch / "in.txt").write_text("\n".join(requires))
             (scratch / "out.txt").write_text("\n".join(prefer))  # uv keeps what its output holds
-            self._resolve(request, ["in.txt", "-o", "out.txt"], scratch)
+            if alone:
+                (scratch / "pyproject.toml").write_text(_tied_to(alone, requires))
+                what = ["pyproject.toml", "--no-deps", "--index-strategy", "first-index"]
+            else:
+                (scratch / "in.txt").write_text("\n".join(requires))
+                what = ["in.txt"]
+            self._resolve(request, [*what, "-o", "out.txt"], scratch)
             return [line for line in (scratch / "out.txt").read_text().splitlines() if "==" in line]
 
-    def _resolve(
-        self, request: Request, what: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None
-    ) -> None:
+    def _resolve(self, request: Request, what: Sequence[str], cwd: Path) -> None:
         target = ["--python-version", request.python, "--python-platform", _platform(request)]
         plain = ["--quiet", "--no-header", "--no-annotate", "--python", sys.executable]
-        self._run(["pip", "compile", *plain, *target, *what], cwd, env)
+        self._run(["pip", "compile", *plain, *target, *what], cwd)
 
-    def _run(
-        self,
-        arguments: process.Command,
-        cwd: Path | None = None,
-        extra: Mapping[str, str] | None = None,
-    ) -> None:
+    def _run(self, arguments: process.Command, cwd: Path | None = None) -> None:
         import uv
 
         env = uv_environment() | {
@@ -137,12 +172,14 @@ class Uv:
             "UV_COMPILE_BYTECODE": "0",
             "NO_COLOR": "1",
         }
-        for name in ("UV_TORCH_BACKEND", "UV_NO_CACHE", "UV_LINK_MODE", "UV_NO_VERIFY_HASHES"):
+        for name in _IGNORED:
             env.pop(name, None)
         if self._cache.offline:
             env["UV_OFFLINE"] = "1"
         if self._index and self._index.url:
-            env["UV_INDEX"] = f"{self._index.url} {env.get('UV_INDEX', '')}".strip()
+            # With a name, it can take its login from UV_INDEX_TORCH_USERNAME and _PASSWORD.
+            named = f"{self._index.package}={self._index.url}"
+            env["UV_INDEX"] = f"{named} {env.get('UV_INDEX', '')}".strip()
             env["UV_INDEX_STRATEGY"] = "unsafe-best-match"
         elif self._index and self._index.installed:
             excludes = self._cache.area("tmp") / f"{self._index.name}.txt"
@@ -153,15 +190,21 @@ class Uv:
         try:
             process.run(
                 [uv.find_uv_bin(), *arguments],
-                env=env | dict(extra or {}),
+                env=env,
                 journal=self._journal,
                 cwd=cwd or self._cache.area("tmp"),
                 shown=["uv", *arguments],
             )
         except CommandError as error:
-            raise CubakeError(f"uv failed:\n{error.output.strip()[-3000:]}", self._hint()) from None
+            output = error.output.strip()[-3000:]
+            raise _UvFailed(f"uv failed:\n{output}", self._hint(output)) from None
 
-    def _hint(self) -> str:
+    def _hint(self, output: str) -> str:
+        if "Hash mismatch" in output:
+            return (
+                "what the index now gives is not the file that was locked; "
+                "run `cubake lock --update` only if you trust it"
+            )
         if self._cache.offline:
             return "build once without --offline"
         if self._index and not (self._index.url or self._index.installed):
@@ -169,7 +212,7 @@ class Uv:
                 f"{self._index.package}'s {self._index.tag} build is on its own index; "
                 "if that is out of reach, name a mirror under [index] in cubake.toml"
             )
-        return "check the requirements, and that the index can be reached"
+        return "check the requirements, and the index's address and password"
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
@@ -187,7 +230,7 @@ def pinned_line(requirement: Requirement, pins: Pins) -> str:
     name = canonicalize_name(requirement.name)
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
     version = pins.versions[name]
-    return _hashed(f"{name}{extras}=={version}", pins.hashes[f"{name}=={version}"])
+    return _hashed(f"{name}{extras}==={version}", pins.hashes[f"{name}=={version}"])
 
 
 def point_at(venv: Path, python_prefix: Path) -> None:
@@ -197,6 +240,31 @@ def point_at(venv: Path, python_prefix: Path) -> None:
     config.write_text("\n".join([f"home = {python_prefix / 'bin'}", *kept, ""]))
     (venv / "bin" / "python").unlink()
     (venv / "bin" / "python").symlink_to(python_prefix / "bin" / "python")
+
+
+def _avoiding(
+    unwanted: Callable[[str], bool], resolve: Callable[[Sequence[str]], list[str]]
+) -> list[str]:
+    """Resolve again, with more requirements, until no pin is `unwanted`."""
+    more: list[str] = []
+    while found := list(filter(unwanted, chosen := resolve(more))):
+        more += [pin.replace("==", "!=") for pin in found]
+    return chosen
+
+
+def _exactly(pin: str) -> str:
+    """`==2.10.0` would also take 2.10.0+cpu."""
+    return pin.replace("==", "===", 1)
+
+
+def _tied_to(index: FrameworkIndex, requires: Sequence[str]) -> str:
+    """A pyproject.toml: the one way to keep uv from asking the user's other indexes as well."""
+    return f"""
+        project = {{ name = "job", version = "0", dependencies = {json.dumps(requires)} }}
+        [tool.uv]
+        sources.{index.package} = {{ index = "{index.package}" }}
+        index = [{{ name = "{index.package}", url = {json.dumps(index.url)} }}]
+    """
 
 
 def _hashed(requirement: str, hashes: Iterable[str]) -> str:

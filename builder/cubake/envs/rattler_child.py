@@ -111,6 +111,17 @@ async def install(order: Order) -> None:
         reporter=_Progress(),  # type: ignore[abstract]  # the other callbacks do nothing
         alternative_target_prefix=order["seen_at"],
     )
+    _forget_addresses(Path(order["prefix"]), order["files"])
+
+
+def _forget_addresses(prefix: Path, files: dict[str, dict[str, str]]) -> None:
+    """A build can read conda-meta. rattler leaves out a login, but some mirrors' paths are keys."""
+    origins = {file: origin for origin, hashes in files.items() for file in hashes}
+    for path in prefix.glob("conda-meta/*.json"):
+        record = json.loads(path.read_bytes())
+        origin = origins[record["fn"]]
+        record |= {"channel": origin.split("/")[0], "url": f"file:///{origin}/{record['fn']}"}
+        path.write_text(json.dumps(record))
 
 
 async def index(order: Order) -> None:
