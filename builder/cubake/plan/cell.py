@@ -53,6 +53,25 @@ class Cell:
         )
 
 
+class CellIndex:
+    """Finds cells by their axes, without a pass over all of them for each question."""
+
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self._cells = cells
+        self._by_values: dict[tuple[str, ...], dict[tuple[str | None, ...], list[Cell]]] = {}
+        self._shapes = list(dict.fromkeys(tuple(cell.axes) for cell in cells))
+
+    def agreeing_with(self, axes: Mapping[str, str]) -> list[Cell]:
+        """Those with the same value on every axis that both have."""
+        names = tuple(axes)
+        if names not in self._by_values:
+            self._by_values[names] = {}
+            for cell in self._cells:
+                self._by_values[names].setdefault(tuple(map(cell.axes.get, names)), []).append(cell)
+        keys = (tuple(axes[n] if n in shape else None for n in names) for shape in self._shapes)
+        return [cell for key in dict.fromkeys(keys) for cell in self._by_values[names].get(key, ())]
+
+
 def matches(axis: str, value: str, glob: str) -> bool:
     """A glob match, where `torch` also stands for `torch*` and `cuda12` for `cuda12.*`."""
     if fnmatchcase(value, glob):

@@ -7,7 +7,7 @@ from cubake.plan.cell import Cell
 from cubake.spec.archs import Arch
 from cubake.spec.catalog import Catalog, Framework, Toolchain
 from cubake.spec.model import Mistake
-from cubake.spec.names import version_of
+from cubake.spec.names import nearest, version_of
 from cubake.spec.recipe import Settings
 
 
@@ -32,7 +32,7 @@ def conflict(cell: Cell, settings: Settings, catalog: Catalog) -> Conflict | Non
     if cell.python and cell.python not in pythons:
         reason = f"{framework} has no wheel for Python {cell.python}"
         return Conflict(
-            ("framework", "python"), reason, f"use Python {_nearest(cell.python, pythons)}"
+            ("framework", "python"), reason, f"use Python {nearest(cell.python, pythons)}"
         )
     floor = settings.wheel.stable_abi
     if floor and framework.name == "torch" and version_of(framework.version) < version_of(floor):
@@ -70,8 +70,8 @@ def pair_conflict(toolchain: Toolchain, framework: Framework, catalog: Catalog) 
         for name, other in catalog.frameworks.items()
         if other.name == framework.name and other.is_built_for(toolchain.name)
     ]
-    advice = [f"{framework} with {_nearest(toolchain.name, able)}"] if able else []
-    advice += [f"{_nearest(str(framework), others)} with {toolchain.name}"] if others else []
+    advice = [f"{framework} with {nearest(toolchain.name, able)}"] if able else []
+    advice += [f"{nearest(str(framework), others)} with {toolchain.name}"] if others else []
     return Conflict(
         ("toolchain", "framework"),
         f"{framework} has no build for {toolchain.name}",
@@ -94,7 +94,7 @@ def framework_build(
         for name, other in catalog.toolchains.items()
         if framework.is_built_for(name) and other.version.major == toolchain.version.major
     ]
-    return catalog.toolchains[_nearest(toolchain.name, able)] if able else None
+    return catalog.toolchains[nearest(toolchain.name, able)] if able else None
 
 
 def check_archs(archs: Sequence[Arch], toolchain: Toolchain, catalog: Catalog) -> None:
@@ -104,14 +104,7 @@ def check_archs(archs: Sequence[Arch], toolchain: Toolchain, catalog: Catalog) -
             hint = f"it can build {', '.join(toolchain.facts.archs)}"
             if able:
                 hint = (
-                    f"the nearest that can is {_nearest(toolchain.name, able)} "
+                    f"the nearest that can is {nearest(toolchain.name, able)} "
                     f"(all: {', '.join(able)}); an [[override]] can give each its own list"
                 )
             raise Mistake(f"{toolchain.name} cannot compile for {arch.name}", hint)
-
-
-def _nearest(name: str, candidates: Sequence[str]) -> str:
-    def position(text: str) -> int:
-        return version_of(text).major * 100 + version_of(text).minor
-
-    return min(candidates, key=lambda candidate: abs(position(candidate) - position(name)))

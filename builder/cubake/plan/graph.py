@@ -23,7 +23,8 @@ class Graph:
         self, named: Sequence[RecipeFile], workspace: Workspace, selection: Selection
     ) -> None:
         self._workspace = workspace
-        self._resolvers = {_key(file): Resolver(file, workspace, selection) for file in named}
+        self._named = {_key(file): selection for file in named}
+        self._resolvers: dict[Path, Resolver] = {}
         passed_on = selection.assigned.model_dump(exclude_unset=True, include=_PASSED_ON)  # type: ignore[arg-type]
         self._for_needed = replace(
             selection, axes={}, only=(), assigned=Recipe.model_validate(passed_on)
@@ -33,7 +34,8 @@ class Graph:
 
     def resolver(self, file: RecipeFile) -> Resolver:
         if _key(file) not in self._resolvers:
-            self._resolvers[_key(file)] = Resolver(file, self._workspace, self._for_needed)
+            selection = self._named.get(_key(file), self._for_needed)
+            self._resolvers[_key(file)] = Resolver(file, self._workspace, selection)
         return self._resolvers[_key(file)]
 
     def conflict(

@@ -1,14 +1,16 @@
-"""Which framework a project is built against, when nobody says."""
+"""Which framework and Python a project is built for, when nobody says."""
+
+from collections.abc import Sequence
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from cubake.errors import InputError
 from cubake.plan.cell import Patterns
 from cubake.spec.catalog import Catalog, Framework
-from cubake.spec.names import version_of
+from cubake.spec.names import nearest, version_of
 from cubake.spec.project import Project
 
 
@@ -31,7 +33,11 @@ def infer_framework(project: Project, axes: Patterns, catalog: Catalog) -> list[
             f"{project.name or 'the project'} is built with {' or '.join(names)}",
             f"choose with --framework {names[0]}, or --framework none",
         )
-    releases = [f for f in reversed(catalog.frameworks.values()) if f.name == names[0]]
+    return allowed_releases(project, names[0], catalog)
+
+
+def allowed_releases(project: Project, name: str, catalog: Catalog) -> list[Framework]:
+    releases = [f for f in reversed(catalog.frameworks.values()) if f.name == name]
     wanted = SpecifierSet()
     for requirement in map(Requirement, (*project.build_requires, *(project.dependencies or ()))):
         if (
@@ -39,16 +45,32 @@ def infer_framework(project: Project, axes: Patterns, catalog: Catalog) -> list[
             and not requirement.marker
         ):
             wanted &= requirement.specifier
-    allowed = [
-        f for f in releases if any(wanted.contains(f"{f.version}.{patch}") for patch in range(5))
-    ]
+    allowed = [f for f in releases if _allows(wanted, f.version, patches=5)]
     if not allowed:
         raise InputError(
-            f"{project.name or 'the project'} requires {names[0]}{wanted}, and cubake knows "
+            f"{project.name or 'the project'} requires {name}{wanted}, and cubake knows "
             f"{releases[-1].version} to {releases[0].version}",
             "add the release to toolchains/data/frameworks.toml, or use --framework-from",
         )
     return allowed
+
+
+def allowed_pythons(project: Project, offered: Sequence[str]) -> list[str]:
+    try:
+        wanted = SpecifierSet(project.requires_python)
+    except InvalidSpecifier:  # its back end will explain it
+        return list(offered)
+    return [python for python in offered if _allows(wanted, python, patches=30)]
+
+
+def default_python(project: Project, catalog: Catalog) -> str:
+    """The catalog's default, or the nearest to it that the project allows."""
+    usual = catalog.base.default_python
+    return nearest(usual, allowed_pythons(project, catalog.base.pythons) or [usual])
+
+
+def _allows(wanted: SpecifierSet, minor: str, patches: int) -> bool:
+    return any(wanted.contains(f"{minor}.{patch}") for patch in range(patches))
 
 
 def best_release(releases: list[Framework], toolchain: str | None, python: str | None) -> Framework:

@@ -2,23 +2,20 @@
 
 import itertools
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cubake.errors import InputError, InputErrors, Location, suggest
-from cubake.plan.cell import NONE, Cell, Patterns, matches
+from cubake.errors import InputError
+from cubake.plan.cell import NONE, Cell, Patterns
 from cubake.plan.inference import best_release
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
+from cubake.plan.vocabulary import expand, known_values
 from cubake.spec.catalog import Catalog, Framework
-from cubake.spec.document import Document, KeyPath
-from cubake.spec.names import is_glob, version_of
+from cubake.spec.document import Document
 from cubake.spec.overrides import assigned_matrix
-from cubake.spec.recipe import NAME
 
 MAX_JOBS = 100_000
-PLATFORMS = ("x86_64", "aarch64")
 
 
 @dataclass(frozen=True)
@@ -33,33 +30,11 @@ class Defaults:
     """The releases to choose from, for a project that is seen to need one."""
 
 
-def known_values(catalog: Catalog) -> dict[str, Sequence[str]]:
-    return {
-        "toolchain": list(catalog.toolchains),
-        "framework": [*catalog.frameworks, NONE],
-        "python": catalog.base.pythons,
-        "platform": PLATFORMS,
-    }
-
-
-def check_selectors(selection: Selection, catalog: Catalog) -> None:
-    known = known_values(catalog)
-    errors = [
-        _unknown(axis, glob, known[axis], Location(f"--{axis}"))
-        for axis, globs in selection.axes.items()
-        for glob in globs
-        if axis in known and not _expand(axis, glob, known[axis])
-    ]
-    if errors:
-        raise InputErrors(errors)
-
-
 def cells(
     file: RecipeFile, selection: Selection, catalog: Catalog, defaults: Defaults
 ) -> list[Cell]:
     """Every cell of the recipe. `defaults` fill the axes that a table leaves out."""
     tables = assigned_matrix(file.recipe.matrix, selection.assigned)
-    _check_names(file, selection, [table.by_axis() for table in tables], catalog)
     if tables:
         products = [(t.by_axis(), [e.by_axis() for e in t.exclude if e.by_axis()]) for t in tables]
         found = (
@@ -69,7 +44,6 @@ def cells(
             if not any(cell.fits(exclude) for exclude in excludes)
         )
     else:
-        _check_own_axes(selection.axes, Document("--axis", {}), ())
         found = (cell for cell in _product(selection.axes, catalog, defaults, file.document))
     unique: dict[str, Cell] = {}
     for cell in found:
@@ -87,7 +61,7 @@ def _product(
 ) -> Iterator[Cell]:
     known = known_values(catalog)
     values = {
-        axis: [v for glob in globs for v in _expand(axis, glob, known[axis])]
+        axis: list(dict.fromkeys(v for glob in globs for v in expand(axis, glob, known[axis])))
         if axis in known
         else globs
         for axis, globs in axes.items()
@@ -110,12 +84,6 @@ def _product(
         yield Cell(toolchain, framework, python, point.get("platform", defaults.platform), own)
 
 
-def _expand(axis: str, glob: str, known: Sequence[str]) -> list[str]:
-    """A glob stands for all that it matches; a bare `torch` or `cuda12`, for the newest."""
-    found = [v for v in known if matches(axis, v, glob) and (v != NONE or glob == NONE)]
-    return found if is_glob(glob) else [max(found, key=version_of)] if found else []
-
-
 def _check_size(count: int, document: Document) -> None:
     if count > MAX_JOBS:
         raise InputError(
@@ -123,60 +91,3 @@ def _check_size(count: int, document: Document) -> None:
             "split it into several recipes",
             document.locate("matrix"),
         )
-
-
-def _check_names(
-    file: RecipeFile, selection: Selection, tables: Sequence[Patterns], catalog: Catalog
-) -> None:
-    known = known_values(catalog)
-    assigned = {axis for table in selection.assigned.matrix for axis in table.by_axis()}
-    own = {axis for table in tables or [selection.axes] for axis in table if axis not in known}
-    errors: list[InputError] = []
-
-    def check(patterns: Patterns, document: Document, *path: str | int) -> None:
-        for axis, globs in patterns.items():
-            where = document.locate(*path, *axis.split(".", 1))
-            if axis in known:
-                wrong = [glob for glob in globs if not _expand(axis, glob, known[axis])]
-                errors.extend(_unknown(axis, glob, known[axis], where) for glob in wrong)
-            elif axis not in own:
-                hint = suggest(axis, sorted(own)) or "add it under [matrix]"
-                errors.append(InputError("is not an axis of the matrix", hint, where))
-
-    for number, table in enumerate(tables):
-        path: KeyPath = ("matrix", number) if len(tables) > 1 else ("matrix",)
-        for axis, values in table.items():
-            document = Document("--set", {}) if axis in assigned else file.document
-            check({axis: values}, document, *path)
-            _check_own_axes({axis: values}, document, path)
-    for number, matrix in enumerate(file.recipe.matrix):
-        for exclude in matrix.exclude:
-            check(exclude.by_axis(), file.document, "matrix", number, "exclude")
-    for number, override in enumerate(file.recipe.override):
-        # A glob may be meant for releases to come, so it need not match yet.
-        patterns = {
-            a: g
-            for a, g in override.when.by_axis().items()
-            if a not in known or not any(map(is_glob, g))
-        }
-        check(patterns, file.document, "override", number, "when")
-    if errors:
-        raise InputErrors(errors)
-
-
-def _check_own_axes(axes: Patterns, document: Document, path: KeyPath) -> None:
-    for axis, values in axes.items():
-        for value in values if axis.startswith("axis.") else ():
-            if not re.fullmatch(NAME, value):
-                raise InputError(
-                    f"{value!r} cannot be part of a job's id",
-                    'use letters, digits, ".", "_" and "-"',
-                    document.locate(*path, *axis.split(".", 1)),
-                )
-
-
-def _unknown(axis: str, value: str, known: Sequence[str], where: Location) -> InputError:
-    hint = suggest(value, known)
-    if axis == "framework" and (short := re.fullmatch(r"([a-z]+\d+\.\d+)\.\d+", value)):
-        hint = f"name the minor version, {short[1]}; the lock pins the rest"
-    return InputError(f"{value!r} is not a known {axis}", hint, where)

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from cubake.errors import InputError, InputErrors
-from cubake.plan import artifacts, matrix
+from cubake.plan import artifacts
 from cubake.plan.cell import Cell
 from cubake.plan.compatibility import Conflict, pair_conflict
 from cubake.plan.graph import Graph, in_order
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
+from cubake.plan.vocabulary import unknown_in_selectors
 from cubake.spec.catalog import Catalog
 from cubake.spec.workspace import Workspace
 
@@ -31,7 +33,8 @@ class Plan:
 
 
 def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Selection) -> Plan:
-    matrix.check_selectors(selection, workspace.catalog)
+    if unknown := list(unknown_in_selectors(selection, workspace.catalog)):
+        raise InputErrors(unknown)
     plan = Plan(recipes, selection.is_whole)
     graph = Graph(recipes, workspace, selection)
     errors: list[InputError] = []
@@ -61,12 +64,13 @@ def _add(
     plan: Plan, graph: Graph, file: RecipeFile, cells: Sequence[Cell], selection: Selection
 ) -> None:
     errors: dict[str, InputError] = {}
+    only_choice = cache(partial(_all_agree, cells))
     for cell in cells:
         try:
             if found := graph.conflict(file, cell):
                 named = selection.names(file.name, cell, found.axes)
                 # Where the chosen cells leave no alternative, this one is what was asked for.
-                if found.minor and (named or _only_choice(cell, cells, found)):
+                if found.minor and (named or only_choice(found.axes)):
                     warning = (
                         f"{found.reason}, so one of the same CUDA major is used; {found.nearest}"
                     )
@@ -85,13 +89,8 @@ def _add(
         raise InputErrors(list(errors.values()))
 
 
-def _only_choice(cell: Cell, cells: Sequence[Cell], found: Conflict) -> bool:
-    return all(
-        other.axes.get(axis) == cell.axes.get(axis)
-        for other in cells
-        if not other.sdist
-        for axis in found.axes
-    )
+def _all_agree(cells: Sequence[Cell], axes: tuple[str, ...]) -> bool:
+    return len({tuple(map(cell.axes.get, axes)) for cell in cells if not cell.sdist}) <= 1
 
 
 def _nothing_selected(

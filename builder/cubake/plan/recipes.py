@@ -1,16 +1,20 @@
 """Finding the recipes that a command line names."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cubake.errors import InputError, InputErrors, Location, suggest
+from cubake.plan.selection import Selection
+from cubake.plan.vocabulary import unknown_in_recipe
 from cubake.spec.document import Document, read_toml
-from cubake.spec.model import validate
+from cubake.spec.model import by_line, sound_part, validate
 from cubake.spec.peek import SUFFIXES, read_source
 from cubake.spec.project import read_project
 from cubake.spec.recipe import Recipe, is_fetched
+from cubake.spec.workspace import load_workspace
 
 RECIPE_FILE = "recipe.toml"
 LOCK_FILE = "recipe.lock"
@@ -37,7 +41,7 @@ def find_recipes(arguments: Sequence[str], cwd: Path, root: Path) -> list[Recipe
     errors = []
     for path in dict.fromkeys(_recipe_in(path.resolve()) for path in paths):
         try:
-            recipe = _load(path)
+            recipe = _load(path, root)
         except InputError as error:
             errors.append(error)
             continue
@@ -53,10 +57,20 @@ def find_needed(name: str, by: RecipeFile, root: Path) -> RecipeFile:
     """A recipe that `by` names in `build.recipes`: a path, its sibling, or one under `recipes/`."""
     for path in (by.folder / name, by.folder.parent / name, root / "recipes" / name):
         if _recipe_in(path).is_file() or ("/" in name and path.is_dir()):
-            return _load(_recipe_in(path.resolve()))
+            return _load(_recipe_in(path.resolve()), root)
     known = [file.parent.name for file in _under_recipes(root)]
     hint = suggest(name, known) or "give a path relative to this recipe's folder"
     raise InputError(f"there is no recipe {name!r}", hint, by.document.locate("build", "recipes"))
+
+
+def find_source(path: Path) -> Path:
+    """The project's folder or the archive that a path stands for."""
+    if os.path.isfile(path) and path.name in (*_PROJECT_FILES, RECIPE_FILE):
+        return path.parent
+    if os.path.isdir(path) or (os.path.isfile(path) and path.name.endswith(SUFFIXES)):
+        return path
+    hint = f"name a project's folder, or an archive: {', '.join(SUFFIXES)}"
+    raise InputError("is not a folder or an sdist", hint, Location(path))
 
 
 def _under_recipes(root: Path) -> list[Path]:
@@ -67,7 +81,7 @@ def _locate(argument: str, cwd: Path, root: Path) -> Path:
     named = {file.parent.name: file for base in (root, cwd) for file in _under_recipes(base)}
     if argument in named:
         return named[argument]
-    if (cwd / argument).exists():
+    if os.path.exists(cwd / argument):
         return cwd / argument
     raise InputError(
         f"there is no recipe, folder or file called {argument!r}",
@@ -79,15 +93,26 @@ def _recipe_in(path: Path) -> Path:
     return path / RECIPE_FILE if (path / RECIPE_FILE).is_file() else path
 
 
-def _load(path: Path) -> RecipeFile:
+def _load(path: Path, root: Path) -> RecipeFile:
     if path.is_dir() or path.name in _PROJECT_FILES:
         return _bare_project(path if path.is_dir() else path.parent)
     if path.name.endswith(SUFFIXES):
         recipe = Recipe.model_validate({"source": {"path": path.name}})
         name = read_source(path).name or path.name.partition(".")[0]
         return RecipeFile(_tidy(name), path.parent, Document(path, {}), recipe, None)
-    document = read_toml(path)
-    recipe = validate(Recipe, document.body(), document)
+    return read_recipe(read_toml(path), root)
+
+
+def read_recipe(document: Document, root: Path) -> RecipeFile:
+    body = document.body()
+    try:
+        recipe = validate(Recipe, body, document)
+    except InputErrors as wrong:
+        # Planning would find these next, and one round of fixes should be enough.
+        catalog = load_workspace(root).catalog
+        unknown = unknown_in_recipe(sound_part(Recipe, body), document, Selection(), catalog)
+        raise by_line([*wrong.errors, *unknown]) from None
+    path = Path(document.origin)
     folder = path.parent
     name = folder.name
     if folder.parent.name != "recipes":

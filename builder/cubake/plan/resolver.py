@@ -8,16 +8,18 @@ from pathlib import Path
 from cubake import host
 from cubake.errors import InputError, InputErrors, Location
 from cubake.plan import matrix
-from cubake.plan.cell import Cell
+from cubake.plan.cell import Cell, CellIndex
 from cubake.plan.compatibility import conflict, framework_build, why_no_conda
 from cubake.plan.identity import identify
-from cubake.plan.inference import infer_framework
+from cubake.plan.inference import default_python, infer_framework
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
 from cubake.plan.validation import problems
+from cubake.plan.vocabulary import unknown_in_recipe
 from cubake.spec import overrides
 from cubake.spec.archs import parse_archs
+from cubake.spec.model import by_line
 from cubake.spec.peek import read_source
 from cubake.spec.project import Project, has_cuda_sources
 from cubake.spec.recipe import Settings, is_fetched
@@ -26,6 +28,8 @@ from cubake.spec.workspace import Workspace
 
 class Resolver:
     def __init__(self, file: RecipeFile, workspace: Workspace, selection: Selection) -> None:
+        if errors := [*unknown_in_recipe(file.recipe, file.document, selection, workspace.catalog)]:
+            raise by_line(errors)
         self.file = file
         self._workspace = workspace
         self._selection = selection
@@ -52,7 +56,7 @@ class Resolver:
         cells = self._cells_with(other.toolchain.name, other.python, other.platform)
         # A library that is only ever built for the CPU serves every toolchain.
         for axes in (other.axes, other.axes | {"toolchain": "cpu"}):
-            if found := [c for c in cells if all(axes.get(a, v) == v for a, v in c.axes.items())]:
+            if found := cells.agreeing_with(axes):
                 return found
         return []
 
@@ -101,12 +105,12 @@ class Resolver:
             job = replace(job, index=build.fill(index))
         return identify(job, project.name, project.version, self._folder(settings))
 
-    def _cells_defaulting_to(self, toolchain: str, python: str | None, platform: str) -> list[Cell]:
+    def _cells_defaulting_to(self, toolchain: str, python: str | None, platform: str) -> CellIndex:
         defaults = replace(self._defaults(), toolchain=toolchain, platform=platform)
         if python and defaults.python:
             defaults = replace(defaults, python=python)
         selection = replace(self._selection, axes={})
-        return matrix.cells(self.file, selection, self._workspace.catalog, defaults)
+        return CellIndex(matrix.cells(self.file, selection, self._workspace.catalog, defaults))
 
     def _defaults(self) -> matrix.Defaults:
         settings, catalog, axes = self._settings(()), self._workspace.catalog, self._selection.axes
@@ -118,7 +122,7 @@ class Resolver:
             or project.has_cuda_files
             or (folder and has_cuda_sources(folder))
         )
-        python = catalog.base.default_python if project.is_python else None
+        python = default_python(project, catalog) if project.is_python else None
         return matrix.Defaults(
             toolchain=catalog.base.default_toolchain if gpu else "cpu",
             platform=host.machine(),

@@ -1,9 +1,9 @@
 """Mistakes that show only once a job's overrides and placeholders are resolved."""
 
+import os
 import re
 from collections.abc import Iterator
 
-from cubake.errors import suggest
 from cubake.plan.compatibility import check_archs
 from cubake.plan.job import Job
 from cubake.spec.model import Mistake, parse_requirement
@@ -24,13 +24,6 @@ def problems(job: Job) -> Iterator[Problem]:
         check_archs(job.archs, job.cell.toolchain, job.catalog)
     except Mistake as mistake:
         yield ("build", "archs"), mistake
-    known = job.catalog.libraries.library
-    for name in job.settings.build.libraries:
-        if name not in known:
-            yield (
-                ("build", "libraries"),
-                Mistake(f"{name!r} is not a library", suggest(name, known)),
-            )
     for path, template in templates(job.settings):
         try:
             _check_template(job, path, template)
@@ -63,7 +56,7 @@ def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
     if path[0] == "vars" and any(name.startswith("vars.") for name in used_in(template)):
         raise Mistake("cannot refer to {vars.…}", "write the value out")
     text = job.fill(template) if "{" in template or "}" in template else template
-    if key == ("source", "patches") and not (job.recipe.folder / text).is_file():
+    if key == ("source", "patches") and not os.path.isfile(job.recipe.folder / text):
         raise Mistake(f"{text!r} does not exist", "give a path relative to the recipe's folder")
     if key in REQUIREMENTS and job.cell.python and parse_requirement(text).url:
         raise Mistake("is a URL, which a lock cannot hold", "name a package of an index")

@@ -7,26 +7,33 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from packaging.version import Version
+from pydantic import AfterValidator
 
 from cubake.errors import InputError, Location
+from cubake.spec.archs import parse_archs
 from cubake.spec.document import read_toml
 from cubake.spec.model import M, Many, Model, Text, Words, matching, validate
 from cubake.spec.names import version_of
 from cubake.spec.overrides import merge
-from cubake.spec.recipe import Archs, PythonName, ToolchainName
+from cubake.spec.recipe import Archs, PlatformName, PythonName, ToolchainName
+
+
+def _names(archs: Sequence[str]) -> tuple[str, ...]:
+    return tuple(arch.name for arch in parse_archs(archs))
 
 
 class ToolchainFile(Model):
     kind: Literal["cpu", "cuda"]
-    version: Annotated[Text, matching(r"\d+\.\d+", "a version", '"12.8"')] | None = None
+    """What it compiles for. `cuda` needs `version`, `archs` and `default-archs`."""
+    version: Annotated[Text, matching(r"\d{1,4}\.\d{1,4}", "a version", '"12.8"')] | None = None
     """The toolkit's major and minor version."""
     packages: Many[Text]
     """Its conda-forge packages. `{subdir}` is conda's name for the platform."""
     needs_toolkit: bool = False
     """Its packages are only gcc's, so it works only with `--toolkit`."""
-    platforms: Words[Text] = ("x86_64",)
+    platforms: Words[PlatformName] = ("x86_64",)
     """The platforms that those packages exist for."""
-    archs: Archs = ()
+    archs: Annotated[Archs, AfterValidator(_names)] = ()
     """Every architecture that it can compile for."""
     default_archs: Archs = ()
     """Those that it compiles for when the recipe names none."""
@@ -200,6 +207,9 @@ def _toolchain(file: Path) -> Toolchain:
         raise InputError(
             "a GPU toolchain needs version, archs and default-archs", "add them", Location(file)
         )
+    if beyond := [name for name in _names(facts.default_archs) if name not in facts.archs]:
+        where = document.locate("default-archs")
+        raise InputError(f"{beyond[0]} is not among archs", "add it there, or remove it", where)
     return Toolchain(file.stem, file, facts)
 
 

@@ -15,6 +15,7 @@ KeyPath = Sequence[str | int]
 
 SCHEMA = 1
 MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 32
 
 _KEY = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
 _DOTTED = rf"{_KEY}(?:[ \t]*\.[ \t]*{_KEY})*"
@@ -88,7 +89,8 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", location=Location(path)) from None
     if len(raw) > MAX_BYTES:
-        raise InputError(f"is over the limit of {MAX_BYTES >> 20} MiB", location=Location(path))
+        hint = "check that it is the right file"
+        raise InputError(f"is over the limit of {MAX_BYTES >> 20} MiB", hint, Location(path))
     utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return re.sub(r"\r\n?", "\n", raw.decode("utf-16" if utf16 else "utf-8-sig"))
@@ -103,9 +105,9 @@ def read_toml(path: Path) -> Document:
 
 def parse_toml(text: str, origin: Path | str) -> Document:
     try:
-        return Document(origin, tomllib.loads(text, parse_float=Number), text)
+        data = tomllib.loads(text, parse_float=Number)
     except RecursionError:
-        raise InputError("is nested too deeply", location=Location(origin)) from None
+        raise _too_deep(origin) from None
     except ValueError as error:
         found = re.search(r"\(at line (\d+),", str(error))
         line = int(found[1]) if found else text.rstrip().count("\n") + 1
@@ -113,9 +115,31 @@ def parse_toml(text: str, origin: Path | str) -> Document:
         hint = f"mend this line: {source[:200]}"
         if re.search(r"[\u2018\u2019\u201c\u201d\u00a0]", source):
             hint = "it has curly quotes or a no-break space; retype them as plain ones"
+        elif source.startswith("```"):
+            hint = "remove the Markdown fence around the file"
         elif "Invalid value" in str(error):
             hint = f"text needs quotes; {hint}"
         raise InputError(f"is not valid TOML: {error}", hint, Location(origin, line)) from None
+    check_bounds(data, origin)
+    return Document(origin, data, text)
+
+
+def check_bounds(data: dict[str, Any], origin: Path | str) -> None:
+    """Refuse what Python could not even print in an error."""
+    level: list[Any] = [data]
+    for _ in range(MAX_DEPTH):
+        if any(type(value) is int and value.bit_length() > 64 for value in level):
+            raise InputError("has a number of over 64 bits", "put it in quotes", Location(origin))
+        groups = (
+            v.values() if isinstance(v, dict) else v for v in level if type(v) in (dict, list)
+        )
+        level = [value for group in groups for value in group]
+    if level:
+        raise _too_deep(origin)
+
+
+def _too_deep(origin: Path | str) -> InputError:
+    return InputError("is nested too deeply", f"the limit is {MAX_DEPTH} levels", Location(origin))
 
 
 def _plain(path: KeyPath) -> tuple[str | int, ...]:

@@ -1,19 +1,24 @@
 """The base of every file's model, and the lenient types that its keys are made of."""
 
+import copy
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    GetJsonSchemaHandler,
     ValidationError,
     model_validator,
 )
-from pydantic_core import ErrorDetails
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, ErrorDetails
 
 from cubake.errors import InputError, InputErrors, suggest
 from cubake.spec.document import Document, KeyPath
@@ -62,7 +67,40 @@ def validate(model: type[M], data: object, document: Document, within: KeyPath =
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise InputErrors([_explain(e, document, within) for e in error.errors()]) from None
+        raise by_line(_explain(e, document, within) for e in error.errors()) from None
+
+
+def by_line(errors: Iterable[InputError]) -> InputErrors:
+    """One file's mistakes, from its top down."""
+    return InputErrors(sorted(errors, key=lambda e: (e.location and e.location.line) or 0))
+
+
+def sound_part(model: type[M], data: dict[str, Any]) -> M:
+    """`data` without the keys that are wrong, so that the rest can be checked further."""
+    data = copy.deepcopy(data)
+    while True:
+        try:
+            return model.model_validate(data)
+        except ValidationError as error:
+            wrong = [found for e in error.errors() if (found := _innermost(data, e["loc"]))]
+            if not wrong:
+                return model.model_construct()
+            for table, key in wrong:
+                table.pop(key, None)
+
+
+def _innermost(value: Any, path: KeyPath) -> tuple[dict[str, Any], str] | None:
+    """The last key along `path` that was written, with its table."""
+    found = None
+    for part in path:
+        if isinstance(part, int):
+            value = value[part] if isinstance(value, list) and part < len(value) else value
+            continue
+        spellings = (part, part.replace("-", "_")) if isinstance(value, dict) else ()
+        if (key := next((key for key in spellings if key in value), None)) is None:
+            break
+        found, value = (value, key), value[key]
+    return found
 
 
 _EXPECTED = {
@@ -123,7 +161,7 @@ def as_words(value: object) -> object:
 
 def matching(pattern: str, what: str, example: str) -> AfterValidator:
     def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
+        if not re.fullmatch(pattern, text, re.ASCII):
             raise Mistake(f"{text!r} is not {what}", f"write something like {example}")
         return text
 
@@ -157,18 +195,43 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
+def parse_path(text: str) -> str:
+    name = os.fsencode(text)
+    if len(name) > 1024 or max(map(len, name.split(b"/"))) > 255:
+        raise Mistake("is too long for a path", "keep it to 1024 bytes, and each name to 255")
+    return text
+
+
 def parse_requirement(text: str) -> Requirement:
     try:
         return Requirement(text)
-    except InvalidRequirement:
+    except (ValueError, RecursionError):
         raise Mistake(
             f"{text!r} is not a Python requirement", 'write something like "numpy>=1.26"'
         ) from None
 
 
-Text = Annotated[str, BeforeValidator(as_text)]
-Many = Annotated[tuple[T, ...], BeforeValidator(as_list)]
-Words = Annotated[tuple[T, ...], BeforeValidator(as_words)]
+@dataclass(frozen=True)
+class Also:
+    """Tells the JSON Schema of a further form that a type reads, given its usual one."""
+
+    form: Callable[[JsonSchemaValue], JsonSchemaValue]
+
+    def __get_pydantic_json_schema__(
+        self, core: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        usual = handler(core)
+        forms = usual.get("anyOf", [usual])
+        return {"anyOf": [*forms, self.form(forms[0])]}
+
+
+_ONE_ITEM = Also(lambda usual: usual["items"])
+_SEVERAL_WORDS = Also(lambda _: {"type": "string", "pattern": "[,;]"})
+
+Text = Annotated[str, BeforeValidator(as_text), Also(lambda _: {"type": "number"})]
+Many = Annotated[tuple[T, ...], BeforeValidator(as_list), _ONE_ITEM]
+Words = Annotated[tuple[T, ...], BeforeValidator(as_words), _ONE_ITEM, _SEVERAL_WORDS]
+PathText = Annotated[Text, parsed_by(parse_path)]
 Size = Annotated[Text, parsed_by(parse_size)]
 Duration = Annotated[Text, parsed_by(parse_duration)]
 Sha256 = Annotated[
@@ -177,5 +240,7 @@ Sha256 = Annotated[
     matching("[0-9a-f]{64}", "a SHA-256 hash", "the 64 hex digits that sha256sum prints"),
 ]
 Value = Annotated[
-    Text, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)
+    Text,
+    BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value),
+    Also(lambda _: {"type": "boolean"}),
 ]

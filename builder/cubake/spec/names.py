@@ -1,7 +1,7 @@
 """The one spelling of each axis's values, from the many that people use. Globs pass through."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from packaging.version import Version
 
@@ -55,5 +55,12 @@ def is_glob(text: str) -> bool:
 
 def version_of(name: str) -> Version:
     """The version that ends a name such as `cuda12.8`; 0 if there is none."""
-    found = re.search(r"\d+(\.\d+)*$", name)
+    found = re.search(r"\d+(\.\d+)*$", name, re.ASCII)
     return Version(found[0] if found else "0")
+
+
+def nearest(name: str, candidates: Sequence[str]) -> str:
+    def position(text: str) -> int:
+        return version_of(text).major * 100 + version_of(text).minor
+
+    return min(candidates, key=lambda candidate: abs(position(candidate) - position(name)))

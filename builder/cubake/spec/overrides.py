@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from cubake.errors import InputError, Location
-from cubake.spec.document import Document, parse_toml
+from cubake.spec.document import Document, check_bounds, parse_toml
 from cubake.spec.model import validate
 from cubake.spec.recipe import Matrix, Override, Recipe, Settings
 
@@ -62,6 +62,7 @@ def parse_assignments(assignments: Sequence[str]) -> Recipe:
             parts[2:] = [".".join(parts[2:])] if parts[2:] else []  # their names hold dots
         for part in reversed(parts):
             value = {part: value}
+        check_bounds(value, "--set")
         data = merge(data, value)
     data.pop("schema", None)
     return validate(Recipe, data, Document("--set", data))

@@ -6,13 +6,14 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 from cubake.errors import InputError, Location
 from cubake.spec.document import MAX_BYTES
-from cubake.spec.project import DESCRIBING, Project, read_project
+from cubake.spec.project import DESCRIBING, Project, own_files, read_project
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 MAX_UNPACKED_BYTES = 32 * 2**30
@@ -27,7 +28,8 @@ DAMAGE = (
     NotImplementedError,
 )
 
-_Member = tuple[str, int, Callable[[], bytes]]
+_Reader = Callable[[], bytes]
+_Member = tuple[str, int, _Reader]
 
 
 def read_source(path: Path) -> Project:
@@ -35,29 +37,35 @@ def read_source(path: Path) -> Project:
     return _read_archive(path, path.stat().st_mtime_ns) if path.is_file() else read_project(path)
 
 
+def members(source: Path) -> Iterator[_Member]:
+    """The name, size and reader of each file in a folder or an archive."""
+    if source.is_dir():
+        for path in (path for path in own_files(source) if path.is_file()):
+            yield path.relative_to(source).as_posix(), path.stat().st_size, path.read_bytes
+        return
+    total = 0
+    with _intact(source):
+        for count, (name, size, read) in enumerate(_entries(source), 1):
+            total += size
+            if total > MAX_UNPACKED_BYTES or count > MAX_MEMBERS:
+                limit = f"{MAX_UNPACKED_BYTES >> 30} GiB or {MAX_MEMBERS:,} files"
+                hint = "that is the limit; check that it is the right file"
+                raise InputError(f"unpacks to over {limit}", hint, Location(source))
+            if read:
+                yield name, size, _intact(source)(read)
+
+
 @cache
 def _read_archive(archive: Path, _stamp: int) -> Project:
-    where = Location(archive)
-    cuda, total, tops = False, 0, set()
+    cuda, tops = False, set()
     with tempfile.TemporaryDirectory() as scratch:
-        try:
-            for count, (name, size, read) in enumerate(_members(archive)):
-                total += size
-                if total > MAX_UNPACKED_BYTES or count > MAX_MEMBERS:
-                    limit = f"{MAX_UNPACKED_BYTES >> 30} GiB or {MAX_MEMBERS:,} files"
-                    raise InputError(
-                        f"unpacks to over {limit}", "check that it is the right file", where
-                    )
-                parts = PurePosixPath(name.lstrip("/")).parts
-                cuda = cuda or name.endswith(".cu")
-                tops.add(parts[0] if len(parts) > 1 else "")
-                if 0 < len(parts) <= 2 and parts[-1] in DESCRIBING and size <= MAX_BYTES:
-                    Path(scratch, str(len(parts))).mkdir(exist_ok=True)
-                    Path(scratch, str(len(parts)), parts[-1]).write_bytes(read())
-        except (*DAMAGE, OSError, RuntimeError) as error:
-            raise InputError(
-                f"is not a whole tar or zip archive: {error}", "fetch it again", where
-            ) from None
+        for name, size, read in members(archive):
+            parts = PurePosixPath(name.lstrip("/")).parts
+            cuda = cuda or name.endswith(".cu")
+            tops.add(parts[0] if len(parts) > 1 else "")
+            if 0 < len(parts) <= 2 and parts[-1] in DESCRIBING and size <= MAX_BYTES:
+                Path(scratch, str(len(parts))).mkdir(exist_ok=True)
+                Path(scratch, str(len(parts)), parts[-1]).write_bytes(read())
         top = Path(scratch, "2" if len(tops) == 1 and "" not in tops else "1")
         try:
             return replace(read_project(top), has_cuda_files=cuda)
@@ -65,13 +73,25 @@ def _read_archive(archive: Path, _stamp: int) -> Project:
             raise InputError(str(error).replace(str(top), str(archive))) from None
 
 
-def _members(archive: Path) -> Iterator[_Member]:
+@contextmanager
+def _intact(archive: Path) -> Iterator[None]:
+    try:
+        yield
+    except (*DAMAGE, OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"is not a whole tar or zip archive: {error}", "fetch it again", Location(archive)
+        ) from None
+
+
+def _entries(archive: Path) -> Iterator[tuple[str, int, _Reader | None]]:
+    """Folders and links have no reader, and still count towards the limit."""
     if archive.suffix == ".zip":
         with zipfile.ZipFile(archive) as zip:
-            for info in (info for info in zip.infolist() if not info.is_dir()):
-                yield info.filename, info.file_size, partial(zip.read, info)
+            for info in zip.infolist():
+                read = None if info.is_dir() else partial(zip.read, info)
+                yield info.filename, info.file_size, read
         return
     with tarfile.open(archive) as tar:
         for member in tar:
-            if member.isfile() and (stream := tar.extractfile(member)):
-                yield member.name, member.size, stream.read
+            stream = tar.extractfile(member) if member.isfile() else None
+            yield member.name, member.size, stream.read if stream else None

@@ -4,6 +4,7 @@ import configparser
 import email
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -39,6 +40,7 @@ class _Metadata(BaseModel):
     name: str | None = None
     version: Annotated[str, parsed_by(parse_version)] | None = None
     dependencies: _Requirements = ()
+    requires_python: str = Field("", alias="requires-python")
     dynamic: tuple[str, ...] = ()
 
 
@@ -59,6 +61,7 @@ class Project:
     build_requires: tuple[str, ...] = ()
     dependencies: tuple[str, ...] | None = None
     """None where only the build back end can tell."""
+    requires_python: str = ""
     abi: str = "cpython"
     build_imports: frozenset[str] = frozenset()
     """The modules that its build scripts import."""
@@ -89,6 +92,7 @@ def read_project(root: Path) -> Project:
         dependencies=static.dependencies
         if static and "dependencies" not in static.dynamic
         else None,
+        requires_python=(static and static.requires_python) or _legacy_requires_python(root),
         abi=_abi(pyproject.tool),
         build_imports=_build_imports(root),
         version_from_git=not (root / "PKG-INFO").exists()
@@ -96,14 +100,18 @@ def read_project(root: Path) -> Project:
     )
 
 
-def has_cuda_sources(root: Path) -> bool:
+def own_files(root: Path) -> Iterator[Path]:
+    """Without those of hidden folders, virtual environments and CMake builds."""
     for folder, folders, names in os.walk(root):
         if Path(folder) != root and {"pyvenv.cfg", "CMakeCache.txt"} & set(names):
             folders.clear()
-        elif any(name.endswith(".cu") for name in names):
-            return True
-        folders[:] = [name for name in folders if not name.startswith(".")]
-    return False
+            continue
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(folder, name) for name in sorted(names))
+
+
+def has_cuda_sources(root: Path) -> bool:
+    return any(path.suffix == ".cu" for path in own_files(root))
 
 
 def read_version(file: Path) -> str:
@@ -161,6 +169,16 @@ def _legacy_identity(root: Path) -> tuple[str | None, str | None]:
         r"""\bsetup\(\s*name\s*=\s*["']([\w.-]+)["']\s*,""", _text(root / "setup.py")
     )
     return parser.get("metadata", "name", fallback=literal[1] if literal else None), None
+
+
+def _legacy_requires_python(root: Path) -> str:
+    text = "\n".join(_text(root / name) for name in ("PKG-INFO", "setup.cfg", "setup.py"))
+    found = re.search(
+        r"""^(?:Requires-Python:|[^#\n]*\bpython_requires *=) *["']?([<>=!~][<>=!~\d.*, ]+)""",
+        text,
+        re.M,
+    )
+    return found[1].strip(", ") if found else ""
 
 
 def _abi(tool: dict[str, dict[str, Any]]) -> str:

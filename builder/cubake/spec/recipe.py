@@ -3,17 +3,19 @@
 import re
 from typing import Annotated, Literal
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from cubake.spec import names
 from cubake.spec.archs import parse_archs
 from cubake.spec.model import (
+    Also,
     Duration,
     Many,
     Mistake,
     Model,
+    PathText,
     Sha256,
     Size,
     Text,
@@ -29,7 +31,7 @@ NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
 def parse_version(text: str) -> Version:
     try:
         return Version(text)
-    except InvalidVersion:
+    except ValueError:
         raise Mistake(f"{text!r} is not a version", 'write something like "1.0.0"') from None
 
 
@@ -46,7 +48,10 @@ ToolchainName = Annotated[Text, AfterValidator(names.toolchain)]
 FrameworkName = Annotated[Text, AfterValidator(names.framework)]
 PythonName = Annotated[Text, AfterValidator(names.python)]
 PlatformName = Annotated[Text, AfterValidator(names.platform)]
-Archs = Words[Annotated[Text, parsed_by(lambda text: parse_archs([text]))]]
+Archs = Annotated[
+    Words[Annotated[Text, parsed_by(lambda text: parse_archs([text]))]],
+    AfterValidator(lambda texts: tuple(map(str, parse_archs(texts)))),
+]
 Output = Literal["wheel", "sdist", "conda"]
 Rule = Literal[
     "arch-missing",
@@ -62,16 +67,17 @@ CondaFormat = Annotated[Literal["conda", "tar.bz2"], BeforeValidator(lambda v: s
 class VersionSource(Model):
     value: Annotated[Text, parsed_by(parse_version)] | None = None
     """The version itself; `version = "1.0.0"` is short for this."""
-    file: Text | None = None
+    file: PathText | None = None
     """A file of the source that sets `__version__` or `VERSION`, or holds only the version."""
 
 
 class Package(Model):
     name: Name | None = None
-    """Default: the project's own."""
+    """The package's name. Default: the project's own."""
     version: Annotated[
         VersionSource,
         BeforeValidator(lambda v: v if isinstance(v, dict | VersionSource) else {"value": v}),
+        Also(lambda _: {"type": ["string", "number"]}),
     ] = VersionSource()
     """`"1.0.0"`, or `{ file = "src/version.py" }`. Default: the project's own."""
     version_suffix: Text = ""
@@ -89,7 +95,7 @@ class Package(Model):
 
 
 class Source(Model):
-    path: Text | None = None
+    path: PathText | None = None
     """A folder or an archive. Default: the recipe's folder, without what git ignores."""
     pypi: (
         Annotated[
@@ -133,9 +139,9 @@ class Axes(Model):
     toolchain: Words[ToolchainName] = ()
     """`cuda12.8`, `cpu`, ... Default: the one that the framework's build needs."""
     framework: Words[FrameworkName] = ()
-    """`torch2.10`, `jax0.10`, `tensorflow2.22`, ... Default: none."""
+    """`torch2.10`, `jax0.10`, `tensorflow2.22`, ... or `none`, the default."""
     python: Words[PythonName] = ()
-    """`"3.10"` to `"3.14"`. Default: 3.12, for a Python project."""
+    """`"3.10"` to `"3.14"`. Default: 3.12, or the nearest that the project allows."""
     platform: Words[PlatformName] = ()
     """`x86_64` or `aarch64`. Default: this machine's."""
     axis: dict[Name, Words[Value]] = {}
@@ -164,7 +170,7 @@ class Build(Model):
     """More conda-forge packages to build with."""
     pypi: Many[Text] = ()
     """Python packages to build with, on top of `build-system.requires`."""
-    recipes: Many[Text] = ()
+    recipes: Many[PathText] = ()
     """Other recipes, by name or path, to build first on the same toolchain and build against."""
     before: Many[Text] = ()
     """Commands to run first, in the job's copy of the source."""
@@ -185,7 +191,9 @@ class Wheel(Model):
     """The distribution's name."""
     local: Text | None = None
     """The local version; `""` for none. Default: `{toolchain.tag}.{framework}`."""
-    stable_abi: Annotated[Text, matching(r"\d+\.\d+", "a torch version", '"2.10"')] | None = None
+    stable_abi: (
+        Annotated[Text, matching(r"\d{1,4}\.\d{1,4}", "a torch version", '"2.10"')] | None
+    ) = None
     """One wheel for this torch and all later ones. Default: pinned to the job's minor version."""
     abi: Literal["cpython", "abi3", "none"] | None = None
     """What the wheel needs of Python; with `abi3` or `none`, one job serves all Pythons.
@@ -205,7 +213,7 @@ class Conda(Model):
     """Dependencies to add to those that follow from what is linked."""
     pypi_names: dict[str, Text] = {}
     """conda-forge's name for a Python requirement, where it differs; `""` leaves it out."""
-    recipe: Text | None = None
+    recipe: PathText | None = None
     """A `meta.yaml` in the source, to hand the job to conda-build."""
 
 
@@ -227,22 +235,31 @@ class Settings(Model):
     """What to make. Default: a wheel for a Python project, and a conda package for any other
     or if there is a `[conda]` table."""
     package: Package = Package()
+    """What the package is called, and how it is described."""
     source: Source = Source()
+    """Where the source comes from: one of `path`, `pypi`, `url` and `git`."""
     vars: dict[Name, Value] = {}
     """Free values for `{vars.NAME}`, usually set by overrides."""
     build: Build = Build()
+    """How the source is compiled."""
     wheel: Wheel = Wheel()
+    """The wheel's name, version and requirements."""
     conda: Conda = Conda()
+    """The conda package. Having this table asks for one."""
     check: Check = Check()
+    """What must hold on the build machine, with the artifact installed in a clean environment."""
 
 
 class Override(Settings):
     when: Axes
-    """The jobs that it applies to, as globs by axis. Its other keys are the recipe's own."""
+    """The jobs that it applies to, as globs by the axes of `[matrix]`."""
     append: Settings = Settings()
     """Lists to add to, where the other keys replace."""
 
 
 class Recipe(Settings):
     matrix: Many[Matrix] = ()
+    """The jobs: the product of a table's axes. Write one `[matrix]`, or several for their union."""
     override: Many[Override] = ()
+    """Changes for some jobs, applied in order. It takes every key above but `schema` and `matrix`:
+    tables merge, and lists are replaced."""

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 from cubake.errors import InputError, suggest
 from cubake.spec.catalog import Catalog, load_catalog
 from cubake.spec.document import Document, read_text, read_toml
-from cubake.spec.model import Mistake, Model, Text, validate
+from cubake.spec.model import Mistake, Model, Text, by_line, matching, validate
 from cubake.spec.placeholders import fill
 
 _INDEX_PLACEHOLDERS = [
@@ -16,8 +17,8 @@ _INDEX_PLACEHOLDERS = [
 
 
 class WorkspaceFile(Model):
-    index: dict[str, Text] = {}
-    """By framework, the package index that its builds come from."""
+    index: dict[str, Annotated[Text, matching(r"\S.*", "an address", '"https://…"')]] = {}
+    """By framework, the package index that its builds come from. It can hold `{toolchain.tag}`."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def _read(root: Path) -> tuple[Document, tuple[str, ...]] | None:
         return read_toml(file), ()
     if (file := root / "pyproject.toml").is_file() and "tool.cubake" in read_text(file):
         document = read_toml(file)
-        if isinstance(table := document.data.get("tool", {}).get("cubake"), dict):
+        tool = document.data.get("tool")
+        if isinstance(tool, dict) and isinstance(table := tool.get("cubake"), dict):
             return Document(file, {"schema": 1, **table}, document.text), ("tool", "cubake")
     return None
 
@@ -52,12 +54,15 @@ def _read(root: Path) -> tuple[Document, tuple[str, ...]] | None:
 def _settings(document: Document, within: tuple[str, ...], catalog: Catalog) -> WorkspaceFile:
     settings = validate(WorkspaceFile, document.body(), document, within)
     frameworks = dict.fromkeys(framework.name for framework in catalog.frameworks.values())
+    errors = []
     for name, url in settings.index.items():
         where = document.locate(*within, "index", name)
         if name not in frameworks:
-            raise InputError("is not a framework", suggest(name, frameworks), where)
+            errors.append(InputError("is not a framework", suggest(name, frameworks), where))
         try:
             fill(url, dict.fromkeys(_INDEX_PLACEHOLDERS, ""))
         except Mistake as mistake:
-            raise InputError(str(mistake), mistake.hint, where) from None
+            errors.append(InputError(str(mistake), mistake.hint, where))
+    if errors:
+        raise by_line(errors)
     return settings

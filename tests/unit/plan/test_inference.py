@@ -50,3 +50,16 @@ def test_a_damaged_sdist_is_refused(plan):
     assert "demo-1.0.tar.gz: is not a whole tar or zip archive" in plan.error(
         None, "demo-1.0.tar.gz"
     )
+
+
+@pytest.mark.parametrize(
+    ("files", "python"),
+    [
+        ({"pyproject.toml": REQUIRES.format("x") + '\nrequires-python = ">=3.13.1"'}, "3.13"),
+        ({"setup.cfg": "[options]\npython_requires = >=3.8, <3.12"}, "3.11"),
+        ({"PKG-INFO": "Requires-Python: >=3.8"}, "3.12"),
+    ],
+)
+def test_the_default_python_is_one_that_the_project_allows(plan, files, python):
+    write(plan.folder, files)
+    assert plan.ids(None) == [f"cpu-py{python}"]

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from helpers import write
@@ -53,9 +55,9 @@ def test_a_mistake_is_named_with_its_place_and_fix(plan, recipe, expected):
 def test_all_mistakes_come_at_once(plan):
     error = plan.error('colour = 1\n[build]\narchs = ["x"]\nforce-archs = "maybe"')
     assert [line.split(":")[2] for line in error.splitlines() if line.startswith("error")] == [
+        "2",
         "4",
         "5",
-        "2",
     ]
 
 
@@ -86,3 +88,45 @@ def test_the_schema(plan, text, expected):
 )
 def test_bad_usage(plan, arguments, expected):
     assert expected in plan.error(None, *arguments)
+
+
+def test_unknown_names_come_with_the_other_mistakes(plan):
+    error = plan.error("""
+        [matrix]
+        toolchain = "cuda12.7"
+        python = [3.10]
+        [build]
+        force_archs = "maybe"
+        libraries = "cublass"
+        [[override]]
+        when.framework = "troch2.10"
+        wheel.nmae = "x"
+    """)
+    assert re.findall(r"recipe.toml:(\d+)", error) == ["3", "4", "6", "7", "9", "10"]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (
+            {"cubake.toml": 'schema = 1\nindex.torch = ""'},
+            [":2: index.torch: '' is not an address"],
+        ),
+        (
+            {"cubake.toml": 'schema = 1\n[index]\ntroch = "x"\njax = "{tag}"'},
+            [":3: index.troch", ":4: index.jax"],
+        ),
+        ({"recipe.toml": "```toml\nschema = 1\n```"}, ["remove the Markdown fence"]),
+        (
+            {
+                "toolchains/mine.toml": 'schema = 1\nkind = "cuda"\nversion = "12.8"\n'
+                "packages = []\narchs = 80\ndefault-archs = 90"
+            },
+            ["mine.toml:6: default-archs: 90 is not among archs"],
+        ),
+    ],
+)
+def test_mistakes_in_other_files(plan, files, expected):
+    write(plan.folder, files)
+    error = plan.error(None)
+    assert all(text in error for text in expected), error

@@ -1,0 +1,108 @@
+"""The names that the catalog knows, and the mistakes of naming something else."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from cubake.errors import InputError, Location, suggest
+from cubake.plan.cell import NONE, Patterns, matches
+from cubake.plan.selection import Selection
+from cubake.spec.catalog import Catalog
+from cubake.spec.document import Document
+from cubake.spec.names import SUBDIRS, is_glob, version_of
+from cubake.spec.overrides import assigned_matrix
+from cubake.spec.recipe import NAME, Recipe, Settings
+
+_SET = Document("--set", {})
+
+
+def known_values(catalog: Catalog) -> dict[str, Sequence[str]]:
+    return {
+        "toolchain": list(catalog.toolchains),
+        "framework": [*catalog.frameworks, NONE],
+        "python": catalog.base.pythons,
+        "platform": list(SUBDIRS),
+    }
+
+
+def expand(axis: str, glob: str, known: Sequence[str]) -> list[str]:
+    """A glob stands for all that it matches; a bare `torch` or `cuda12`, for the newest."""
+    found = [v for v in known if matches(axis, v, glob) and (v != NONE or glob == NONE)]
+    return found if is_glob(glob) else [max(found, key=version_of)] if found else []
+
+
+def unknown_in_selectors(selection: Selection, catalog: Catalog) -> Iterator[InputError]:
+    for axis, globs in selection.axes.items():
+        yield from _unknown(axis, globs, catalog, Location(f"--{axis}"))
+    yield from _unknown_libraries(selection.assigned, catalog, _SET)
+
+
+def unknown_in_recipe(
+    recipe: Recipe, document: Document, selection: Selection, catalog: Catalog
+) -> Iterator[InputError]:
+    tables: list[Patterns] = [
+        table.by_axis() for table in assigned_matrix(recipe.matrix, selection.assigned)
+    ]
+    assigned = {axis for table in selection.assigned.matrix for axis in table.by_axis()}
+    own = {axis for table in tables or [selection.axes] for axis in table if _is_own(axis)}
+
+    def condition(patterns: Patterns, *path: str | int) -> Iterator[InputError]:
+        for axis, globs in patterns.items():
+            where = document.locate(*path, *axis.split(".", 1))
+            yield from _unknown(axis, globs, catalog, where)
+            if _is_own(axis) and axis not in own:
+                hint = suggest(axis, sorted(own)) or "add it under [matrix]"
+                yield InputError("is not an axis of the matrix", hint, where)
+
+    for number, table in enumerate(tables):
+        for axis, values in table.items():
+            origin = _SET if axis in assigned else document
+            where = origin.locate("matrix", number, *axis.split(".", 1))
+            yield from _unknown(axis, values, catalog, where)
+            yield from _unfit_for_id(axis, values, where)
+    for axis, asked in () if tables else selection.axes.items():
+        yield from _unfit_for_id(axis, asked, Location("--axis", key=axis))
+    for number, matrix in enumerate(recipe.matrix):
+        for exclude in matrix.exclude:
+            yield from condition(exclude.by_axis(), "matrix", number, "exclude")
+    yield from _unknown_libraries(recipe, catalog, document)
+    for number, override in enumerate(recipe.override):
+        # A glob may be meant for releases to come, so it need not match yet.
+        exact = {a: [g for g in gs if not is_glob(g)] for a, gs in override.when.by_axis().items()}
+        yield from condition(exact, "override", number, "when")
+        yield from _unknown_libraries(override, catalog, document, "override", number)
+        yield from _unknown_libraries(
+            override.append, catalog, document, "override", number, "append"
+        )
+
+
+def _is_own(axis: str) -> bool:
+    return axis.startswith("axis.")
+
+
+def _unknown(
+    axis: str, globs: Sequence[str], catalog: Catalog, where: Location
+) -> Iterator[InputError]:
+    if _is_own(axis):
+        return
+    known = known_values(catalog)[axis]
+    for glob in (glob for glob in globs if not expand(axis, glob, known)):
+        hint = suggest(glob, known)
+        if short := re.fullmatch(r"([a-z]*\d+\.\d+)\.\d+", glob):
+            hint = f"name the minor version, {short[1]}; the lock pins the rest"
+        yield InputError(f"{glob!r} is not a known {axis}", hint, where)
+
+
+def _unfit_for_id(axis: str, values: Sequence[str], where: Location) -> Iterator[InputError]:
+    for value in values if _is_own(axis) else ():
+        if not re.fullmatch(NAME, value):
+            hint = 'use letters, digits, ".", "_" and "-"'
+            yield InputError(f"{value!r} cannot be part of a job's id", hint, where)
+
+
+def _unknown_libraries(
+    settings: Settings, catalog: Catalog, document: Document, *path: str | int
+) -> Iterator[InputError]:
+    known = catalog.libraries.library
+    for name in (name for name in settings.build.libraries if name not in known):
+        where = document.locate(*path, "build", "libraries")
+        yield InputError(f"{name!r} is not a library", suggest(name, known), where)
