@@ -17,7 +17,7 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
-for _name in ("plan", "build", "lock", "shell", "toolchains"):
+for _name in ("init", "plan", "build", "lock", "shell", "toolchains", "schema"):
     app.command(f"cubake.cli.{_name}:{_name}", name=_name)  # by name, so only one is imported
 
 

@@ -1,0 +1,129 @@
+"""A first recipe for an existing project."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cubake.errors import InputError, Location
+from cubake.plan import inference
+from cubake.spec.archs import parse_archs
+from cubake.spec.catalog import Catalog, Framework, Toolchain
+from cubake.spec.document import SCHEMA
+from cubake.spec.peek import read_source
+from cubake.spec.project import Project
+from cubake.spec.survey import Survey, survey
+
+_MAX_SWITCHES = 4
+
+
+def draft(source: Path, catalog: Catalog) -> str:
+    """The text of a recipe that stands in the folder `source`, or beside the archive."""
+    project = read_source(source)
+    if not (project.is_python or project.backend):
+        raise InputError(
+            "has no pyproject.toml, setup.py or CMakeLists.txt",
+            "name a project's folder or an sdist",
+            Location(source),
+        )
+    found = survey(source, [name for name, lib in catalog.libraries.library.items() if lib.conda])
+    frameworks = inference.frameworks_used(project, catalog) if project.is_python else []
+    framework = None
+    if frameworks:
+        releases = inference.allowed_releases(project, frameworks[0], catalog)
+        python = inference.default_python(project, catalog)
+        framework = inference.best_release(releases, None, python)
+    gpu = framework.release.toolchain if framework else catalog.base.default_toolchain
+    toolchain = catalog.toolchains[gpu if found.has_kernels or found.libraries else "cpu"]
+    pythons = _pythons(source, project, framework, catalog) if project.is_python else []
+    backend = project.backend.partition(".")[0].replace("_", "-")
+    tables = [
+        [
+            _comment(f"Builds {project.name or 'this project'} with {backend}."),
+            _comment("`cubake schema --reference` lists every key."),
+            _key("schema", SCHEMA),
+        ],
+        ["[source]", _key("path", source.name)] if source.is_file() else [],
+        _package(project),
+        _matrix(toolchain, framework, frameworks[1:], pythons),
+        _build(toolchain, found),
+        _conda(toolchain) if not project.is_python else [],
+        _check(project, toolchain, found),
+    ]
+    return "\n\n".join(filter(None, map("\n".join, tables))) + "\n"
+
+
+def _pythons(
+    source: Path, project: Project, framework: Framework | None, catalog: Catalog
+) -> list[str]:
+    offered = framework.release.pythons if framework else catalog.base.pythons
+    if pythons := inference.allowed_pythons(project, offered):
+        return pythons
+    raise InputError(
+        f"requires Python {project.requires_python}",
+        f"{framework or 'cubake'} has Python {', '.join(offered)}; widen requires-python",
+        Location(source),
+    )
+
+
+def _package(project: Project) -> Iterator[str]:
+    if not project.is_python and not project.version:
+        yield "[package]"
+        yield "# " + _key("version", "1.0.0", "needed unless CMake's project() sets a VERSION")
+
+
+def _matrix(
+    toolchain: Toolchain, framework: Framework | None, others: Sequence[str], pythons: Sequence[str]
+) -> Iterator[str]:
+    yield "[matrix] # one job for each combination"
+    note = "`cubake toolchains` lists the others" if toolchain.is_gpu else "no CUDA was found"
+    yield _key("toolchain", [toolchain.name], note)
+    if framework:
+        note = f"its build also uses {' and '.join(others)}" if others else "its build uses it"
+        yield _key("framework", [str(framework)], note)
+    if pythons:
+        yield _key("python", pythons)
+
+
+def _build(toolchain: Toolchain, found: Survey) -> Iterator[str]:
+    yield "[build]"
+    if found.has_kernels:
+        # Kernels may need what their own architectures have, so those are the safer start.
+        own = {a for archs in found.hard_coded.values() for a in archs} & {*toolchain.facts.archs}
+        archs = list(map(str, parse_archs(own))) or toolchain.facts.default_archs
+        yield _key("archs", archs, "fewer compile faster")
+        if found.hard_coded:
+            file = min(found.hard_coded, key=lambda name: (name.count("/"), name))
+            yield _key("force-archs", True, f"{Path(file).name} hard-codes its own")
+    if found.libraries:
+        yield _key("libraries", sorted(found.libraries), "included or linked by its sources")
+    for variable, value in sorted(found.switches.items())[:_MAX_SWITCHES]:
+        yield "# " + _key(
+            f"env.{variable}", value, "setup.py reads it, and may not compile without"
+        )
+    yield "# " + _key("conda", ["zlib"], "more conda-forge packages to build with")
+
+
+def _conda(toolchain: Toolchain) -> Iterator[str]:
+    yield "[conda] # a project with no Python gives a conda package"
+    yield _key("name", "{name}" + "-cuda{toolchain.nodot}" * toolchain.is_gpu)
+
+
+def _check(project: Project, toolchain: Toolchain, found: Survey) -> Iterator[str]:
+    yield "[check] # runs with the result installed in a clean environment"
+    if toolchain.is_gpu and not found.has_kernels:
+        yield _key("allow", ["no-device-code"], "it has no .cu files")
+    if project.is_python:
+        yield "# " + _key(
+            "commands", ["python {dir.source}/check.py"], "imports are checked anyway"
+        )
+    else:
+        yield "# " + _key("commands", ["test -d {dir.prefix}/include"])
+
+
+def _key(key: str, value: object, note: str = "") -> str:
+    return f"{key} = {json.dumps(value, ensure_ascii=False)} {_comment(note) * bool(note)}".rstrip()
+
+
+def _comment(text: str) -> str:
+    """A project's own words must not end the comment that quotes them."""
+    return "# " + "".join(character if character.isprintable() else "?" for character in text)

@@ -1,0 +1,116 @@
+import re
+import shutil
+import tomllib
+
+import pytest
+
+from cubake.cli.main import run
+from helpers import ROOT, write
+
+SETUP = """
+import os, torch
+open("ran", "w")
+FORCE = os.getenv("DEMO_FORCE_BUILD", "FALSE") == "TRUE"
+SKIP = os.getenv("DEMO_SKIP_BUILD_CUDA", "FALSE") == "TRUE"
+flags = ["-gencode", "arch=compute_35,code=sm_35", "-gencode=arch=compute_90a,code=sm_90a"]
+setup(name="ops", python_requires=">=3.11,<3.13", libraries=["cusparse"])
+"""
+TORCH = {
+    "setup.py": SETUP,
+    "csrc/k.cu": "#include <cublas_v2.h>\n// #include <cufft.h>",
+    "tests/t.cu": "#include <curand.h>",
+}
+
+
+@pytest.fixture
+def init(plan, capsys):
+    (plan.folder / "pyproject.toml").unlink()
+
+    def init(files, *arguments, code=0):
+        write(plan.folder, files)
+        assert run(["init", *arguments]) == code
+        init.stderr = capsys.readouterr().err
+        file = next(plan.folder.rglob("recipe.toml"), None)
+        init.text = file and file.read_text()
+        return tomllib.loads(init.text) if code == 0 else None
+
+    return init
+
+
+def test_a_torch_extension(init, plan):
+    recipe = init(TORCH)
+    assert recipe["matrix"] == {
+        "toolchain": ["cuda13.0"],
+        "framework": ["torch2.14"],
+        "python": ["3.11", "3.12"],
+    }
+    assert recipe["build"] == {
+        "archs": ["90a"],
+        "force-archs": True,
+        "libraries": ["cublas", "cusparse"],
+    }
+    assert "`cubake build --python 3.12`" in init.stderr
+    assert not (plan.folder / "ran").exists()
+    write(plan.folder, {"recipe.toml": re.sub(r"(?m)^# (?=\S+ = )", "", init.text)})
+    job = plan(None, "--explain", "ops/cuda13.0-torch2.14-py3.12-x86_64")
+    assert job["recipe"]["build"]["env"] == {"DEMO_FORCE_BUILD": "TRUE"}
+
+
+@pytest.mark.parametrize("format", ["gztar", "zip"])
+def test_an_sdist_gets_its_recipe_beside_it(init, plan, tmp_path_factory, format):
+    source = write(tmp_path_factory.mktemp("source") / "ops-1.0", TORCH)
+    archive = shutil.make_archive(plan.folder / "mes projets é/ops-1.0", format, source.parent)
+    assert init({}, archive)["build"]["libraries"] == ["cublas", "cusparse"]
+    assert "mes projets é/recipe.toml'" in init.stderr
+    assert len(plan(None, "mes projets é")["jobs"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "forced"),
+    [
+        ("set(CMAKE_CUDA_ARCHITECTURES 80;89)", True),
+        ('set_target_properties(k PROPERTIES CUDA_ARCHITECTURES "native")', True),
+        (
+            "if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)\nset(CMAKE_CUDA_ARCHITECTURES 80)\nendif()",
+            None,
+        ),
+        ("set(CMAKE_CUDA_ARCHITECTURES ${ARCHS})", None),
+        ("# set(CMAKE_CUDA_ARCHITECTURES 80)", None),
+    ],
+)
+def test_a_cmake_project(init, plan, line, forced):
+    script = f"project(lib VERSION 2.0)\n{line}\ntarget_link_libraries(k CUDA::cufft_static)"
+    recipe = init({"CMakeLists.txt": script, "k.cu": ""})
+    assert (recipe["build"].get("force-archs"), recipe["build"]["libraries"]) == (forced, ["cufft"])
+    (job,) = plan(None)["jobs"]
+    assert job["artifacts"] == ["linux-64/lib-cuda128-2.0-cuda128_0.conda"]
+
+
+@pytest.mark.parametrize("name", ["saxpy", "scale", "mesonext", "torchcmake", "torchext"])
+def test_each_back_end_gives_a_short_recipe_that_plans(init, plan, name):
+    shutil.copytree(ROOT / "tests/projects" / name, plan.folder / name)
+    init({}, name)
+    assert 10 <= len(init.text.splitlines()) <= 30
+    made = plan(None, name)
+    assert made["jobs"] and not made["excluded"]
+
+
+def test_a_recipe_is_never_replaced(init):
+    init({**TORCH, "recipe.toml": "mine"}, code=2)
+    assert init.text == "mine"
+    assert "already exists\n  hint:" in init.stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "expected"),
+    [
+        ({}, [], "has no pyproject.toml"),
+        ({}, ["gone"], "is not a folder or an sdist"),
+        ({"x.zip": "<html>"}, ["x.zip"], "is not a whole tar or zip archive"),
+        ({"setup.py": "setup(python_requires='<3')"}, [], "requires Python <3"),
+    ],
+)
+def test_nothing_is_written_for_what_cannot_be_built(init, files, arguments, expected):
+    init(files, *arguments, code=2)
+    assert expected in init.stderr
+    assert init.text is None
