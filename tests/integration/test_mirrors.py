@@ -251,7 +251,6 @@ def test_a_framework_comes_from_its_own_index(tmp_path, serve):
     assert "/whl/cu130/torch/torch-2.10.0+cu130-py3-none-any.whl" in second.asked
 
 
-@pytest.mark.xfail(reason="cubake.toml is copied with the source that holds it")
 def test_a_workspace_file_beside_the_source_stays_out_of_the_build(tmp_path):
     index = f'schema = 1\n[index]\ntorch = "http://{LOGIN}@127.0.0.1/whl"'
     build(scripted(tmp_path, SEARCH, "", {"cubake.toml": index}))
@@ -535,3 +534,13 @@ def test_one_lock_serves_any_mirror_that_has_the_same_files(serve, configure, cl
     assert (tmp_path / "prefix/tool").read_text() == "one"
     conda.install(pins, tmp_path / "prefix", None, *client)  # over records with no address
     assert same.asked == [f"/conda-forge/noarch/{PACKAGE}"]
+
+
+def test_a_partial_extra_index_hides_no_wheel_of_the_main_one(serve, configure, client):
+    site = serve()
+    name, content = wheel("tool", "1.0")
+    site.offer("/simple", name, content)
+    site.offer("/extra", name.replace("py3-none-any", "cp39-cp39-manylinux_2_28_x86_64"), content)
+    indexes = {"PIP_INDEX_URL": "{site.login}/simple", "PIP_EXTRA_INDEX_URL": "{site.login}/extra"}
+    configure(indexes, site=site)
+    assert list(Uv(*client).solve(python_request("tool"), []).files["pypi"]) == [name]

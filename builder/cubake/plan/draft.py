@@ -25,7 +25,7 @@ def draft(source: Path, catalog: Catalog) -> str:
             "name a project's folder or an sdist",
             Location(source),
         )
-    found = survey(source, [name for name, lib in catalog.libraries.library.items() if lib.conda])
+    found = survey(source, catalog.libraries.optional)
     frameworks = inference.frameworks_used(project, catalog) if project.is_python else []
     framework = None
     if frameworks:

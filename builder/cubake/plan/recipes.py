@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cubake.errors import InputError, InputErrors, Location, suggest
+from cubake.plan.inference import frameworks_used
 from cubake.plan.selection import Selection
 from cubake.plan.vocabulary import unknown_in_recipe
 from cubake.spec.document import Document, read_toml
@@ -14,6 +15,7 @@ from cubake.spec.model import by_line, sound_part, validate
 from cubake.spec.peek import SUFFIXES, read_source
 from cubake.spec.project import read_project
 from cubake.spec.recipe import Recipe, is_fetched
+from cubake.spec.survey import survey
 from cubake.spec.workspace import load_workspace
 
 RECIPE_FILE = "recipe.toml"
@@ -95,9 +97,9 @@ def _recipe_in(path: Path) -> Path:
 
 def _load(path: Path, root: Path) -> RecipeFile:
     if path.is_dir() or path.name in _PROJECT_FILES:
-        return _bare_project(path if path.is_dir() else path.parent)
+        return _bare_project(path if path.is_dir() else path.parent, root)
     if path.name.endswith(SUFFIXES):
-        recipe = Recipe.model_validate({"source": {"path": path.name}})
+        recipe = _implied(path, root, source={"path": path.name})
         name = read_source(path).name or path.name.partition(".")[0]
         return RecipeFile(_tidy(name), path.parent, Document(path, {}), recipe, None)
     return read_recipe(read_toml(path), root)
@@ -128,7 +130,7 @@ def _name_of(folder: Path, recipe: Recipe) -> str | None:
     return read_source(folder / (recipe.source.path or ".")).name
 
 
-def _bare_project(folder: Path) -> RecipeFile:
+def _bare_project(folder: Path, root: Path) -> RecipeFile:
     if not any((folder / name).is_file() for name in _PROJECT_FILES):
         raise InputError(
             f"has no {RECIPE_FILE}, recipes/, {', '.join(_PROJECT_FILES)}",
@@ -136,7 +138,17 @@ def _bare_project(folder: Path) -> RecipeFile:
             Location(folder),
         )
     name = read_project(folder).name or folder.name
-    return RecipeFile(_tidy(name), folder, Document(folder, {}), Recipe(), None)
+    return RecipeFile(_tidy(name), folder, Document(folder, {}), _implied(folder, root), None)
+
+
+def _implied(source: Path, root: Path, /, **tables: object) -> Recipe:
+    """The recipe of a project that has none: the toolkit libraries that its sources use."""
+    catalog = load_workspace(root).catalog
+    # torch's own NVIDIA wheels hold them all.
+    if "torch" not in frameworks_used(read_source(source), catalog):
+        found = survey(source, catalog.libraries.optional)
+        tables |= {"build": {"libraries": sorted(found.libraries)}} if found.libraries else {}
+    return Recipe.model_validate(tables)
 
 
 def _tidy(name: str) -> str:

@@ -133,6 +133,11 @@ class Libraries(Model):
     """Globs of the libraries that belong to the GPU driver."""
     library: dict[str, Library]
 
+    @property
+    def optional(self) -> list[str]:
+        """Those that a toolchain lacks until a recipe asks for them."""
+        return [name for name, library in self.library.items() if library.conda]
+
     def is_driver(self, soname: str) -> bool:
         return any(fnmatchcase(soname, pattern) for pattern in self.driver)
 

@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Annotated
 
 from cubake.errors import InputError, suggest
+from cubake.journal import redact
 from cubake.spec.catalog import Catalog, load_catalog
 from cubake.spec.document import Document, read_text, read_toml
 from cubake.spec.model import Mistake, Model, Text, by_line, matching, validate
 from cubake.spec.placeholders import fill
+
+WORKSPACE_FILE = "cubake.toml"
 
 _INDEX_PLACEHOLDERS = [
     "toolchain",
@@ -41,7 +44,7 @@ def load_workspace(start: Path) -> Workspace:
 
 
 def _read(root: Path) -> tuple[Document, tuple[str, ...]] | None:
-    if (file := root / "cubake.toml").is_file():
+    if (file := root / WORKSPACE_FILE).is_file():
         return read_toml(file), ()
     if (file := root / "pyproject.toml").is_file() and "tool.cubake" in read_text(file):
         document = read_toml(file)
@@ -59,6 +62,9 @@ def _settings(document: Document, within: tuple[str, ...], catalog: Catalog) -> 
         where = document.locate(*within, "index", name)
         if name not in frameworks:
             errors.append(InputError("is not a framework", suggest(name, frameworks), where))
+        if within and redact(url) != url:
+            hint = f"move it to {WORKSPACE_FILE}, or set UV_INDEX_{name.upper()}_PASSWORD"
+            errors.append(InputError("holds a password, which every build could read", hint, where))
         try:
             fill(url, dict.fromkeys(_INDEX_PLACEHOLDERS, ""))
         except Mistake as mistake:

@@ -81,10 +81,25 @@ def uv_environment() -> dict[str, str]:
             joint = "," if key == "find-links" else " "
             env[name] = value if "cert" in key else joint.join(value.split())
     if "extra-index-url" in pip:
+        _main_index_first(env, pip)
         env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")  # as pip does; hashes still bind
     if bundle := certificates():
         env |= _trusting(bundle)
     return env
+
+
+def _main_index_first(env: dict[str, str], pip: dict[str, str]) -> None:
+    """pip pools the files of all its indexes. uv takes a version from the first that has it, and
+    asks the extra ones first: a partial mirror would hide the wheels for other Pythons."""
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+    own = next((_with_login(index) for index in _uv_indexes() if index.default), None)
+    main = own or pip.get("index-url") or PYPI_SIMPLE_ENDPOINT
+    *first, last = dict.fromkeys([main, *pip["extra-index-url"].split()])
+    env["UV_EXTRA_INDEX_URL"] = " ".join(
+        [*(host.variable("UV_EXTRA_INDEX_URL") or "").split(), *first]
+    )
+    env["UV_DEFAULT_INDEX"] = last
 
 
 def package_indexes() -> list[str | None]:

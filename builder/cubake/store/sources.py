@@ -12,6 +12,7 @@ from cubake.formats import archives
 from cubake.journal import Journal, redact
 from cubake.plan.job import Job
 from cubake.spec.project import read_project
+from cubake.spec.workspace import WORKSPACE_FILE
 from cubake.store import downloads, git, scm, tree
 from cubake.store.cache import Cache
 
@@ -82,9 +83,10 @@ def _fetched(root: Path, identity: str, exclude: Sequence[str], cache: Cache) ->
 
 
 def _own_files(job: Job) -> list[Path]:
-    """The recipe and its lock count in a digest by what they mean for the job, not as text."""
-    lock = job.recipe.lock
-    return [lock, Path(job.recipe.document.origin)] if lock else []
+    """They count in a digest by what they mean for the job, and one may hold a password."""
+    own = [job.recipe.lock, Path(job.recipe.document.origin)] if job.recipe.lock else []
+    source = (job.recipe.folder / (job.settings.source.path or ".")).resolve()
+    return [*own, job.recipe.folder / WORKSPACE_FILE, source / WORKSPACE_FILE]
 
 
 def _snapshot(

@@ -63,3 +63,16 @@ def test_a_damaged_sdist_is_refused(plan):
 def test_the_default_python_is_one_that_the_project_allows(plan, files, python):
     write(plan.folder, files)
     assert plan.ids(None) == [f"cpu-py{python}"]
+
+
+def test_toolkit_libraries_are_inferred_for_a_project_with_no_recipe(plan):
+    write(plan.folder, {"src/k.cu": "#include <cublas_v2.h>"})
+    assert plan.explain(None, "cuda12.8-py3.12-x86_64")["recipe"]["build"] == {
+        "libraries": ["cublas"]
+    }
+
+
+def test_a_password_is_refused_in_a_file_that_builds_can_read(plan):
+    with (plan.folder / "pyproject.toml").open("a") as file:
+        file.write('[tool.cubake.index]\ntorch = "https://me:hunter2@mirror.example/whl"')
+    assert "holds a password" in plan.error(None)

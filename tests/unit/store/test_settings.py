@@ -40,7 +40,8 @@ def test_pips_order(home, monkeypatch):
         },
     )
     assert settings.package_indexes() == ["http://install", "http://a", "http://b"]
-    assert settings.uv_environment()["UV_EXTRA_INDEX_URL"] == "http://a http://b"
+    assert settings.uv_environment()["UV_EXTRA_INDEX_URL"] == "http://install http://a"
+    assert settings.uv_environment()["UV_DEFAULT_INDEX"] == "http://b"
     monkeypatch.setenv("PIP_CONFIG_FILE", str(home / "chosen"))
     assert settings.package_indexes() == ["http://chosen"]
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
