@@ -32,5 +32,5 @@ def test_an_installed_cubake_builds_a_project(tmp_path, origin):
         "80",
         "--json",
     ]
-    (job,) = json.loads(output(*command, cwd=folder, env=env))["jobs"]
+    (job,) = json.loads(output(*command, "--no-cache", cwd=folder, env=env))["jobs"]
     assert (job["status"], job["checked"]) == ("built", True)
