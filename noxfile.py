@@ -49,6 +49,20 @@ def installed(session: nox.Session) -> None:
 
 
 @nox.session
+def cuobjdump(session: nox.Session) -> None:
+    """Hold `cubake inspect` against NVIDIA's tool, on every toolchain and on public wheels."""
+    install(session, "tests")
+    session.run("pytest", "tests/integration/test_cuobjdump.py", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Speed and memory, as ratios measured in one run."""
+    install(session)
+    session.run("python", "benchmarks/inspecting.py", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """Style, house rules and layers."""
     install(session, "lint")

@@ -1,6 +1,7 @@
 """Running cubake as a user does, and making small projects for it."""
 
 import contextlib
+import functools
 import http.server
 import json
 import os
@@ -103,6 +104,7 @@ def output(*command, **options):
     return done.stdout
 
 
+@functools.cache
 def locked_prefix(name):
     """A toolchain or base environment of cubake's own, to use its programs as references."""
     from cubake import host
@@ -122,6 +124,19 @@ def locked_prefix(name):
         pins = locks.python(name.removeprefix("python"), host.machine(), journal)
         return conda.environment(pins, Path("/cubake/python"), cache, journal)
     return conda.environment(locks.base(journal)[name], Path("/cubake", name), cache, journal)
+
+
+def solved_prefix(*specs):
+    """Reference programs from conda-forge that cubake itself has no use for."""
+    from cubake import host
+    from cubake.envs import conda
+    from cubake.journal import Journal, Watcher
+    from cubake.spec.lock import Request
+    from cubake.store.cache import open_cache
+
+    cache, journal = open_cache(), Journal("reference", Watcher())
+    request = Request(kind="conda", platform=host.machine(), requires=specs)
+    return conda.environment(conda.solve(request, [], cache, journal), None, cache, journal)
 
 
 def cuobjdump(library, toolchain="cuda13.0"):

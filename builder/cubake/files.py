@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -65,3 +65,14 @@ def walk(root: Path) -> list[Path]:
         found += [Path(folder, name) for name in names]
         found += [Path(folder, name) for name in folders if Path(folder, name).is_symlink()]
     return sorted(found)
+
+
+def disk_use(root: Path) -> int:
+    """Bytes, counting each hard-linked file once."""
+    sizes = {}
+    for folder, _, names in os.walk(root):
+        for name in names:
+            with suppress(FileNotFoundError):
+                stat = os.lstat(os.path.join(folder, name))
+                sizes[stat.st_ino] = stat.st_size
+    return sum(sizes.values())

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from cubake import files
-from cubake.formats import condapkg
+from cubake.formats import archives
 from cubake.formats.elf import read_elf
 from helpers import KERNEL, LOAD, build, cuobjdump, project, scripted, write
 
@@ -25,7 +25,8 @@ def unpacked(run, number=0, job=-1):
     path = run.cwd / "dist" / run.json["jobs"][job]["artifacts"][number]["path"]
     root = run.cwd / "dist/unpacked" / path.name
     files.remove(root)
-    return root, condapkg.unpack(path, root)
+    archives.unpack(path, root, path.name)
+    return root, json.loads((root / "info/index.json").read_text())
 
 
 def artifacts(folder):

@@ -6,13 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from cubake.envs import conda
 from cubake.formats.elf import read_tree
-from cubake.journal import Journal, Watcher
-from cubake.spec.lock import Request
-from cubake.store.cache import open_cache
 from cubake.store.settings import certificates
-from helpers import ROOT, build, cuobjdump, locked_prefix, metadata, output, unzip
+from helpers import ROOT, build, cuobjdump, locked_prefix, metadata, output, solved_prefix, unzip
 
 slow = pytest.mark.matrix
 
@@ -83,7 +79,10 @@ def test_batchla_py_and_the_library_that_it_links(tmp_path):
 @pytest.mark.parametrize("toolchain", ["cuda12.6", "cuda12.8", "cuda12.9", "cuda13.0"])
 def test_conda_and_micromamba_install_batchla_for_a_separate_project(tmp_path, toolchain):
     build(ROOT, "--locked", "-o", tmp_path / "dist", "batchla", "--toolchain", toolchain)
-    clients, compiler = conda_clients(), locked_prefix("cpu") / "bin/x86_64-conda-linux-gnu-gcc"
+    clients, compiler = (
+        solved_prefix("conda", "micromamba", "python 3.12.*") / "bin",
+        locked_prefix("cpu") / "bin/x86_64-conda-linux-gnu-gcc",
+    )
     tools = locked_prefix("tools") / "bin"
     env = os.environ | {
         "CONDA_PKGS_DIRS": str(tmp_path / "root/pkgs"),
@@ -113,11 +112,3 @@ def test_conda_and_micromamba_install_batchla_for_a_separate_project(tmp_path, t
         output(work / "cpu_and_gpu")
         shutil.rmtree(prefix)
     shutil.rmtree(tmp_path / "root")
-
-
-def conda_clients():
-    cache, journal = open_cache(), Journal("clients", Watcher())
-    request = Request(
-        kind="conda", platform="x86_64", requires=("conda", "micromamba", "python 3.12.*")
-    )
-    return conda.environment(conda.solve(request, [], cache, journal), None, cache, journal) / "bin"

@@ -17,7 +17,17 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
-for _name in ("init", "plan", "build", "lock", "shell", "toolchains", "schema"):
+for _name in (
+    "init",
+    "plan",
+    "build",
+    "lock",
+    "shell",
+    "inspect",
+    "doctor",
+    "toolchains",
+    "schema",
+):
     app.command(f"cubake.cli.{_name}:{_name}", name=_name)  # by name, so only one is imported
 
 

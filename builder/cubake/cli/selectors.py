@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from cubake.cli import terminal
 from cubake.errors import InputError, Location
+from cubake.nvml import require_gpus
 from cubake.plan.installed import find_framework, find_toolkit, with_framework
 from cubake.plan.planner import Plan, make_plan
 from cubake.plan.recipes import find_recipes
@@ -45,7 +46,7 @@ class Selectors:
     set: Repeated = field(default_factory=list)
     """KEY=VALUE that replaces a recipe's key: matrix.python=3.14."""
     arch: Repeated = field(default_factory=list)
-    """Short for --set build.archs=..."""
+    """Short for --set build.archs=...; `native` is this machine's GPUs."""
     force_archs: bool = False
     """Replace the architectures that the project hard-codes."""
     toolkit: Path | None = None
@@ -57,12 +58,11 @@ class Selectors:
 
     def selection(self) -> Selection:
         axes = {
-            axis: list(map(spell, _split(getattr(self, axis))))
-            for axis, spell in names.AXES.items()
+            axis: list(map(spell, split(getattr(self, axis)))) for axis, spell in names.AXES.items()
         }
         for text in self.axis:
             key = ""
-            for part in _split([text]):
+            for part in split([text]):
                 if "=" in part:
                     key, _, part = part.partition("=")
                 if not key:
@@ -72,10 +72,13 @@ class Selectors:
                 axes.setdefault(f"axis.{key}", []).append(part)
         assignments = [*self.set, *["build.force-archs=true"] * self.force_archs]
         if self.arch:
-            assignments.append(f"build.archs={','.join(self.arch)}")
+            archs = [arch for arch in split(self.arch) if arch != "native"]
+            if "native" in split(self.arch):
+                archs += [gpu.arch for gpu in require_gpus("--arch native").gpus]
+            assignments.append(f"build.archs={','.join(archs)}")
         return Selection(
             axes={axis: values for axis, values in axes.items() if values},
-            only=_split(self.only),
+            only=split(self.only),
             assigned=parse_assignments(assignments),
             date=parse_date(self.date) if self.date else today(),
         )
@@ -103,5 +106,5 @@ def report_excluded(plan: Plan) -> None:
         terminal.say(f"{id}: {conflict.reason}; {conflict.nearest}", "dropped", "yellow")
 
 
-def _split(values: Sequence[str]) -> list[str]:
+def split(values: Sequence[str]) -> list[str]:
     return [part.strip() for value in values for part in value.split(",") if part.strip()]

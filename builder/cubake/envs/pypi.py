@@ -115,6 +115,21 @@ class Uv:
             platform = ["--python-platform", _platform(pins.request)]
             self._run(["pip", "install", "--require-hashes", *platform, *where, *what], scratch)
 
+    def install_alone(self, requirement: str, python: str, platform: str, folder: Path) -> None:
+        """One wheel, for any Python, to be read and never run."""
+        request = Request(kind="pypi", platform=platform, python=python, requires=(requirement,))
+        target = ["--python-version", python, "--python-platform", _platform(request)]
+        where = ["--python", sys.executable, "--target", str(folder)]
+        with self._scratch() as scratch:
+
+            def resolve(more: Sequence[str]) -> list[str]:
+                (scratch / "in.txt").write_text("\n".join([requirement, *more]))
+                self._resolve(request, ["--no-deps", "in.txt", "-o", "out.txt"], scratch)
+                return (scratch / "out.txt").read_text().split()
+
+            (pin,) = _avoiding(lambda pin: pin.endswith("+cpu"), resolve)
+        self._run(["pip", "install", "--no-deps", "--no-build", *target, *where, _exactly(pin)])
+
     def _from_own_index(self, request: Request, prefer: Sequence[str]) -> list[str]:
         """The framework's exact version on its own index, so that no other index outbids it."""
         index = self._index

@@ -1,54 +1,135 @@
-"""Unpacking tar and zip files that someone else made."""
+"""Reading tar, zip and conda files that someone else made."""
 
+import errno
 import os
 import shutil
 import stat
 import tarfile
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from cubake import process
 from cubake.errors import CubakeError
 from cubake.spec.peek import DAMAGE, MAX_MEMBERS, MAX_UNPACKED_BYTES
 
+# No real package shrinks as much; beyond a first gigabyte, one that does is a bomb.
+_MAX_RATIO = 200
+_MAX_HEADER = 2**20
+# What members that contradict each other cause, as a full disk does not.
+_CLASHES = (
+    errno.ENOENT,
+    errno.EEXIST,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.ENAMETOOLONG,
+    errno.ELOOP,
+    errno.EINVAL,
+)
+
+
+class BadArchive(CubakeError):
+    pass
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file or a link. Its `content` can be read only until the next member is taken."""
+
+    name: str
+    mode: int = 0
+    content: IO[bytes] | None = None
+    symlink: str | None = None
+    hardlink: str | None = None
+
 
 class _Budget:
-    def __init__(self, what: str) -> None:
+    def __init__(self, archive: Path, what: str) -> None:
         self._what = what
+        self._limit = min(MAX_UNPACKED_BYTES, 2**30 + _MAX_RATIO * archive.stat().st_size)
         self._bytes = self._members = 0
 
     def spend(self, size: int) -> None:
         process.check_stop()
         self._bytes += size
         self._members += 1
-        if self._bytes > MAX_UNPACKED_BYTES or self._members > MAX_MEMBERS:
-            limit = f"{MAX_UNPACKED_BYTES >> 30} GiB or {MAX_MEMBERS:,} files"
-            raise CubakeError(
+        if self._bytes > self._limit or self._members > MAX_MEMBERS:
+            limit = f"{self._limit / 2**30:.1f} GiB or {MAX_MEMBERS:,} files"
+            raise BadArchive(
                 f"{self._what} unpacks to over {limit}",
-                "that is the limit; check that it is the right file",
+                "that is the limit for an archive of its size; check that it is the right file",
             )
+
+
+class _BoundedInfo(tarfile.TarInfo):
+    """tarfile reads a long name or an extended header whole, whatever size it claims."""
+
+    def _proc_member(self, tar: tarfile.TarFile) -> Any:
+        if self.type == tarfile.GNUTYPE_SPARSE or (
+            self.type in b"LKxgX" and self.size > _MAX_HEADER
+        ):
+            raise tarfile.ReadError("a header is sparse or too long")
+        return super()._proc_member(tar)  # type: ignore[misc]
+
+
+@contextmanager
+def reading(archive: Path, what: str) -> Iterator[Iterator[Member]]:
+    """Its members in order. Damage that shows while they are read becomes a clear error."""
+    import zstandard
+
+    budget = _Budget(archive, what)
+    try:
+        with archive.open("rb") as stream:
+            is_zip = stream.read(2) == b"PK"
+            stream.seek(0)
+            if is_zip and what.endswith(".conda"):
+                yield _conda_members(stream, budget)
+            else:
+                yield _zip_members(stream, budget) if is_zip else _tar_members(stream, budget)
+    except (
+        *DAMAGE,
+        zstandard.ZstdError,
+        RuntimeError,
+        ValueError,
+        OverflowError,
+        OSError,
+    ) as error:
+        if isinstance(error, OSError) and error.errno not in (None, *_CLASHES):
+            raise
+        raise BadArchive(
+            f"{what} is not a whole tar or zip archive: {error}", "fetch it again"
+        ) from None
 
 
 def unpack(archive: Path, target: Path, what: str) -> None:
     """Unpack into the new folder `target`, and nowhere outside it. `what` names it in errors."""
+    # Not tarfile's own filter: Debian 12's Python 3.11.2 lacks it, and early ones can be escaped.
     target.mkdir(parents=True)
-    try:
-        if tarfile.is_tarfile(archive):
-            with archive.open("rb") as stream:
-                untar(stream, target, what)
-        elif zipfile.is_zipfile(archive):
-            _unzip(archive, target, what)
-        else:
-            raise CubakeError(f"{what} is not a tar or zip archive", "check the address")
-    except (
-        *DAMAGE,
-        FileNotFoundError,
-        NotADirectoryError,
-        IsADirectoryError,
-        FileExistsError,
-    ) as error:
-        raise CubakeError(f"{what} is damaged: {error}", "fetch it again") from None
+    symlinks = {}
+    with reading(archive, what) as members:
+        for member in members:
+            path = _inside(target, member.name, what)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if member.symlink is not None:
+                symlinks[member.name] = member.symlink
+            elif member.hardlink is not None:
+                path.hardlink_to(_inside(target, member.hardlink, what))
+            elif member.content:
+                path.unlink(missing_ok=True)
+                with path.open("wb") as file:
+                    shutil.copyfileobj(member.content, file, 1 << 20)
+                path.chmod(0o755 if member.mode & 0o100 else 0o644)
+        # Last, so that no member is ever written through one.
+        for name, destination in symlinks.items():
+            path = _inside(target, name, what)
+            if os.path.lexists(path):
+                raise BadArchive(f"{what} holds {name!r} both as a link and not", "do not trust it")
+            path.symlink_to(destination)
+        for name in symlinks:
+            _inside(target, name, what)
 
 
 def top_folder(unpacked: Path) -> Path:
@@ -58,65 +139,50 @@ def top_folder(unpacked: Path) -> Path:
     return children[0] if wrapped else unpacked
 
 
-def untar(archive: IO[bytes], target: Path, what: str) -> None:
-    # Not tarfile's own filter: Debian 12's Python 3.11.2 lacks it, and early ones can be escaped.
-    budget = _Budget(what)
-    links = {}
-    with tarfile.open(fileobj=archive, mode="r|*") as tar:
-        for member in tar:
-            budget.spend(member.size)
-            path = _inside(target, member.name, what)
-            if member.issym():
-                links[member.name] = member.linkname
-            elif member.islnk():
-                original = _inside(target, member.linkname, what)
-                budget.spend(original.stat().st_size)
-                with original.open("rb") as stream:
-                    _write(stream, path, original.stat().st_mode)
-            elif member.isfile() and (content := tar.extractfile(member)):
-                _write(content, path, member.mode)
-    _link(links, target, what)
+def _tar_members(stream: IO[bytes], budget: _Budget, mode: Any = "r:*") -> Iterator[Member]:
+    with tarfile.open(fileobj=stream, mode=mode, tarinfo=_BoundedInfo) as tar:
+        while info := tar.next():
+            tar.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
+            budget.spend(info.size)
+            if info.issym():
+                yield Member(info.name, symlink=info.linkname)
+            elif info.islnk():
+                yield Member(info.name, hardlink=info.linkname)
+            elif info.isfile():
+                yield Member(info.name, info.mode, tar.extractfile(info))
 
 
-def _unzip(archive: Path, target: Path, what: str) -> None:
-    budget = _Budget(what)
-    links = {}
-    with zipfile.ZipFile(archive) as zip:
-        for member in zip.infolist():
-            budget.spend(member.file_size)
-        for member in zip.infolist():
-            path, mode = _inside(target, member.filename, what), member.external_attr >> 16
-            with zip.open(member) as stream:
+def _zip_members(stream: IO[bytes], budget: _Budget) -> Iterator[Member]:
+    with zipfile.ZipFile(stream) as zip:
+        for info in zip.infolist():
+            budget.spend(info.file_size)
+            if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                # zipfile unpacks the others with no bound on memory.
+                raise zipfile.BadZipFile(f"{info.filename} is not compressed with deflate")
+        for info in (info for info in zip.infolist() if not info.filename.endswith("/")):
+            mode = info.external_attr >> 16
+            with zip.open(info) as content:
                 if stat.S_ISLNK(mode):
-                    links[member.filename] = stream.read(4096).decode(errors="replace")
-                elif not member.is_dir():
-                    _write(stream, path, mode)
-    _link(links, target, what)
+                    yield Member(info.filename, symlink=content.read(4096).decode(errors="replace"))
+                else:
+                    yield Member(info.filename, mode, content)
 
 
-def _write(stream: IO[bytes], path: Path, mode: int) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        shutil.copyfileobj(stream, file, 1 << 20)
-    path.chmod(0o755 if mode & 0o100 else 0o644)
+def _conda_members(stream: IO[bytes], budget: _Budget) -> Iterator[Member]:
+    import zstandard
 
-
-def _link(links: dict[str, str], target: Path, what: str) -> None:
-    """Links are made last, so that no member is ever written through one."""
-    for name, destination in links.items():
-        path = _inside(target, name, what)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if os.path.lexists(path):
-            raise CubakeError(f"{what} holds {name!r} both as a link and not", "do not trust it")
-        path.symlink_to(destination)
-    for name in links:
-        _inside(target, name, what)
+    for outer in _zip_members(stream, budget):
+        if outer.content and outer.name.endswith(".tar.zst"):
+            inner = zstandard.ZstdDecompressor().stream_reader(
+                outer.content, read_across_frames=True
+            )
+            yield from _tar_members(inner, budget, "r|")
 
 
 def _inside(target: Path, name: str, what: str) -> Path:
     path = target / name
     if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(target)):
-        raise CubakeError(
+        raise BadArchive(
             f"{what} holds {name!r}, which leads outside its folder", "do not trust this archive"
         )
     return path

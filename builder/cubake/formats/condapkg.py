@@ -1,15 +1,11 @@
-"""Writing and unpacking conda packages. All use of py-rattler-build is here."""
+"""Writing conda packages. All use of py-rattler-build is here."""
 
 import datetime
-import json
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from cubake.errors import CubakeError
-from cubake.formats import archives
 
 
 @dataclass(frozen=True)
@@ -53,25 +49,3 @@ def write(about: Description, root: Path, format: str, folder: Path, epoch: int)
     except rattler_build.RattlerBuildError as error:
         raise CubakeError(f"the conda package could not be written: {error}") from None
     return Path(made.path)
-
-
-def unpack(package: Path, root: Path) -> dict[str, Any]:
-    """Unpack into the new folder `root`, and return the package's `index.json`."""
-    if package.suffix == ".conda":
-        _unpack_conda(package, root)
-    else:
-        archives.unpack(package, root, package.name)
-    index: dict[str, Any] = json.loads((root / "info/index.json").read_bytes())
-    return index
-
-
-def _unpack_conda(package: Path, root: Path) -> None:
-    import zstandard
-
-    root.mkdir(parents=True)
-    with zipfile.ZipFile(package) as outer:
-        for name in (name for name in outer.namelist() if name.endswith(".tar.zst")):
-            with outer.open(name) as inner:
-                archives.untar(
-                    zstandard.ZstdDecompressor().stream_reader(inner), root, package.name
-                )

@@ -1,31 +1,70 @@
-"""What an ELF file needs, offers and holds."""
+"""What an ELF file needs, offers and holds.
 
-import io
-from dataclasses import dataclass
+pyelftools trusts the sizes and counts in a file, and takes seconds over a framework's symbols, so
+the few tables that matter are read here, each checked against the file's bounds.
+"""
+
+import re
+import struct
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import IO
-
-from elftools.common.exceptions import ELFError
-from elftools.elf.dynamic import DynamicSection
-from elftools.elf.elffile import ELFFile
+from typing import IO, NamedTuple
 
 from cubake import files
-from cubake.errors import CubakeError
-from cubake.formats import ar, fatbin
+from cubake.formats import ar, fatbin, offload
+from cubake.formats.fatbin import DeviceCode
+from cubake.formats.window import Damaged, Window, whole
+from cubake.spec.names import version_of
 
 MAGIC = b"\x7fELF"
+
+# type, machine, and the offset, entry size and count of the segments and of the sections
+_HEADER = struct.Struct("<16xHH12xQQ6xHHHHH")
+_SEGMENT = struct.Struct("<I4xQQ8xQ8xQ")  # type, offset, address, size in the file, alignment
+_SECTION = struct.Struct("<II16xQQII16x")
+_DYNAMIC = struct.Struct("<qQ")
+_SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, section
+_NEED = struct.Struct("<2xHIII")  # count, library, first version, next library
+_NEEDED_VERSION = struct.Struct("<8xII")  # name, next version
+
+_MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le", 243: "riscv64"}
+_LOAD, _NOBITS, _DYNAMIC_TABLE, _SYMBOL_TABLE, _VERSIONS_NEEDED = 1, 8, 6, 11, 0x6FFFFFFE
+_NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
+_WEAK = 2
+_MOST = 4096
+"""Needed libraries, symbol versions, kinds of device code: no real file has as many."""
 
 
 @dataclass(frozen=True)
 class Elf:
-    linked: bool
-    """A shared library or a program, not an object file."""
-    soname: str | None
-    needed: tuple[str, ...]
-    rpaths: tuple[str, ...]
-    python_modules: tuple[str, ...]
-    """The names that it exports a `PyInit_` function for."""
-    device_code: tuple[fatbin.DeviceCode, ...]
+    machine: str = ""
+    linked: bool = False
+    """A shared library or a program, not an object file or a static library."""
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
+    rpaths: tuple[str, ...] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """The newest symbol version that it needs of each kind: `{"GLIBC": "2.28"}`."""
+    python_modules: tuple[str, ...] = ()
+    """The names that it has a `PyInit_` function for."""
+    defined: frozenset[str] = frozenset()
+    undefined: frozenset[str] = frozenset()
+    """These two hold only the symbols that were asked for."""
+    device_code: Mapping[DeviceCode, int] = field(default_factory=dict)
+    """With the bytes of each kind."""
+    damage: str | None = None
+
+
+class _Section(NamedTuple):
+    name: int
+    type: int
+    offset: int
+    size: int
+    link: int
+    info: int
 
 
 def read_tree(root: Path) -> dict[Path, Elf]:
@@ -34,51 +73,153 @@ def read_tree(root: Path) -> dict[Path, Elf]:
     return {path.relative_to(root): elf for path, elf in found.items() if elf}
 
 
-def read_elf(path: Path) -> Elf | None:
-    """None for a file that is not ELF, or is a bare cubin. A static library counts as one file."""
+def read_elf(path: Path, symbols: re.Pattern[bytes] | None = None) -> Elf | None:
     with path.open("rb") as stream:
-        try:
-            if stream.read(len(ar.MAGIC)) != ar.MAGIC:
-                return _read(stream)
-            code: list[fatbin.DeviceCode] = []
-            for offset, size in ar.members(stream):
-                stream.seek(offset)
-                if member := _read(io.BytesIO(stream.read(size))):
-                    code += member.device_code
-            return Elf(False, None, (), (), (), tuple(code))
-        except (ELFError, fatbin.Damaged, ar.Damaged) as error:
-            raise CubakeError(f"{path.name} is a damaged ELF file: {error}") from None
+        return read_stream(stream, symbols)
 
 
-def _read(stream: IO[bytes]) -> Elf | None:
-    stream.seek(0)
-    if stream.read(len(MAGIC)) != MAGIC:
+def is_binary(start: bytes) -> bool:
+    return start.startswith((MAGIC, ar.MAGIC))
+
+
+def read_stream(stream: IO[bytes], symbols: re.Pattern[bytes] | None = None) -> Elf | None:
+    """None for what is not a 64-bit CPU's ELF file. A static library counts as one file."""
+    file = whole(stream)
+    try:
+        if file.peek(0, len(ar.MAGIC)) != ar.MAGIC:
+            return _read(file, symbols)
+        code: Counter[DeviceCode] = Counter()
+        machine = ""
+        for member in filter(None, (_read(part, None) for part in ar.members(file))):
+            code.update(member.device_code)
+            machine = member.machine
+        return Elf(machine, device_code=code)
+    except Damaged as error:
+        return Elf(damage=str(error))
+
+
+def _read(file: Window, symbols: re.Pattern[bytes] | None) -> Elf | None:
+    if not (MAGIC + b"\2\1").startswith(start := file.peek(0, 6)) or not start.startswith(MAGIC):
         return None
-    file = ELFFile(stream)
-    return None if file["e_machine"] in ("EM_CUDA", "EM_AMDGPU") else _describe(file)
+    kind, machine, segments, table, _, segment_count, _, count, names = file.unpack(_HEADER, 0)
+    if machine not in _MACHINES:
+        return None
+    _check_segments(file, file.read(segments, segment_count * _SEGMENT.size))
+    sections = _sections(file, table, count)
 
+    def content(number: int) -> Window:
+        if number >= len(sections):
+            raise Damaged(f"it refers to section {number}, which it does not have")
+        return file.part(sections[number].offset, sections[number].size)
 
-def _describe(file: ELFFile) -> Elf:
-    tags: dict[str, list[str]] = {"needed": [], "soname": [], "rpath": [], "runpath": []}
-    code: list[fatbin.DeviceCode] = []
-    modules: list[str] = []
-    for section in file.iter_sections():
-        if isinstance(section, DynamicSection):
-            for tag in section.iter_tags():
-                if (kind := str(tag["d_tag"]).removeprefix("DT_").lower()) in tags:
-                    tags[kind].append(getattr(tag, kind))
-        elif section.name in fatbin.SECTIONS and section["sh_type"] != "SHT_NOBITS":
-            code += fatbin.read_fatbins(file.stream, section["sh_offset"], section["sh_size"])
-        elif section.name == ".dynstr":
-            names = section.data().split(b"\0")
-            modules = [name[7:].decode() for name in names if name.startswith(b"PyInit_")]
+    titles = content(sections[0].link if names == 0xFFFF else names).read() if sections else b""
+    named = [(_string(titles, s.name), n) for n, s in enumerate(sections) if s.type != _NOBITS]
+    code = _device_code([(title, content(n)) for title, n in named if "fatbin" in title])
+    by_type = {section.type: number for number, section in enumerate(sections)}
+    if _DYNAMIC_TABLE not in by_type:
+        return Elf(_MACHINES[machine], linked=kind in (2, 3), device_code=code)
+
+    def table_of(type: int) -> Window:
+        return content(by_type[type]) if type in by_type else file.part(0, 0)
+
+    strings = content(sections[by_type[_DYNAMIC_TABLE]].link).read()
+    tags = _tags(table_of(_DYNAMIC_TABLE), strings)
+    defined, undefined = _symbols(table_of(_SYMBOL_TABLE), strings, symbols)
     return Elf(
-        linked=file["e_type"] in ("ET_DYN", "ET_EXEC"),
-        soname=next(iter(tags["soname"]), None),
-        needed=tuple(tags["needed"]),
+        machine=_MACHINES[machine],
+        linked=True,
+        soname=next(iter(tags[_SONAME]), None),
+        needed=tuple(tags[_NEEDED]),
         rpaths=tuple(
-            p for paths in tags["runpath"] or tags["rpath"] for p in paths.split(":") if p
+            path for text in tags[_RUNPATH] or tags[_RPATH] if text for path in text.split(":")
         ),
-        python_modules=tuple(modules),
-        device_code=tuple(code),
+        versions=_newest(islice(_needed_versions(table_of(_VERSIONS_NEEDED), strings), _MOST)),
+        python_modules=tuple(
+            m[1].decode() for m in islice(re.finditer(rb"\0PyInit_(\w{1,200})", strings), _MOST)
+        ),
+        defined=defined,
+        undefined=undefined,
+        device_code=code,
     )
+
+
+def _device_code(sections: list[tuple[str, Window]]) -> Counter[DeviceCode]:
+    # Once it is linked, relocatable code is only the leftover input.
+    linked = any(title == fatbin.SECTION for title, _ in sections)
+    readers = {
+        fatbin.SECTION if linked else fatbin.RELOCATABLE_SECTION: fatbin.read_fatbins,
+        offload.SECTION: offload.read_bundles,
+    }
+    code: Counter[DeviceCode] = Counter()
+    for title, section in sections:
+        for found, size in readers[title](section) if title in readers else ():
+            code[found] += size
+            if len(code) > _MOST:
+                raise Damaged("it holds code for more architectures than exist")
+    return code
+
+
+def _check_segments(file: Window, table: bytes) -> None:
+    for kind, offset, address, size, alignment in _SEGMENT.iter_unpack(table):
+        if kind == _LOAD and size:
+            file.part(offset, size)
+            if alignment > 1 and (address - offset) % min(alignment, 4096):
+                raise Damaged(f"its segment at byte {offset} is not aligned with its address")
+
+
+def _sections(file: Window, table: int, count: int) -> list[_Section]:
+    if table and not count:  # too many for the header's field
+        count = _Section(*file.unpack(_SECTION, table)).size
+    if count > 1_000_000:
+        raise Damaged(f"{count} sections are beyond belief")
+    return list(map(_Section._make, _SECTION.iter_unpack(file.read(table, count * _SECTION.size))))
+
+
+def _tags(table: Window, strings: bytes) -> dict[int, list[str]]:
+    tags: dict[int, list[str]] = {_NEEDED: [], _SONAME: [], _RPATH: [], _RUNPATH: []}
+    for number in range(min(table.size // _DYNAMIC.size, _MOST)):
+        tag, value = table.unpack(_DYNAMIC, number * _DYNAMIC.size)
+        if tag == 0:
+            break
+        if tag in tags:
+            tags[tag].append(_string(strings, value))
+    return tags
+
+
+def _needed_versions(table: Window, strings: bytes) -> Iterator[str]:
+    position, step = 0, table.size
+    while step:
+        count, _, offset, step = table.unpack(_NEED, position)
+        for _ in range(count):
+            name, following = table.unpack(_NEEDED_VERSION, position + offset)
+            yield _string(strings, name)
+            offset += following
+        position += step
+
+
+def _newest(names: Iterator[str]) -> dict[str, str]:
+    found = (
+        re.fullmatch(r"(GLIBC|GLIBCXX|CXXABI)_(\d{1,4}(?:\.\d{1,4})*)", name) for name in names
+    )
+    ordered = sorted(filter(None, found), key=lambda match: version_of(match[2]))
+    return {match[1]: match[2] for match in ordered}
+
+
+def _symbols(
+    table: Window, strings: bytes, wanted: re.Pattern[bytes] | None
+) -> tuple[frozenset[str], frozenset[str]]:
+    defined, undefined = set(), set()
+    if wanted:
+        entries = table.read(0, table.size - table.size % _SYMBOL.size)
+        for name, info, section in _SYMBOL.iter_unpack(entries):
+            if wanted.match(strings, name):
+                if section:
+                    defined.add(_string(strings, name))
+                elif info >> 4 != _WEAK:
+                    undefined.add(_string(strings, name))
+    return frozenset(defined), frozenset(undefined)
+
+
+def _string(table: bytes, offset: int) -> str:
+    end = table.find(b"\0", offset, offset + 2**14)
+    return table[offset : end if end >= 0 else offset + 2**14].decode(errors="replace")

@@ -1,60 +1,90 @@
 """NVIDIA's fatbin containers. The layout is undocumented; the tests hold it against cuobjdump."""
 
+import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO
+from typing import NamedTuple
 
-SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+from cubake.formats.window import Damaged, Window
+
+SECTION = ".nv_fatbin"
+RELOCATABLE_SECTION = "__nv_relfatbin"
 
 _MAGIC = 0xBA55ED50
 _CONTAINER = struct.Struct("<IHHQ")  # magic, version, header size, payload size
-_ENTRY = struct.Struct(
-    "<H2xIQ8xHHI8xQ"
-)  # kind, header size, payload size, minor, major, arch, flags
-_PREFIXES = {1: "compute", 2: "sm"}
+# kind, header size, payload size, compressed size, minor, major, architecture, flags
+_ENTRY = struct.Struct("<H2xIQI4xHHI8xQ")
+_UNPACKED_SIZE = struct.Struct("<56xQ")
+_PTX, _CUBIN = 1, 2
 _VARIANTS = {0x100000: "a", 0x200000: "f"}
+_LZ4, _ZSTD = 0x2000, 0x8000
+_MAX_CUBIN = 32 * 2**20
 
 
-class Damaged(ValueError):
-    pass
-
-
-@dataclass(frozen=True)
-class DeviceCode:
+class DeviceCode(NamedTuple):
     name: str
-    """`sm_90a` for a cubin, `compute_90` for PTX."""
-    size: int
+    """`sm_90a` for a cubin, `compute_90` for PTX, `gfx942` for an AMD code object."""
+    isa: str = ""
+    """The version of PTX."""
+    cuda: int = 0
+    """The major version of the CUDA that made a cubin, where it can be told."""
+    zstd: bool = False
 
 
-def read_fatbins(stream: IO[bytes], start: int, size: int) -> Iterator[DeviceCode]:
-    """The cubins and PTX of one section. Only headers are read."""
-    position, end = start, start + size
-    while position + _CONTAINER.size <= end:
-        magic, _, header, payload = _unpack(_CONTAINER, stream, position)
-        if magic == 0:
-            position += 4  # the linker pads between objects
-            continue
-        if magic != _MAGIC or header < _CONTAINER.size or position + header + payload > end:
-            raise Damaged(f"no whole fatbin at byte {position}")
-        yield from _entries(stream, position + header, position + header + payload)
+def read_fatbins(section: Window) -> Iterator[tuple[DeviceCode, int]]:
+    """Each cubin and PTX, with its bytes. Beyond headers, only the first cubins are read."""
+    position, cuda, tries = 0, 0, 3
+    while (position := section.after_padding(position)) < section.size:
+        magic, _, header, payload = section.unpack(_CONTAINER, position)
+        if magic != _MAGIC or header < _CONTAINER.size:
+            raise Damaged(f"there is no fatbin at byte {section.start + position}")
+        for entry in _entries(section.part(position + header, payload)):
+            kind, _, _, _, minor, major, arch, flags = entry.unpack(_ENTRY, 0)
+            name = f"{arch}" + "".join(letter for bit, letter in _VARIANTS.items() if flags & bit)
+            if kind == _CUBIN and not cuda and tries:
+                cuda, tries = _cuda_major(entry), tries - 1
+            if kind == _CUBIN:
+                yield DeviceCode(f"sm_{name}", cuda=cuda, zstd=bool(flags & _ZSTD)), entry.size
+            elif kind == _PTX:
+                yield (
+                    DeviceCode(f"compute_{name}", f"{major}.{minor}", zstd=bool(flags & _ZSTD)),
+                    entry.size,
+                )
         position += header + payload
 
 
-def _entries(stream: IO[bytes], position: int, end: int) -> Iterator[DeviceCode]:
-    while position < end:
-        kind, header, payload, _, _, arch, flags = _unpack(_ENTRY, stream, position)
-        if header < _ENTRY.size or position + header + payload > end:
-            raise Damaged(f"no whole fatbin entry at byte {position}")
-        if kind in _PREFIXES:
-            variant = "".join(letter for bit, letter in _VARIANTS.items() if flags & bit)
-            yield DeviceCode(f"{_PREFIXES[kind]}_{arch}{variant}", header + payload)
+def _entries(container: Window) -> Iterator[Window]:
+    position = 0
+    while position < container.size:
+        _, header, payload, *_ = container.unpack(_ENTRY, position)
+        if header < _ENTRY.size:
+            raise Damaged(f"there is no fatbin entry at byte {container.start + position}")
+        yield container.part(position, header + payload)
         position += header + payload
 
 
-def _unpack(layout: struct.Struct, stream: IO[bytes], position: int) -> tuple[int, ...]:
-    stream.seek(position)
-    data = stream.read(layout.size)
-    if len(data) < layout.size:
-        raise Damaged(f"the file ends inside a fatbin, at byte {position}")
-    return layout.unpack(data)
+def _cuda_major(entry: Window) -> int:
+    cubin = _cubin(entry)
+    if note := re.search(rb"Cuda compilation tools, release (\d\d)\.", cubin):
+        return int(note[1])
+    # Before that note, the ELF header's version field held the toolkit's: 126 for 12.6.
+    return cubin[20] // 10 if cubin[:4] == b"\x7fELF" and len(cubin) > 20 and cubin[8] == 7 else 0
+
+
+def _cubin(entry: Window) -> bytes:
+    """Its content; nothing if it is large, or compressed in a way that is not known."""
+    import lz4.block
+    import zstandard
+
+    _, header, payload, packed, _, _, _, flags = entry.unpack(_ENTRY, 0)
+    if not flags & (_LZ4 | _ZSTD):
+        return entry.peek(header, min(payload, _MAX_CUBIN))
+    (size,) = entry.unpack(_UNPACKED_SIZE, 0)
+    if max(size, packed) > _MAX_CUBIN:
+        return b""
+    try:
+        if flags & _LZ4:
+            return bytes(lz4.block.decompress(entry.peek(header, packed), size))
+        return zstandard.ZstdDecompressor().stream_reader(entry.peek(header, packed)).read(size)
+    except (lz4.block.LZ4BlockError, zstandard.ZstdError, ValueError):
+        return b""

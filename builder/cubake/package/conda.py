@@ -1,6 +1,6 @@
 """From an installed tree, or a project's wheel, to conda packages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from cubake.envs.installed import read_installed
 from cubake.envs.pins import applicable
 from cubake.errors import InputError
 from cubake.formats import condapkg
-from cubake.formats.elf import Elf, read_tree
 from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
 from cubake.package import binaries
@@ -31,7 +30,8 @@ from cubake.spec.names import SUBDIRS
 class FinishedConda:
     files: Sequence[Path]
     """One package, in each format that was asked for."""
-    binaries: Mapping[Path, Elf]
+    provided: Collection[str] = ()
+    """The libraries whose packages were looked up while its dependencies were worked out."""
     findings: Sequence[Finding] = ()
 
 
@@ -103,7 +103,11 @@ def _pack(
     made = [
         condapkg.write(about, root, end, folder, box.epoch) for end in job.settings.conda.formats
     ]
-    return FinishedConda(made, read_tree(root), [*findings, *needed.findings])
+    return FinishedConda(
+        made,
+        {name for elf in linked.values() for name in elf.needed},
+        [*findings, *needed.findings],
+    )
 
 
 def _sibling_libraries(box: Sandbox) -> dict[str, str]:

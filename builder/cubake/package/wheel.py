@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from cubake import files
 from cubake.errors import CommandError, CubakeError
-from cubake.formats.elf import Elf, read_tree
+from cubake.formats.elf import Elf
 from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
 from cubake.package.binaries import linked, set_rpaths, strip
@@ -25,8 +25,9 @@ from cubake.sandbox.workshop import cuda_files, framework_site, triple
 @dataclass(frozen=True)
 class FinishedWheel:
     file: Path
-    contents: UnpackedWheel
-    binaries: Mapping[Path, Elf]
+    requires: list[str]
+    provided: set[str]
+    """The libraries that it needs and that its dependencies were seen to hold."""
 
 
 def finish_wheel(job: Job, wheel: UnpackedWheel, box: Sandbox, journal: Journal) -> FinishedWheel:
@@ -37,7 +38,7 @@ def finish_wheel(job: Job, wheel: UnpackedWheel, box: Sandbox, journal: Journal)
         wheel.wheel.set("Build", [str(number)])
     site = framework_site(box, job)
     providers = Providers(job, site, [box.to_inside(site), box["kit"] / "site"])
-    needed: set[str] = set()
+    linkage = Linkage()
     if binaries := linked(wheel.root):
         strip(job, wheel.root, binaries, box, journal)
         linkage = providers.link(wheel, binaries)
@@ -46,16 +47,17 @@ def finish_wheel(job: Job, wheel: UnpackedWheel, box: Sandbox, journal: Journal)
         binaries = linked(wheel.root)
         linkage = providers.link(wheel, binaries)  # again, for the libraries that were bundled
         set_rpaths(wheel.root, binaries, linkage.rpaths, box, journal)
-        needed = linkage.requirements
     else:
         tags = [
             tag.replace(f"-linux_{job.cell.platform}", f"-{platform_tag(job)}")
             for tag in wheel.tags
         ]
         wheel.wheel.set("Tag", tags)
-    _describe(job, wheel, box.host("src"), needed)
+    _describe(job, wheel, box.host("src"), linkage.requirements)
     return FinishedWheel(
-        wheel.pack(box.host("out") / "final", box.epoch), wheel, read_tree(wheel.root)
+        wheel.pack(box.host("out") / "final", box.epoch),
+        wheel.metadata.all("Requires-Dist"),
+        linkage.provided,
     )
 
 

@@ -4,8 +4,6 @@ from cubake import files
 from cubake.compile.condabuild import run_conda_build
 from cubake.envs import conda
 from cubake.errors import InputError
-from cubake.formats import condapkg
-from cubake.formats.elf import read_tree
 from cubake.journal import Journal
 from cubake.package.conda import FinishedConda
 from cubake.pipeline.context import Context
@@ -55,9 +53,4 @@ def build_with_conda_build(
             cache=cache,
             journal=journal,
         )
-    finished = []
-    for package in packages:
-        root = work / "unpacked" / package.name
-        condapkg.unpack(package, root)
-        finished.append(FinishedConda([package], read_tree(root)))
-    return finished
+    return [FinishedConda([package]) for package in packages]

@@ -1,9 +1,10 @@
 """The stages of one job, in their order: compile, package, audit, check."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cubake.audit.contents import read_contents
 from cubake.audit.rules import audit
 from cubake.check.conda import check_conda
 from cubake.check.modules import default_imports
@@ -11,7 +12,6 @@ from cubake.check.wheel import check_wheel
 from cubake.compile import cmake
 from cubake.compile.pep517 import Backend
 from cubake.errors import CubakeError
-from cubake.formats.elf import Elf
 from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
 from cubake.package.conda import FinishedConda, conda_from_prefix, conda_from_wheel
@@ -21,6 +21,7 @@ from cubake.package.wheel import FinishedWheel, finish_wheel
 from cubake.pipeline.context import Context
 from cubake.pipeline.engine import build_with_conda_build
 from cubake.pipeline.inputs import Inputs
+from cubake.pipeline.inspection import expected_of
 from cubake.pipeline.workfolder import compiling, new_sandbox
 from cubake.plan.identity import identify
 from cubake.plan.job import Job
@@ -28,7 +29,7 @@ from cubake.plan.records import Compiles, Finding
 from cubake.plan.requirements import from_index
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.driver import expose_gpu, lend_stubs
-from cubake.sandbox.workshop import cuda_files
+from cubake.sandbox.workshop import cuda_files, framework_site
 
 
 @dataclass
@@ -41,6 +42,9 @@ class _Packaged:
     conda: list[list[FinishedConda]] = field(default_factory=list)
     """Packages that are installed together are in one list."""
     imports: Sequence[str] = ()
+    framework_site: Path | None = None
+    needed: set[str] = field(default_factory=set)
+    """The libraries that its files link."""
 
 
 @dataclass
@@ -66,11 +70,11 @@ class Stages:
             made = self._python_project() if job.cell.python else self._cmake_project()
         self.journal.stage("audit")
         if made.wheel:
-            self._accept(audit(made.job, made.wheel.binaries))
+            self._audit(made, [made.wheel.file], made.wheel.provided)
         for together in made.conda:
-            self._accept(
-                [*audit(made.job, _binaries(together)), *(f for p in together for f in p.findings)]
-            )
+            self._accept(finding for package in together for finding in package.findings)
+            provided = {name for package in together for name in package.provided}
+            self._audit(made, [package.files[0] for package in together], provided)
         if self.context.options.check:
             self.journal.stage("check")
             if made.wheel:
@@ -112,6 +116,7 @@ class Stages:
         job = identify(self.inputs.job, wheel.metadata.get("Name"), wheel.metadata.get("Version"))
         named = job.settings.check.imports
         made = _Packaged(job, cuda_files(box, job)[1] / "stubs")
+        made.framework_site = framework_site(box, job)
         made.imports = default_imports(wheel) if named is None else list(map(job.fill, named))
         for python in job.pythons if "conda" in job.outputs else ():
             made.conda.append([conda_from_wheel(job, wheel, python or "", box, self.journal)])
@@ -133,6 +138,15 @@ class Stages:
             raise CubakeError(f"the project asks for {', '.join(unmet)}, which cannot be locked")
         return self._run_backend()
 
+    def _audit(self, made: _Packaged, files: Sequence[Path], provided: Collection[str]) -> None:
+        expected = expected_of(made.job, made.framework_site, provided)
+        scratch = self.context.cache.area("tmp")
+        together = [read_contents(file, expected.symbols, scratch) for file in files]
+        made.needed |= {
+            name for c in together for elf in c.binaries.values() for name in elf.needed
+        }
+        self._accept(audit(together, expected))
+
     def _accept(self, findings: Iterable[Finding]) -> None:
         allowed = self.inputs.job.settings.check.allow
         errors = []
@@ -145,11 +159,11 @@ class Stages:
 
     def _check_wheel(self, made: _Packaged, wheel: FinishedWheel) -> None:
         context, journal = self.context, self.journal
-        requires = from_index(made.job, wheel.contents.metadata.all("Requires-Dist"))
+        requires = from_index(made.job, wheel.requires)
         if self.inputs.pins.check.unmet(requires):
             applicable = list(map(str, self.inputs.pins.check.applicable(requires)))
             self.inputs = self.inputs.having_learned(context, journal, run=applicable)
-        box, siblings = self._check_sandbox(made, wheel.binaries), context.needed(made.job, "wheel")
+        box, siblings = self._check_sandbox(made), context.needed(made.job, "wheel")
         check_wheel(
             made.job,
             wheel.file,
@@ -167,19 +181,14 @@ class Stages:
         imports = made.imports or list(map(job.fill, job.settings.check.imports or ()))
         if job.cell.python and not job.settings.conda.recipe:
             requires = python_dependencies(job, pins.check.applicable(requires))
-        box, siblings = self._check_sandbox(made, _binaries(together)), context.needed(job, "conda")
+        box, siblings = self._check_sandbox(made), context.needed(job, "conda")
         packages = [package.files[0] for package in together]
         check_conda(
             job, packages, siblings, imports, requires, box, pins, context.cache, self.journal
         )
 
-    def _check_sandbox(self, made: _Packaged, binaries: Mapping[Path, Elf]) -> Sandbox:
+    def _check_sandbox(self, made: _Packaged) -> Sandbox:
         box = new_sandbox(self.inputs, "check", self.context, self.journal)
         if not expose_gpu(box, made.job.catalog.libraries) and made.stubs:
-            needed = {name for elf in binaries.values() for name in elf.needed}
-            lend_stubs(box, made.stubs, made.job, needed, self.journal)
+            lend_stubs(box, made.stubs, made.job, made.needed, self.journal)
         return box
-
-
-def _binaries(packages: Iterable[FinishedConda]) -> dict[Path, Elf]:
-    return {member: elf for package in packages for member, elf in package.binaries.items()}

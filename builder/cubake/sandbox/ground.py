@@ -10,7 +10,7 @@ from cubake.journal import Journal
 from cubake.sandbox.box import ROOT, Ground
 from cubake.store.cache import Cache
 
-_NO_SANDBOX = (
+FORBIDDEN = (
     "user namespaces are forbidden here, so builds run without a sandbox: they can see this "
     "machine and its network, and their bytes may differ from a sandboxed build's. On Ubuntu, "
     "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` allows them"
@@ -20,15 +20,9 @@ _NO_SANDBOX = (
 def lay_ground(
     base: Mapping[str, Pins], cache: Cache, journal: Journal, *, isolate: bool
 ) -> Ground:
-    bubblewrap = None
-    if isolate:
-        program = (
-            conda.environment(base["bubblewrap"], ROOT / "bubblewrap", cache, journal) / "bin/bwrap"
-        )
-        if _works(program):
-            bubblewrap = program
-        else:
-            journal.warn(_NO_SANDBOX)
+    bubblewrap = find_bubblewrap(base, cache, journal) if isolate else None
+    if isolate and not bubblewrap:
+        journal.warn(FORBIDDEN)
     system = conda.environment(base["system"], ROOT / "system", cache, journal)
     tools = conda.environment(base["tools"], ROOT / "tools" if bubblewrap else None, cache, journal)
     # CMake searches its own prefix, and would take this Python's headers for the job's.
@@ -38,16 +32,10 @@ def lay_ground(
     return Ground(bubblewrap, system, tools)
 
 
-def _works(bubblewrap: Path) -> bool:
-    options = [
-        "--unshare-all",
-        "--unshare-user",
-        "--ro-bind",
-        "/",
-        "/",
-        "--proc",
-        "/proc",
-        "--dev",
-        "/dev",
-    ]
-    return process.ask([bubblewrap, *options, "--", bubblewrap, "--version"], env={}) is not None
+def find_bubblewrap(base: Mapping[str, Pins], cache: Cache, journal: Journal) -> Path | None:
+    """The program, if this machine lets it make a sandbox."""
+    prefix = conda.environment(base["bubblewrap"], ROOT / "bubblewrap", cache, journal)
+    bwrap = str(prefix / "bin/bwrap")
+    options = "--unshare-all --unshare-user --ro-bind / / --proc /proc --dev /dev"
+    works = process.ask([bwrap, *options.split(), "--", bwrap, "--version"], env={}) is not None
+    return Path(bwrap) if works else None

@@ -12,6 +12,7 @@ from pydantic import AfterValidator
 from cubake.errors import InputError, Location
 from cubake.spec.archs import parse_archs
 from cubake.spec.document import read_toml
+from cubake.spec.machines import Hardware, Manylinux
 from cubake.spec.model import M, Many, Model, Text, Words, matching, validate
 from cubake.spec.names import version_of
 from cubake.spec.overrides import merge
@@ -81,6 +82,10 @@ class FrameworkFile(Model):
     """Its distributions. The first is the one that is imported."""
     abi: Literal["minor", "forward"]
     """An extension works with the minor version that built it, or with all later ones too."""
+    libraries: Many[Text] = ()
+    """Globs, in site-packages, of the libraries that extensions link."""
+    symbols: Text | None = None
+    """A pattern for the start of the symbols that are its own."""
     conda_compatible: bool = False
     """What is built on its wheel also loads beside conda-forge's build of it."""
     build_per_toolchain: bool = False
@@ -170,6 +175,8 @@ class Catalog:
     libraries: Libraries
     base: Base
     base_lock: Path
+    hardware: Hardware
+    manylinux: Manylinux
 
 
 def shipped_folder() -> Path:
@@ -200,6 +207,8 @@ def load_catalog(own: Path | None = None) -> Catalog:
             for version in sorted(facts.releases, key=version_of)
         },
         libraries=_merged(Libraries, folders, "libraries.toml"),
+        hardware=_merged(Hardware, folders, "gpus.toml"),
+        manylinux=_merged(Manylinux, folders, "manylinux.toml"),
         base=_merged(Base, folders, "base.toml"),
         base_lock=[file for file in base if file.exists()][-1].with_suffix(".lock"),
     )

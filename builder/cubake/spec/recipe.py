@@ -1,7 +1,7 @@
 """`recipe.toml`, as it is written. The attribute docstrings are the key reference."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from packaging.version import Version
 from pathspec import GitIgnoreSpec
@@ -54,13 +54,22 @@ Archs = Annotated[
 ]
 Output = Literal["wheel", "sdist", "conda"]
 Rule = Literal[
+    "absolute-rpath",
     "arch-missing",
-    "no-device-code",
+    "build-path",
     "bundled-driver",
     "driver-at-import",
+    "driver-too-old",
+    "elf-damaged",
+    "framework-symbols",
+    "metadata-mismatch",
+    "no-device-code",
+    "no-kernel-image",
+    "platform-tag",
+    "size-limit",
     "unresolved-library",
-    "build-path",
 ]
+RULES: tuple[str, ...] = get_args(Rule)
 CondaFormat = Annotated[Literal["conda", "tar.bz2"], BeforeValidator(lambda v: str(v).lstrip("."))]
 
 

@@ -1,0 +1,80 @@
+"""What `cubake inspect` reports of a file."""
+
+from collections.abc import Collection, Sequence
+from pathlib import PurePosixPath
+
+from cubake.audit.contents import Contents
+from cubake.audit.coverage import Cover, bytes_by_code, cover, driver_floor
+from cubake.formats.elf import Elf
+from cubake.plan.records import Finding, Record
+from cubake.spec.machines import Hardware
+from cubake.spec.names import version_of
+
+_WORST_FIRST: Sequence[Cover] = ("none", "jit", "native")
+
+
+class Facts(Record):
+    cubins: list[str]
+    ptx: list[str]
+    gfx: list[str]
+    bytes: dict[str, int]
+    """Of each of those, as stored in the library."""
+    needed: list[str]
+    glibc: str | None
+    glibcxx: str | None
+    driver: int | None
+    """The oldest NVIDIA driver that loads its cubins."""
+    gpus: dict[str, Cover]
+    """By name; the worst of its libraries. Empty if it has no device code."""
+
+
+class Library(Facts):
+    member: str
+
+
+class Inspection(Facts):
+    path: str
+    kind: str
+    size: int
+    libraries: list[Library]
+    findings: list[Finding]
+
+
+def summarise(contents: Contents, findings: list[Finding], hardware: Hardware) -> Inspection:
+    own = {PurePosixPath(name).name for name in (*contents.binaries, *contents.links)}
+    return Inspection(
+        path=str(contents.path),
+        kind=contents.kind,
+        size=contents.path.stat().st_size,
+        libraries=[
+            Library(member=m, **dict(_facts([elf], (), hardware)))
+            for m, elf in contents.binaries.items()
+        ],
+        findings=findings,
+        **dict(_facts(contents.binaries.values(), own, hardware)),
+    )
+
+
+def _facts(binaries: Collection[Elf], own: Collection[str], hardware: Hardware) -> Facts:
+    sizes = bytes_by_code(binaries)
+    with_code = [elf for elf in binaries if elf.device_code]
+
+    def newest(kind: str) -> str | None:
+        return max(
+            filter(None, (elf.versions.get(kind) for elf in binaries)), key=version_of, default=None
+        )
+
+    return Facts(
+        cubins=[name for name in sizes if name.startswith("sm_")],
+        ptx=[name for name in sizes if name.startswith("compute_")],
+        gfx=[name for name in sizes if name.startswith("gfx")],
+        bytes=sizes,
+        needed=sorted({name for elf in binaries for name in elf.needed if name not in own}),
+        glibc=newest("GLIBC"),
+        glibcxx=newest("GLIBCXX"),
+        driver=max((driver_floor(elf, None, hardware)[0] for elf in binaries), default=0) or None,
+        gpus={
+            name: min((cover(elf, gpu, hardware) for elf in with_code), key=_WORST_FIRST.index)
+            for name, gpu in (hardware.gpus.items() if with_code else ())
+        },
+    )

@@ -1,0 +1,51 @@
+"""`cubake doctor`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from cubake.cli import terminal
+from cubake.cli.progress import watching
+from cubake.pipeline.machine import Machine, examine
+from cubake.spec.document import SCHEMA
+from cubake.spec.workspace import load_workspace
+
+
+def doctor(*, json: bool = False) -> None:
+    """Describe this machine: its GPUs, whether it can sandbox a build, and its room.
+
+    Example: `cubake doctor --json`
+
+    Parameters
+    ----------
+    json
+        Print the report as JSON.
+    """
+    with watching(1) as progress:
+        machine = examine(load_workspace(Path.cwd()), progress)
+    if json:
+        terminal.emit({"schema": SCHEMA, **asdict(machine)})
+    else:
+        terminal.table(["this machine", ""], _rows(machine))
+
+
+def _rows(machine: Machine) -> list[list[str]]:
+    gpus = [
+        [f"GPU {n}", f"{g.name}, {g.arch}, {_gib(g.memory) if g.memory else 'shared memory'}"]
+        for n, g in enumerate(machine.gpus)
+    ]
+    runs = ", ".join(machine.toolchains)
+    return [
+        ["CPU", f"{machine.platform}, {machine.cores} cores, {_gib(machine.memory)} of memory"],
+        ["sandbox", "works" if machine.sandbox else machine.sandbox_problem or ""],
+        [
+            "cache",
+            f"{machine.cache}: {_gib(machine.cache_size)} used, {_gib(machine.disk_free)} free",
+        ],
+        ["driver", "; ".join(filter(None, [machine.driver, machine.gpu_problem]))],
+        *(gpus or [["GPUs", "none; builds need none"]]),
+        ["can run", runs],
+    ]
+
+
+def _gib(size: int) -> str:
+    return f"{size / 2**30:.1f} GiB"

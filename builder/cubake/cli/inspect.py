@@ -1,0 +1,184 @@
+"""`cubake inspect`."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from cyclopts import Parameter
+
+from cubake.audit.expectations import PYPI_LIMIT, Expectations
+from cubake.audit.summary import Inspection
+from cubake.cli import terminal
+from cubake.cli.progress import watching
+from cubake.cli.selectors import Repeated, split
+from cubake.errors import InputError, InputErrors, Location, suggest
+from cubake.journal import Journal
+from cubake.nvml import require_gpus
+from cubake.pipeline.inspection import fetch_framework, inspect_file
+from cubake.spec import names
+from cubake.spec.archs import parse_archs
+from cubake.spec.catalog import Catalog, Framework
+from cubake.spec.document import SCHEMA
+from cubake.spec.model import Mistake, parse_size
+from cubake.spec.recipe import RULES
+from cubake.spec.workspace import load_workspace
+
+T = TypeVar("T")
+
+_COVER = {"native": "native", "jit": "by JIT", "none": "not at all"}
+
+
+def inspect(
+    *files: Annotated[
+        Path, Parameter(name="FILE", required=True, help="A wheel, conda package, .so or .a.")
+    ],
+    gpu: Repeated | None = None,
+    driver: str | None = None,
+    framework: str | None = None,
+    arch: Repeated | None = None,
+    max_size: str | None = None,
+    allow: Repeated | None = None,
+    json: bool = False,
+) -> int:
+    """Tell whether a package will load, and on which GPUs, without running it.
+
+    Example: `cubake inspect dist/wheelhouse/*.whl --gpu H100 --driver 570`
+
+    Parameters
+    ----------
+    gpu
+        Fail unless it runs there: sm_90, gfx942, a name such as H100, or native.
+    driver
+        Fail unless it runs on this NVIDIA driver, such as 570.
+    framework
+        Fail unless this release has every symbol that it needs, such as torch2.10.
+    arch
+        Fail unless it holds code for these architectures.
+    max_size
+        Warn above this size. Default: PyPI's 100M.
+    allow
+        Rules to accept.
+    json
+        Print the report as JSON.
+    """
+    if not files:
+        raise InputError("no file is named", "name a wheel, a conda package, a .so or a .a")
+    catalog = load_workspace(Path.cwd()).catalog
+    allowed = [_option("--allow", _rule, rule) for rule in split(allow or [])]
+    gpus = split(gpu or [])
+    if "native" in gpus:
+        here = require_gpus("--gpu native")
+        gpus = [*(name for name in gpus if name != "native"), *(each.arch for each in here.gpus)]
+        driver = driver or here.driver
+    release = _framework(framework, catalog) if framework else None
+    expected = Expectations(
+        catalog,
+        codes=[code for text in split(arch or []) for code in _option("--arch", _codes, text)],
+        gpus=list(dict.fromkeys(_option("--gpu", catalog.hardware.find, name) for name in gpus)),
+        driver=_option("--driver", _branch, driver) if driver else None,
+        size_limit=_option("--max-size", parse_size, max_size) if max_size else PYPI_LIMIT,
+        framework=release,
+        framework_site=_site(release) if release and all(map(Path.is_file, files)) else None,
+    )
+    reports, errors = [], []
+    for path in files:
+        try:
+            reports.append(inspect_file(path, expected, allowed))
+        except InputError as error:
+            errors.append(error)
+    if json:
+        terminal.emit({"schema": SCHEMA, "files": [report.model_dump() for report in reports]})
+    for report in () if json else reports:
+        _show(report)
+    if errors:
+        raise InputErrors(errors)
+    return any(finding.severity == "error" for report in reports for finding in report.findings)
+
+
+def _option(name: str, parse: Callable[[str], T], text: str) -> T:
+    try:
+        return parse(text)
+    except Mistake as mistake:
+        raise InputError(str(mistake), mistake.hint, Location(name)) from None
+
+
+def _rule(text: str) -> str:
+    if text not in RULES:
+        raise Mistake(f"{text!r} is not a rule", suggest(text, RULES))
+    return text
+
+
+def _codes(text: str) -> Sequence[str]:
+    return (
+        [text]
+        if text.startswith("gfx")
+        else [c for arch in parse_archs(text.split(";")) for c in arch.codes]
+    )
+
+
+def _branch(text: str) -> int:
+    found = re.fullmatch(r"[rR]?(\d{3,4})(\.\d+)*", text.strip())
+    if not found:
+        raise Mistake(
+            f"{text!r} is not a driver's version",
+            "write what nvidia-smi shows, such as 570 or 570.86.15",
+        )
+    return int(found[1])
+
+
+def _framework(text: str, catalog: Catalog) -> Framework:
+    if (name := names.framework(text)) not in catalog.frameworks:
+        raise InputError(
+            f"{text!r} is not a known framework",
+            suggest(name, catalog.frameworks),
+            Location("--framework"),
+        )
+    return catalog.frameworks[name]
+
+
+def _site(framework: Framework) -> Path | None:
+    if not framework.facts.symbols:
+        terminal.warn(
+            f"extensions link no library of {framework.name}, so there are no symbols to check"
+        )
+        return None
+    with watching(1) as progress:
+        return fetch_framework(framework, Journal(str(framework), progress))
+
+
+def _show(report: Inspection) -> None:
+    terminal.say(f"{report.kind}, {_size(report.size)}", report.path, "bold")
+    rows = [
+        [
+            library.member,
+            ", ".join(f"{name} ({_size(size)})" for name, size in library.bytes.items()),
+        ]
+        for library in report.libraries
+        if library.bytes
+    ]
+    if rows:
+        terminal.table(["library", "device code"], rows)
+        by_cover = {
+            text: [n for n, c in report.gpus.items() if c == cover]
+            for cover, text in _COVER.items()
+        }
+        terminal.table(
+            ["runs", "on"], ([text, ", ".join(gpus)] for text, gpus in by_cover.items() if gpus)
+        )
+    else:
+        terminal.say("no device code")
+    floors = {"glibc": report.glibc, "GLIBCXX": report.glibcxx, "NVIDIA driver": report.driver}
+    terminal.say(
+        ", ".join(f"{name} {value}" for name, value in floors.items() if value) or "-", "at least"
+    )
+    terminal.say(", ".join(report.needed) or "-", "needs")
+    for finding in report.findings:
+        terminal.say(
+            str(finding), finding.severity, "bold red" if finding.severity == "error" else "yellow"
+        )
+    terminal.say("" if report.findings else "no findings\n")
+
+
+def _size(size: int) -> str:
+    return f"{size / 2**20:.1f} MiB" if size >= 2**20 else f"{size / 2**10:.1f} KiB"

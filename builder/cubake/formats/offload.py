@@ -1,0 +1,75 @@
+"""Clang's offload bundles, which hold the code objects of AMD GPUs."""
+
+import io
+import re
+import struct
+import zlib
+from collections.abc import Iterator
+
+from cubake.formats.fatbin import DeviceCode
+from cubake.formats.window import Damaged, Window, whole
+
+SECTION = ".hip_fatbin"
+
+_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+_COMPRESSED = b"CCOB"
+_COUNT = struct.Struct("<24xQ")
+_ENTRY = struct.Struct("<QQQ")  # offset, size, length of the id
+_VERSION = struct.Struct("<4xHH")  # version, method
+_SIZES = {2: struct.Struct("<8xII8x"), 3: struct.Struct("<8xQQ8x")}  # whole size, unpacked size
+_MAX_TABLE = 2**16
+
+
+def read_bundles(section: Window) -> Iterator[tuple[DeviceCode, int]]:
+    """Each code object, with its bytes; in a compressed bundle, its share of them."""
+    position = 0
+    while (position := section.after_padding(position)) < section.size:
+        rest = section.part(position, section.size - position)
+        if rest.peek(0, 4) == _COMPRESSED:
+            size, unpacked, table = _open_compressed(rest)
+            entries, _ = _table(table)
+            scale = size / max(unpacked, 1)
+        else:
+            entries, size = _table(rest)
+            rest.part(0, size)
+            scale = 1
+        for id, length in entries:
+            if found := re.search(r"-(gfx[0-9a-z-]+)", id):
+                yield DeviceCode(found[1]), min(int(length * scale), size)
+        position += size
+
+
+def _table(bundle: Window) -> tuple[list[tuple[str, int]], int]:
+    """Each entry's id and size, and where the bundle ends."""
+    if bundle.peek(0, len(_MAGIC)) != _MAGIC:
+        raise Damaged(f"there is no offload bundle at byte {bundle.start}")
+    table = bundle.part(0, min(bundle.size, _MAX_TABLE))
+    entries, position, end = [], _COUNT.size, 0
+    for _ in range(table.unpack(_COUNT, 0)[0]):
+        offset, size, length = table.unpack(_ENTRY, position)
+        entries.append((table.read(position + _ENTRY.size, length).decode(errors="replace"), size))
+        position += _ENTRY.size + length
+        end = max(end, offset + size)
+    return entries, max(end, position)
+
+
+def _open_compressed(bundle: Window) -> tuple[int, int, Window]:
+    """Its size, its size unpacked, and the start of what it holds."""
+    import zstandard
+
+    version, method = bundle.unpack(_VERSION, 0)
+    if version not in _SIZES:
+        raise Damaged(f"a compressed offload bundle has version {version}, which is not known")
+    layout = _SIZES[version]
+    size, unpacked = bundle.unpack(layout, 0)
+    if size < layout.size:
+        raise Damaged(f"a compressed offload bundle at byte {bundle.start} has no content")
+    start = bundle.part(0, size).peek(layout.size, 2**20)
+    try:
+        if method == 0:
+            table = zlib.decompressobj().decompress(start, _MAX_TABLE)
+        else:
+            table = zstandard.ZstdDecompressor().stream_reader(start).read(_MAX_TABLE)
+    except (zlib.error, zstandard.ZstdError) as error:
+        raise Damaged(f"a compressed offload bundle cannot be read: {error}") from None
+    return size, unpacked, whole(io.BytesIO(table))

@@ -1,0 +1,66 @@
+"""This machine's NVIDIA GPUs. All use of nvidia-ml-py is here."""
+
+from dataclasses import dataclass
+
+from cubake.errors import InputError, Location
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    arch: str
+    """Such as `sm_90`."""
+    memory: int | None
+    """Bytes; None where it is shared with the CPU."""
+
+
+@dataclass(frozen=True)
+class Devices:
+    driver: str | None = None
+    gpus: tuple[Gpu, ...] = ()
+    problem: str | None = None
+    """Why there is no driver, or a GPU is missing from the list."""
+
+
+def find_gpus() -> Devices:
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+    except (pynvml.NVMLError_LibraryNotFound, pynvml.NVMLError_DriverNotLoaded):
+        return Devices(problem="no NVIDIA driver")
+    except pynvml.NVMLError as error:
+        return Devices(problem=f"the NVIDIA driver does not answer: {error}")
+    driver, gpus, problem = None, [], None
+    try:
+        driver = pynvml.nvmlSystemGetDriverVersion()
+        for number in range(pynvml.nvmlDeviceGetCount()):
+            try:
+                gpus.append(_describe(number))
+            except pynvml.NVMLError as error:  # one that is lost must not hide the others
+                problem = f"GPU {number} does not answer: {error}"
+    except pynvml.NVMLError as error:
+        problem = f"the NVIDIA driver does not answer: {error}"
+    finally:
+        pynvml.nvmlShutdown()
+    return Devices(driver, tuple(gpus), problem)
+
+
+def require_gpus(option: str) -> Devices:
+    devices = find_gpus()
+    if not devices.gpus:
+        problem = f"this machine has no GPU: {devices.problem or 'its driver lists none'}"
+        raise InputError(problem, "name an architecture instead, such as sm_90", Location(option))
+    return devices
+
+
+def _describe(number: int) -> Gpu:
+    import pynvml
+
+    handle = pynvml.nvmlDeviceGetHandleByIndex(number)
+    major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
+    try:
+        memory = pynvml.nvmlDeviceGetMemoryInfo(handle).total
+    except (pynvml.NVMLError_NotSupported, pynvml.NVMLError_NoPermission):
+        memory = None
+    return Gpu(pynvml.nvmlDeviceGetName(handle), f"sm_{major}{minor}", memory)

@@ -1,0 +1,50 @@
+"""Auditing a file: anyone's, or one that a job has just made."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from cubake import files, host
+from cubake.audit.contents import read_contents
+from cubake.audit.expectations import Expectations
+from cubake.audit.rules import audit
+from cubake.audit.summary import Inspection, summarise
+from cubake.envs.pypi import Uv
+from cubake.journal import Journal
+from cubake.plan.job import Job
+from cubake.spec.catalog import Framework
+from cubake.store.cache import open_cache
+
+
+def inspect_file(path: Path, expected: Expectations, allowed: Collection[str]) -> Inspection:
+    contents = read_contents(path, expected.symbols)
+    findings = [f for f in audit([contents], expected) if f.rule not in allowed]
+    return summarise(contents, findings, expected.catalog.hardware)
+
+
+def expected_of(job: Job, framework_site: Path | None, provided: Collection[str]) -> Expectations:
+    build, kernels = job.settings.build, job.cell.toolchain.is_gpu and job.expects_kernels
+    return Expectations(
+        job.catalog,
+        codes=[code for arch in job.archs for code in arch.codes],
+        codes_were_asked=bool(build.archs or build.force_archs)
+        and kernels
+        and "no-device-code" not in job.settings.check.allow,
+        kernels=kernels,
+        framework=job.cell.framework,
+        framework_site=framework_site,
+        provided=provided,
+    )
+
+
+def fetch_framework(framework: Framework, journal: Journal) -> Path:
+    """A folder with the framework's own wheel in it, and none of its dependencies."""
+    cache, requirement = open_cache(), f"{framework.module}=={framework.version}.*"
+    platform = "aarch64" if host.machine() == "aarch64" else "x86_64"
+    pythons = framework.release.pythons
+    python = "3.12" if "3.12" in pythons else pythons[-1]
+
+    def fill(folder: Path) -> None:
+        journal.stage("download")
+        Uv(cache, journal).install_alone(requirement, python, platform, folder)
+
+    return cache.folder("envs", files.digest(requirement, platform)[:20], fill)

@@ -1,0 +1,69 @@
+"""What this machine can build and run."""
+
+import shutil
+from dataclasses import dataclass
+
+from cubake import files, host
+from cubake.envs.lockfile import Mode
+from cubake.envs.locks import Locks
+from cubake.errors import CubakeError
+from cubake.journal import Journal, Watcher
+from cubake.nvml import Devices, Gpu, find_gpus
+from cubake.sandbox.ground import FORBIDDEN, find_bubblewrap
+from cubake.spec.catalog import Catalog, Toolchain
+from cubake.spec.names import version_of
+from cubake.spec.workspace import Workspace
+from cubake.store.cache import Cache, open_cache
+
+
+@dataclass(frozen=True)
+class Machine:
+    platform: str
+    cores: int
+    memory: int
+    sandbox: bool
+    sandbox_problem: str | None
+    cache: str
+    cache_size: int
+    disk_free: int
+    driver: str | None
+    gpus: tuple[Gpu, ...]
+    gpu_problem: str | None
+    toolchains: list[str]
+    """Those whose output runs here."""
+
+
+def examine(workspace: Workspace, watcher: Watcher) -> Machine:
+    host.require_linux()
+    cache, devices, catalog = open_cache(), find_gpus(), workspace.catalog
+    problem = _sandbox_problem(workspace, cache, Journal("doctor", watcher))
+    return Machine(
+        platform=host.machine(),
+        cores=host.cores(),
+        memory=host.memory(),
+        sandbox=problem is None,
+        sandbox_problem=problem,
+        cache=str(cache.root),
+        cache_size=files.disk_use(cache.root),
+        disk_free=shutil.disk_usage(cache.root).free,
+        driver=devices.driver,
+        gpus=devices.gpus,
+        gpu_problem=devices.problem,
+        toolchains=[t.name for t in catalog.toolchains.values() if _runs(t, devices, catalog)],
+    )
+
+
+def _sandbox_problem(workspace: Workspace, cache: Cache, journal: Journal) -> str | None:
+    try:
+        base = Locks(workspace, cache, Mode.COMPLETE).base(journal)
+        return None if find_bubblewrap(base, cache, journal) else FORBIDDEN
+    except CubakeError as error:
+        return f"bubblewrap could not be installed: {error}"
+
+
+def _runs(toolchain: Toolchain, devices: Devices, catalog: Catalog) -> bool:
+    if not toolchain.is_gpu:
+        return True
+    branch = version_of(devices.driver or "").major
+    knows_a_gpu = any(gpu.arch.removeprefix("sm_") in toolchain.facts.archs for gpu in devices.gpus)
+    return knows_a_gpu and branch >= catalog.hardware.cubin_driver(toolchain.version.major)

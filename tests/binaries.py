@@ -1,0 +1,72 @@
+"""Small real libraries and wheels, made with cubake's locked compilers but not by cubake."""
+
+import json
+import zipfile
+
+from cubake.cli.main import run
+from helpers import locked_prefix, output
+
+
+def compile_library(folder, name, source, *flags, compiler="gcc"):
+    program = locked_prefix("cpu") / f"bin/x86_64-conda-linux-gnu-{compiler}"
+    (folder / "specs").write_text(output(program, "-dumpspecs"))  # conda's own add an RPATH
+    language = "c++" if compiler == "g++" else "c"
+    options = [
+        f"-specs={folder}/specs",
+        "-shared",
+        "-fPIC",
+        f"-Wl,-soname,{name}",
+        "-o",
+        name,
+        "-L.",
+    ]
+    output(
+        program,
+        *options,
+        "-x",
+        language,
+        "-",
+        "-Wl,--no-as-needed",
+        *flags,
+        input=source,
+        cwd=folder,
+    )
+    return folder / name
+
+
+def compile_kernel(folder, name, *flags, toolchain="cuda13.0"):
+    bin = locked_prefix(toolchain) / "bin"
+    (folder / "k.cu").write_text("__global__ void fill(int* out) { *out = 1; }")
+    output(
+        bin / "nvcc",
+        "-ccbin",
+        bin / "x86_64-conda-linux-gnu-g++",
+        "-c",
+        "k.cu",
+        "-o",
+        name,
+        *flags,
+        cwd=folder,
+    )
+    return folder / name
+
+
+def make_wheel(folder, members, *, requires=(), platform="manylinux_2_28_x86_64", version="1.0"):
+    path = folder / f"demo-{version}-py3-none-{platform}.whl"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
+        for member in members:
+            wheel.write(member, f"demo/{member.name}")
+        lines = ["Name: demo", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requires)]
+        wheel.writestr(f"demo-{version}.dist-info/METADATA", "\n".join(lines))
+        wheel.writestr(f"demo-{version}.dist-info/WHEEL", f"Tag: py3-none-{platform}")
+    return path
+
+
+def inspect(capsys, path, *arguments):
+    """The file's report. The exit code must follow from its findings."""
+    code = run(["inspect", str(path), "--json", *map(str, arguments)])
+    out, err = capsys.readouterr()
+    assert code != 2, err
+    (report,) = json.loads(out)["files"]
+    assert code == any(finding["severity"] == "error" for finding in report["findings"])
+    return report

@@ -1,0 +1,104 @@
+"""`cubake inspect` against NVIDIA's own tool."""
+
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from binaries import compile_kernel, inspect
+from cubake.spec.catalog import load_catalog
+from helpers import cuobjdump, locked_prefix, output
+
+slow = pytest.mark.matrix
+TOOLCHAINS = [
+    t for t in load_catalog().toolchains.values() if t.is_gpu and not t.facts.needs_toolkit
+]
+
+PUBLIC = [
+    "nvidia-curand-cu11==10.3.0.86",
+    "nvidia-nccl-cu11==2.21.5",
+    "nvidia-curand-cu12==10.3.9.90",
+    "bitsandbytes==0.45.5",
+    "torchvision==0.25.0",
+    "xformers==0.0.32.post2",
+    "jax-cuda12-plugin==0.6.2",
+    "cupy-cuda13x==14.0.1",
+    "nvidia-curand==10.4.0.35",
+    "torch==2.14.1",
+]
+TRUE_ERRORS = {
+    # It needs GLIBC_2.14, under a manylinux1 name.
+    "nvidia-curand-cu11==10.3.0.86": {"platform-tag"},
+    # It needs GLIBC_2.34 under a 2_24 name, and searches /usr/local/cuda/lib64.
+    "bitsandbytes==0.45.5": {"platform-tag", "absolute-rpath"},
+    # Its WHEEL file says linux_x86_64, it needs GLIBCXX_3.4.21 under a manylinux2014 name, and no
+    # dependency or extra provides what its modules for NCCL and cuTENSOR link.
+    "cupy-cuda13x==14.0.1": {"metadata-mismatch", "platform-tag", "unresolved-library"},
+}
+
+
+def as_cuobjdump_names_them(library):
+    """It drops the `f` of a cubin, though not of PTX."""
+    return {name.removesuffix("f") for name in library["cubins"]} | set(library["ptx"])
+
+
+@pytest.mark.parametrize(
+    "toolchain",
+    [pytest.param(t, id=t.name, marks=[slow] * (t.name != "cuda13.0")) for t in TOOLCHAINS],
+)
+def test_our_own_output(tmp_path, capsys, toolchain):
+    names = [name for name in ("80", "90a", "100f", "120") if name in toolchain.facts.archs]
+    gencode = [f"-gencode=arch=compute_{name},code=sm_{name}" for name in names]
+    cubins = {f"sm_{name}" for name in names}
+    kinds = {
+        "plain": (gencode, cubins),
+        "compressed": ([*gencode, "-Xfatbin=-compress-all"], cubins),
+        "relocatable": ([*gencode, "-rdc=true"], cubins),
+        "ptx": (
+            [f"-gencode=arch=compute_{names[-2]},code=compute_{names[-2]}"],
+            {f"compute_{names[-2]}"},
+        ),
+    }
+    for kind, (flags, expected) in kinds.items():
+        compile_kernel(tmp_path, f"{kind}.o", *flags, toolchain=toolchain.name)
+        output(
+            locked_prefix("cpu") / "bin/x86_64-conda-linux-gnu-ar",
+            "rc",
+            f"{kind}.a",
+            f"{kind}.o",
+            cwd=tmp_path,
+        )
+        report = inspect(capsys, tmp_path / f"{kind}.a")
+        assert {*report["cubins"], *report["ptx"]} == expected, kind
+        assert as_cuobjdump_names_them(report) == cuobjdump(
+            tmp_path / f"{kind}.a", toolchain.name
+        ), kind
+        if kind != "ptx":
+            assert report["driver"] == (580 if toolchain.version.major == 13 else 525), kind
+
+
+@slow
+@pytest.mark.parametrize("release", PUBLIC)
+def test_public_wheels(tmp_path, capsys, release):
+    platforms = [
+        f"--platform=manylinux{tag}_x86_64"
+        for tag in ("1", "2014", "_2_17", "_2_24", "_2_27", "_2_28")
+    ]
+    options = ["--no-deps", "--only-binary=:all:", "--python-version=3.12", *platforms]
+    output(sys.executable, "-m", "venv", tmp_path / "venv")
+    output(
+        tmp_path / "venv/bin/pip", "download", "--no-cache-dir", *options, "-d", tmp_path, release
+    )
+    (wheel,) = tmp_path.glob("*.whl")
+    report = inspect(capsys, wheel)
+    assert report["cubins"]
+    reference = "cuda13.0" if report["driver"] >= 580 else "cuda12.9"  # 13's stops at sm_35
+    with zipfile.ZipFile(wheel) as archive:
+        for library in report["libraries"]:
+            path = Path(archive.extract(library["member"], tmp_path / "unpacked"))
+            assert as_cuobjdump_names_them(library) == cuobjdump(path, reference), library["member"]
+            path.unlink()
+    wheel.unlink()
+    errors = {finding["rule"] for finding in report["findings"] if finding["severity"] == "error"}
+    assert errors == TRUE_ERRORS.get(release, set()), report["findings"]
