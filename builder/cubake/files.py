@@ -38,8 +38,21 @@ def write_text(path: Path, text: str) -> None:
 
 
 def copy(source: Path, target: Path) -> None:
+    """Where the file system allows it, the copy has no name until it is whole."""
     with atomic(target) as partial:
-        shutil.copyfile(source, partial)
+        try:
+            nameless = os.open(target.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+        except (OSError, AttributeError):
+            shutil.copyfile(source, partial)
+            return
+        with open(nameless, "wb") as written, source.open("rb") as original:
+            shutil.copyfileobj(original, written, 1 << 20)
+            written.flush()
+            try:
+                # Naming a folder's descriptor makes Python use linkat, which follows the link.
+                os.link(f"/proc/self/fd/{nameless}", partial, src_dir_fd=nameless)
+            except OSError:
+                shutil.copyfile(source, partial)
 
 
 def remove(path: Path) -> None:
@@ -67,12 +80,12 @@ def walk(root: Path) -> list[Path]:
     return sorted(found)
 
 
-def disk_use(root: Path) -> int:
-    """Bytes, counting each hard-linked file once."""
+def inodes(root: Path) -> dict[int, int]:
+    """The size of each file at or under `root`, counting hard links once."""
     sizes = {}
-    for folder, _, names in os.walk(root):
-        for name in names:
-            with suppress(FileNotFoundError):
-                stat = os.lstat(os.path.join(folder, name))
-                sizes[stat.st_ino] = stat.st_size
-    return sum(sizes.values())
+    paths = (os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names)
+    for path in paths if root.is_dir() else [root]:
+        with suppress(FileNotFoundError):
+            stat = os.lstat(path)
+            sizes[stat.st_ino] = stat.st_size
+    return sizes

@@ -1,10 +1,12 @@
 """Starting programs, and making sure that they end."""
 
 import contextlib
+import functools
 import os
 import shlex
 import signal
 import subprocess
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +19,7 @@ Command = Sequence[str | Path]
 
 _KEPT_LINES = 20_000
 _running: set[int] = set()
+_watchdog_mutex = threading.Lock()
 _stopping = threading.Event()
 
 
@@ -47,6 +50,7 @@ def run(
         umask=0o022,
     )
     _running.add(child.pid)
+    _tell_watchdog(f"+{child.pid}")
     expired = threading.Event()
 
     def end_group() -> None:
@@ -70,6 +74,7 @@ def run(
         raise
     finally:
         _running.discard(child.pid)
+        _tell_watchdog(f"-{child.pid}")
         if child.stdout:
             child.stdout.close()
     check_stop()
@@ -112,6 +117,26 @@ def check_stop() -> None:
     """For long work done in Python to call now and then."""
     if _stopping.is_set():
         raise Interrupted
+
+
+@functools.cache
+def _watchdog() -> int:
+    """A pipe to the process that ends our children if we are killed."""
+    reading, writing = os.pipe()
+    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("watchdog.py"))]
+    redirect = [
+        (os.POSIX_SPAWN_DUP2, reading, 0),
+        (os.POSIX_SPAWN_CLOSE, 1),
+        (os.POSIX_SPAWN_CLOSE, 2),
+    ]
+    os.posix_spawn(sys.executable, command, os.environ, file_actions=redirect, setpgroup=0)
+    os.close(reading)
+    return writing
+
+
+def _tell_watchdog(line: str) -> None:
+    with _watchdog_mutex, contextlib.suppress(OSError):
+        os.write(_watchdog(), f"{line}\n".encode())
 
 
 def _kill(group: int) -> None:

@@ -14,6 +14,7 @@ def cache():
     """A cache with the user's downloads, but with nothing that was compiled before."""
     usual = open_cache()
     root = Path(tempfile.mkdtemp(dir=usual.area("tmp"), prefix="tests-"))
+    (root / "CACHEDIR.TAG").touch()
     for area in _DOWNLOADED:
         (root / area).symlink_to(usual.area(area))
     with pytest.MonkeyPatch.context() as patch:

@@ -1,5 +1,8 @@
 """A wrong object from the cache is the worst fault there is, and ccache's default for nvcc."""
 
+import hashlib
+import zipfile
+
 import pytest
 
 from helpers import build, scripted, write
@@ -49,10 +52,18 @@ EDITS = {
     "one architecture's header": ("hopper.h", "1", "2"),
     "a system header": ("late/found.h", "1", "2"),
     "a define": ("build.sh", "HOST_DEFINE=1", "HOST_DEFINE=2"),
+    "nvcc's environment": ("build.sh", "nvcc -X", "PTXAS_FLAGS=-O0 nvcc -X"),
     "an embedded file": ("blob.bin", "1", "2"),
     "a header that shadows another": ("early/found.h", "", "#define FOUND 9"),
     "a header that is asked for": ("optional.h", "", " "),
 }
+
+
+def compiled(folder, *options):
+    """The library's hash, not the wheel's: that records the source, so any edit changes it."""
+    run = build(folder, "--no-check", *options)
+    with zipfile.ZipFile(run.artifact) as wheel:
+        return hashlib.sha256(wheel.read("scripted/libk.so")).hexdigest(), run.job["compiles"]
 
 
 @pytest.mark.parametrize(
@@ -60,18 +71,18 @@ EDITS = {
 )
 def test_every_kind_of_edit_changes_the_result(tmp_path, toolchain):
     scripted(tmp_path, SCRIPT, RECIPE.format(toolchain), FILES)
-    seen = {build(tmp_path, "--no-check").job["artifacts"][0]["sha256"]}
+    seen = {compiled(tmp_path)[0]}
     for what, (name, old, new) in EDITS.items():
         path = tmp_path / name
         path.write_text(path.read_text().replace(old, new) if old else new)
-        job = build(tmp_path, "--no-check").job
-        assert job["artifacts"][0]["sha256"] not in seen, what
-        seen.add(last := job["artifacts"][0]["sha256"])
+        library, compiles = compiled(tmp_path)
+        assert library not in seen, what
+        seen.add(library)
         if old:
-            assert job["compiles"]["hits"] >= 1, what
+            assert compiles["hits"] >= 1, what
 
     write(tmp_path, {"notes.txt": "changes the job, but no object"})
-    warm, cold = build(tmp_path, "--no-check").job, build(tmp_path, "--no-check", "--no-cache").job
-    assert warm["compiles"]["hits"] >= 2
-    assert cold["compiles"] == {"hits": 0, "misses": 3}
-    assert warm["artifacts"][0]["sha256"] == cold["artifacts"][0]["sha256"] == last
+    warm, cold = compiled(tmp_path), compiled(tmp_path, "--no-cache")
+    assert warm[1]["hits"] >= 2
+    assert cold[1] == {"hits": 0, "misses": 3}
+    assert warm[0] == cold[0] == library

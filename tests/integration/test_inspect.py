@@ -193,6 +193,9 @@ def test_a_conda_package(tmp_path, found):
 
     assert found(package("conda", "cuda-version 13.*")).startswith("unresolved-library")
     assert found(package("tar.bz2", "libcublas >=13")) == ""
+    needing(tmp_path, "libcurl.so.4").rename(tmp_path / "root/libdemo.so")
+    assert found(package("conda", "libcurl")) == ""
+    needing(tmp_path, "libcublas.so.13").rename(tmp_path / "root/libdemo.so")
     assert found(package("conda", "libcublas").rename(tmp_path / "demo-2-0.conda")).startswith(
         "metadata-mismatch"
     )

@@ -197,6 +197,8 @@ def test_requirements_that_show_only_in_a_build_are_locked(tmp_path):
 
     write(tmp_path, {"recipe.toml": 'schema = 1\nbuild.pypi = "iniconfig"'})
     cubake(tmp_path, "lock", "--check", expect=1)
+    build(tmp_path, "--locked", expect=2)
+    assert len(wheels(tmp_path)) == 1
     assert (tmp_path / "recipe.lock").read_text() == lock
     cubake(tmp_path, "lock")
     cubake(tmp_path, "lock", "--check")

@@ -10,13 +10,9 @@ from cubake.plan.records import Finding
 
 def architectures(together: Sequence[Contents], expected: Expectations) -> Iterator[Finding]:
     """Over all the packages of one build, since one of them may hold all its kernels."""
-    # A bundled library's kernels say nothing about the project's.
-    own = {
-        member: elf
-        for contents in together
-        for member, elf in contents.binaries.items()
-        if elf.device_code and not member.partition("/")[0].endswith(".libs")
-    }
+    with_code = {m: elf for c in together for m, elf in c.binaries.items() if elf.device_code}
+    # A bundled library's kernels count only if they are the only ones: it is then the project's.
+    own = {m: elf for m, elf in with_code.items() if ".libs/" not in m} or with_code
     held = bytes_by_code(own.values())
     missing = [code for code in expected.codes if code not in held]
     if not held and expected.kernels:

@@ -57,8 +57,10 @@ class Providers:
             }
             return bool(self._names & names) or self._resembles(soname)
         if self._contents.kind == "conda":  # what other packages hold, only their channel knows
-            return soname.startswith("libgomp") or not all(
-                map(_CONDA_BASICS.fullmatch, self._names)
+            return (
+                soname.startswith("libgomp")
+                or self._resembles(soname)
+                or not all(map(_CONDA_BASICS.fullmatch, self._names))
             )
         return self._resembles(soname) or (
             soname.startswith("libgomp") and self.framework_loads_cuda

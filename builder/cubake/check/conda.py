@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from cubake import files
 from cubake.check.running import import_modules, run_commands
 from cubake.envs import conda
 from cubake.envs.locks import JobPins
 from cubake.envs.pins import split_conda_name
 from cubake.journal import Journal
+from cubake.plan.artifacts import python_of
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
 from cubake.spec.lock import Request
@@ -46,12 +48,13 @@ def check_conda(
     }
     box.env["PKG_CONFIG_LIBDIR"] = f"{prefix}/lib/pkgconfig:{prefix}/share/pkgconfig"
 
+    noted = _fetched(job, python_of(packages[0].name), cache)
+    fetched = noted.read_text().split() if cache.offline and noted.exists() else []
+
     def install(specs: Sequence[str]) -> None:
         request = Request(kind="conda", platform=job.cell.platform, requires=tuple(specs))
         # What was built with is already downloaded, so it is preferred where it fits.
-        solved = conda.solve(
-            request, [*pins.toolchain.hashes, *pins.python.hashes], cache, journal, local=channel
-        )
+        solved = conda.solve(request, _preferred(pins, fetched), cache, journal, local=channel)
         conda.install(
             solved, box.host("prefix"), box.ground.seen_at("prefix"), cache, journal, channel
         )
@@ -63,3 +66,28 @@ def check_conda(
     if requires:  # only now, so that they cannot hide a dependency that is not declared
         install([*exact, *requires])
     run_commands(job, prefix, box, journal, _ACTIVATE)
+
+
+def prefetch_conda(
+    job: Job,
+    python: str | None,
+    specs: Sequence[str],
+    box: Sandbox,
+    pins: JobPins,
+    cache: Cache,
+    journal: Journal,
+) -> None:
+    """Download what the check is likely to install, and note it for an offline solve to prefer."""
+    request = Request(kind="conda", platform=job.cell.platform, requires=tuple(specs))
+    solved = conda.solve(request, _preferred(pins, ()), cache, journal)
+    conda.install(solved, box.scratch / f"check-{python}", None, cache, journal)
+    files.write_text(_fetched(job, python, cache), "\n".join(solved.hashes))
+
+
+def _preferred(pins: JobPins, fetched: Sequence[str]) -> list[str]:
+    known = (*pins.toolchain.hashes, *pins.python.hashes, *fetched)
+    return list({split_conda_name(file)[0]: file for file in known}.values())
+
+
+def _fetched(job: Job, python: str | None, cache: Cache) -> Path:
+    return cache.area("locks") / f"{job.slug}-{python}.check"

@@ -42,3 +42,14 @@ def check_wheel(
     if extra and job.settings.check.commands:
         install([pinned_line(requirement, pins.check) for requirement in extra])
     run_commands(job, box["venv"], box, journal)
+
+
+def prefetch_wheels(job: Job, box: Sandbox, pins: JobPins, cache: Cache, journal: Journal) -> None:
+    """Install all that the check may, so that the files and their metadata are in the cache."""
+    uv, venv = Uv(cache, journal, framework_index(job)), box.scratch / "check-venv"
+    uv.create(venv, box.host("python") / "bin/python")
+    wanted = [
+        pinned_line(r, pins.check) for r in pins.check.applicable(pins.check.request.requires)
+    ]
+    if wanted:
+        uv.install(pins.check, ["--python", venv / "bin/python"], wanted)

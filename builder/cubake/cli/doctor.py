@@ -29,23 +29,26 @@ def doctor(*, json: bool = False) -> None:
 
 
 def _rows(machine: Machine) -> list[list[str]]:
+    used, free = terminal.size(machine.cache_size), terminal.size(machine.disk_free)
     gpus = [
-        [f"GPU {n}", f"{g.name}, {g.arch}, {_gib(g.memory) if g.memory else 'shared memory'}"]
+        [
+            f"GPU {n}",
+            f"{g.name}, {g.arch}, {terminal.size(g.memory) if g.memory else 'shared memory'}",
+        ]
         for n, g in enumerate(machine.gpus)
     ]
     runs = ", ".join(machine.toolchains)
     return [
-        ["CPU", f"{machine.platform}, {machine.cores} cores, {_gib(machine.memory)} of memory"],
+        [
+            "CPU",
+            f"{machine.platform}, {machine.cores} cores, {terminal.size(machine.memory)} of memory",
+        ],
         ["sandbox", "works" if machine.sandbox else machine.sandbox_problem or ""],
         [
             "cache",
-            f"{machine.cache}: {_gib(machine.cache_size)} used, {_gib(machine.disk_free)} free",
+            f"{machine.cache}: {used} used, {free} free",
         ],
         ["driver", "; ".join(filter(None, [machine.driver, machine.gpu_problem]))],
         *(gpus or [["GPUs", "none; builds need none"]]),
         ["can run", runs],
     ]
-
-
-def _gib(size: int) -> str:
-    return f"{size / 2**30:.1f} GiB"

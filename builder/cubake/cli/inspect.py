@@ -148,11 +148,11 @@ def _site(framework: Framework) -> Path | None:
 
 
 def _show(report: Inspection) -> None:
-    terminal.say(f"{report.kind}, {_size(report.size)}", report.path, "bold")
+    terminal.say(f"{report.kind}, {terminal.size(report.size)}", report.path, "bold")
     rows = [
         [
             library.member,
-            ", ".join(f"{name} ({_size(size)})" for name, size in library.bytes.items()),
+            ", ".join(f"{name} ({terminal.size(size)})" for name, size in library.bytes.items()),
         ]
         for library in report.libraries
         if library.bytes
@@ -178,7 +178,3 @@ def _show(report: Inspection) -> None:
             str(finding), finding.severity, "bold red" if finding.severity == "error" else "yellow"
         )
     terminal.say("" if report.findings else "no findings\n")
-
-
-def _size(size: int) -> str:
-    return f"{size / 2**20:.1f} MiB" if size >= 2**20 else f"{size / 2**10:.1f} KiB"

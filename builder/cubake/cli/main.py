@@ -25,6 +25,9 @@ for _name in (
     "shell",
     "inspect",
     "doctor",
+    "verify",
+    "fetch",
+    "cache",
     "toolchains",
     "schema",
 ):
@@ -52,5 +55,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # how CI cancels a job
+    # SIGTERM is how CI cancels a job, and a script's background jobs start with SIGINT ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     sys.exit(run(sys.argv[1:]))

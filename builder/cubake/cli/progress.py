@@ -54,7 +54,11 @@ class Progress(Watcher):
         with self._mutex:
             self._rows.pop(subject, None)
             self._finished += 1
-            text = f"{subject} [{self._finished}/{self._total}]" + f": {error}" * bool(error)
+            text = (
+                subject
+                + f" [{self._finished}/{self._total}]" * bool(self._total)
+                + f": {error}" * bool(error)
+            )
             terminal.say(text, status, terminal.STYLES.get(status, ""))
 
     def __rich__(self) -> Table:

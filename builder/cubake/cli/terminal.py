@@ -41,3 +41,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def emit(data: object) -> None:
     json.dump(data, sys.stdout, indent=2)
     print()
+
+
+def size(bytes: int) -> str:
+    power = 3 if bytes >= 2**30 else 2 if bytes >= 2**20 else 1
+    return f"{bytes / 1024**power:.1f} {' KMG'[power]}iB"

@@ -46,7 +46,7 @@ def run_conda_build(
     """Build and test `recipe` for this job alone, and return the packages of all its outputs."""
     toolchain, suffix = job.cell.toolchain, job.settings.conda.formats[0]
     variables = _variables(job, epoch)
-    # conda's package cache is unsafe with two writers. One for each toolchain lets those overlap.
+    # conda's package cache is unsafe with two writers. Each toolchain has its own.
     store = cache.area("conda-build") / toolchain.name
     options: list[str | Path] = [recipe.parent, "-m", work / "variant.yaml", "--override-channels"]
     for name in (*(path.resolve().as_uri() for path in channels), CHANNEL):

@@ -26,10 +26,12 @@ _ADVICE = {
     rf"fatal error: ({_LIBRARY})\w*\.h|cannot find -l({_LIBRARY})"
     rf"|CUDA_({_LIBRARY})_LIBRARY \(ADVANCED\)"
     rf"|CUDA::({_LIBRARY})\w*\s+but the target was not": 'add "{}" to build.libraries',
+    r"No space left on device": "the disk is full; `cubake cache prune` makes room",
     r"Unsupported gpu architecture": "the project hard-codes it; --force-archs replaces its list",
     r"setuptools-scm was unable to detect version": "set package.version",
-    r"killed by signal 9|Killed signal terminated|died due to signal 9": (
-        "the compiler was killed, most likely for want of memory: raise build.memory, so that "
+    r"killed by signal 9|Killed signal terminated|died due to signal 9|(?m:^Killed$)"
+    r"|out of memory allocating|virtual memory exhausted|(?i:catastrophic error: out of memory)": (
+        "the compiler ran out of memory, or was killed for it: raise build.memory, so that "
         "fewer compiles run at once"
     ),
 }

@@ -47,6 +47,12 @@ esac
 exec {wrapper} "$@"
 """
 
+# With a linker option, a bare -v would try to link. The map tells the SBOM what was linked.
+_REAL = """\
+[ "$*" = -v ] && exec {program} -v
+exec {program} {flags} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} "$@"
+"""
+
 _MODULE_ID = """\
 #ifdef __CUDACC__
 extern "C" __attribute__((visibility("hidden"))) void CUBAKE_MODULE(void) {}
@@ -118,7 +124,8 @@ def _write_compilers(kit: Kit, job: Job, link_flags: list[str]) -> None:
         script(name, _SHIM.format(real=shlex.quote(f"{inside}/real/{compiler}"), wrapper=wrapper))
 
     for name, compiler in _COMPILERS.items():
-        forward(f"real/{compiler}", prefixed + compiler, *flags)
+        program = shlex.quote(prefixed + compiler)
+        script(f"real/{compiler}", _REAL.format(program=program, flags=shlex.join(flags)))
         wrapped(f"bin/{name}", compiler)
     for name in _BINUTILS:
         (folder / "bin" / name).symlink_to(prefixed + name)
@@ -175,6 +182,7 @@ def _wrapper_settings(
         "objects": str(box["objects"]) if "objects" in box.mounts else None,
         "socket": str(box["turns"] / "socket"),
         "tally": str(box["tmp"] / "compiles"),
+        "link_maps": str(box["tmp"] / "link"),
         "aliases": aliases,
         "path_maps": _path_maps(box),
         "locked": [f"{path}/" for path in locked],

@@ -68,15 +68,21 @@ def combine(base: Pins, added: Pins) -> Pins:
     return Pins(base.request, both)
 
 
-def environment(pins: Pins, seen_at: Path | None, cache: Cache, journal: Journal) -> Path:
+def environment(
+    pins: Pins, seen_at: Path | None, cache: Cache, journal: Journal, without: Sequence[str] = ()
+) -> Path:
     """A prefix in the cache, made to be mounted at `seen_at`, or else used where it is."""
 
     def fill(prefix: Path) -> None:
         install(pins, prefix, seen_at, cache, journal)
+        for name in without:
+            files.remove(prefix / name)
         if "python" in pins.versions and pins.request.platform == host.machine():
             _compile_standard_library(prefix, journal)
 
-    return cache.folder("envs", files.digest(pins.digest, seen_at or cache.area("envs"))[:26], fill)
+    return cache.folder(
+        "envs", files.digest(pins.digest, seen_at or cache.area("envs"), without)[:26], fill
+    )
 
 
 def install(
@@ -104,7 +110,7 @@ def install(
             _rattler(order, cache, journal, local)
             summarise(prefix)
     except CommandError as error:
-        hint = "build once without --offline" if cache.offline else "check the network and the lock"
+        hint = "run `cubake fetch` first" if cache.offline else "check the network and the lock"
         message = f"conda packages could not be installed:\n{error.output.strip()}"
         raise CubakeError(message, hint) from None
 

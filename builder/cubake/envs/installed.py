@@ -1,6 +1,7 @@
 """What an installed conda prefix holds: which package owns a file, and what each exports."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def summarise(prefix: Path) -> None:
             build=record["build"],
             depends=json.loads(found.with_name("index.json").read_bytes()).get("depends", []),
             exports=[*exports.get("weak", []), *exports.get("strong", [])],
-            libraries=[name for name in record["files"] if ".so" in name.rpartition("/")[2]],
+            libraries=[name for name in record["files"] if re.search(r"\.(a|so[.\d]*)$", name)],
         )
         packages.append(vars(package))
     (prefix / _SUMMARY).write_text(json.dumps(packages))

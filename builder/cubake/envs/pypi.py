@@ -221,7 +221,7 @@ class Uv:
                 "run `cubake lock --update` only if you trust it"
             )
         if self._cache.offline:
-            return "build once without --offline"
+            return "run `cubake fetch` first"
         if self._index and not (self._index.url or self._index.installed):
             return (
                 f"{self._index.package}'s {self._index.tag} build is on its own index; "

@@ -22,8 +22,15 @@ class Description:
     license_files: Sequence[Path]
 
 
-def write(about: Description, root: Path, format: str, folder: Path, epoch: int) -> Path:
-    """Pack the files under `root`, as `conda` or `tar.bz2`."""
+def write(
+    about: Description,
+    root: Path,
+    format: str,
+    folder: Path,
+    epoch: int,
+    recipe: Path | None = None,
+) -> Path:
+    """Pack the files under `root`, as `conda` or `tar.bz2`, with `recipe` as `info/recipe`."""
     import rattler_build
 
     kinds = {"conda": rattler_build.ArchiveType.Conda, "tar.bz2": rattler_build.ArchiveType.TarBz2}
@@ -41,6 +48,7 @@ def write(about: Description, root: Path, format: str, folder: Path, epoch: int)
             depends=about.depends,
             build_number=about.build_number,
             license_files=about.license_files,
+            recipe_dir=recipe,
             compression_level=6,
             archive_type=kinds[format],
             timestamp=datetime.datetime.fromtimestamp(epoch, datetime.UTC),

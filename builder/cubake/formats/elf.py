@@ -4,14 +4,16 @@ pyelftools trusts the sizes and counts in a file, and takes seconds over a frame
 the few tables that matter are read here, each checked against the file's bounds.
 """
 
+import hashlib
 import re
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from cubake import files
 from cubake.formats import ar, fatbin, offload
@@ -98,6 +100,32 @@ def read_stream(stream: IO[bytes], symbols: re.Pattern[bytes] | None = None) -> 
         return Elf(damage=str(error))
 
 
+def section_hashes(stream: IO[bytes]) -> dict[str, str]:
+    """By section name, over all the members of a static library."""
+    file = whole(stream)
+    digests: defaultdict[str, Any] = defaultdict(hashlib.sha256)
+    with suppress(Damaged):
+        for part in ar.members(file) if file.peek(0, len(ar.MAGIC)) == ar.MAGIC else [file]:
+            if part.peek(0, len(MAGIC)) != MAGIC:
+                continue
+            *_, table, _, _, _, count, names = part.unpack(_HEADER, 0)
+            for title, content in _titled(part, _sections(part, table, count), names):
+                for offset in range(0, content.size, 1 << 20):
+                    digests[title].update(content.peek(offset, 1 << 20))
+    return {title: digest.hexdigest() for title, digest in digests.items()}
+
+
+def _titled(file: Window, sections: list[_Section], names: int) -> Iterator[tuple[str, Window]]:
+    """Each section that has content, with its name."""
+    number = sections[0].link if sections and names == 0xFFFF else names
+    titles = (
+        file.read(sections[number].offset, sections[number].size) if number < len(sections) else b""
+    )
+    for section in sections:
+        if section.type not in (0, _NOBITS):
+            yield _string(titles, section.name), file.part(section.offset, section.size)
+
+
 def _read(file: Window, symbols: re.Pattern[bytes] | None) -> Elf | None:
     if not (MAGIC + b"\2\1").startswith(start := file.peek(0, 6)) or not start.startswith(MAGIC):
         return None
@@ -112,9 +140,7 @@ def _read(file: Window, symbols: re.Pattern[bytes] | None) -> Elf | None:
             raise Damaged(f"it refers to section {number}, which it does not have")
         return file.part(sections[number].offset, sections[number].size)
 
-    titles = content(sections[0].link if names == 0xFFFF else names).read() if sections else b""
-    named = [(_string(titles, s.name), n) for n, s in enumerate(sections) if s.type != _NOBITS]
-    code = _device_code([(title, content(n)) for title, n in named if "fatbin" in title])
+    code = _device_code([pair for pair in _titled(file, sections, names) if "fatbin" in pair[0]])
     by_type = {section.type: number for number, section in enumerate(sections)}
     if _DYNAMIC_TABLE not in by_type:
         return Elf(_MACHINES[machine], linked=kind in (2, 3), device_code=code)

@@ -4,8 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.version import Version
-
 from cubake import files
 from cubake.envs.installed import read_installed
 from cubake.envs.pins import applicable
@@ -14,10 +12,11 @@ from cubake.formats import condapkg
 from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
 from cubake.package import binaries
-from cubake.package.condadeps import native_dependencies, python_dependencies
+from cubake.package.condadeps import native_dependencies, python_dependencies, python_itself
 from cubake.package.licenses import license_files, usual_license_files
 from cubake.package.relocation import Relocation
 from cubake.package.sitelayout import lay_out
+from cubake.package.supplements import Supplements
 from cubake.plan.artifacts import conda_build_string
 from cubake.plan.job import Job
 from cubake.plan.records import Finding
@@ -35,19 +34,26 @@ class FinishedConda:
     findings: Sequence[Finding] = ()
 
 
-def conda_from_prefix(job: Job, box: Sandbox, journal: Journal) -> FinishedConda:
+def conda_from_prefix(
+    job: Job, supplements: Supplements, box: Sandbox, journal: Journal
+) -> FinishedConda:
     """Pack what was installed into the sandbox's `prefix`."""
-    return _pack(job, box.host("prefix"), _describe(job, None, box), box, journal)
+    return _pack(job, box.host("prefix"), _describe(job, None, box), supplements, box, journal)
 
 
 def conda_from_wheel(
-    job: Job, wheel: UnpackedWheel, python: str, box: Sandbox, journal: Journal
+    job: Job,
+    wheel: UnpackedWheel,
+    python: str,
+    supplements: Supplements,
+    box: Sandbox,
+    journal: Journal,
 ) -> FinishedConda:
     """Pack the wheel as the project built it, with nothing bundled, for one Python."""
     root = box.host("out") / f"conda-py{python}"
     lay_out(wheel, python, root)
     binaries.strip(job, root, binaries.linked(root), box, journal)
-    metadata, version = wheel.metadata, Version(python)
+    metadata = wheel.metadata
     requires = [
         *metadata.all("Requires-Dist"),
         *framework_to_run_with(job),
@@ -57,14 +63,13 @@ def conda_from_wheel(
     about = replace(
         about,
         depends=[
-            f"python >={python},<3.{version.minor + 1}.0a0",
-            f"python_abi {python}.* *_cp3{version.minor}",
+            *python_itself(python),
             *python_dependencies(job, applicable(requires, python, job.cell.platform)),
         ],
         summary=about.summary or metadata.get("Summary"),
         license=about.license or metadata.get("License-Expression"),
     )
-    return _pack(job, root, about, box, journal)
+    return _pack(job, root, about, supplements, box, journal)
 
 
 def _describe(job: Job, python: str | None, box: Sandbox) -> condapkg.Description:
@@ -89,7 +94,12 @@ def _describe(job: Job, python: str | None, box: Sandbox) -> condapkg.Descriptio
 
 
 def _pack(
-    job: Job, root: Path, about: condapkg.Description, box: Sandbox, journal: Journal
+    job: Job,
+    root: Path,
+    about: condapkg.Description,
+    supplements: Supplements,
+    box: Sandbox,
+    journal: Journal,
 ) -> FinishedConda:
     relocation = Relocation(job, box)
     findings = list(relocation.rewrite_text(root))
@@ -99,9 +109,11 @@ def _pack(
         path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
     needed = native_dependencies(job, root, linked, _sibling_libraries(box), box)
     about = replace(about, depends=sorted({*about.depends, *needed.specs}))
-    folder = box.host("out") / "final"
+    folder, recipe = box.host("out") / "final", box.host("out") / "recipe"
+    supplements.write(recipe, job, about.name, about.version, (), box)
     made = [
-        condapkg.write(about, root, end, folder, box.epoch) for end in job.settings.conda.formats
+        condapkg.write(about, root, end, folder, box.epoch, recipe)
+        for end in job.settings.conda.formats
     ]
     return FinishedConda(
         made,
@@ -117,4 +129,5 @@ def _sibling_libraries(box: Sandbox) -> dict[str, str]:
         Path(library).name: f"{package.name} =={package.version} {package.build}"
         for package in packages
         for library in package.libraries
+        if not library.endswith(".a")
     }

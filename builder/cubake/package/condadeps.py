@@ -10,11 +10,12 @@ from packaging.utils import canonicalize_name
 
 from cubake import files
 from cubake.envs.installed import Installed, read_installed
+from cubake.envs.pins import applicable
 from cubake.formats.elf import Elf
 from cubake.package.linkage import framework_folder
 from cubake.plan.job import Job
 from cubake.plan.records import Finding
-from cubake.plan.requirements import conda_to_build_with
+from cubake.plan.requirements import conda_to_build_with, framework_to_run_with
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.workshop import framework_site, triple
 from cubake.spec.names import SUBDIRS, conda_package
@@ -87,6 +88,26 @@ def python_dependencies(job: Job, requirements: Iterable[Requirement]) -> list[s
             )
             specs.append(f"{name} {versions}".strip())
     return specs
+
+
+def python_itself(python: str) -> list[str]:
+    minor = int(python.partition(".")[2])
+    return [f"python >={python},<3.{minor + 1}.0a0", f"python_abi {python}.* *_cp3{minor}"]
+
+
+def likely_dependencies(job: Job, python: str | None, requires: Iterable[str]) -> list[str]:
+    """What the package and its check will want beyond the toolchain, as told before a build."""
+    check = list(map(job.fill, job.settings.check.requires))
+    jobs = [job, *job.all_needs]
+    specs = [each.fill(spec) for each in jobs for spec in each.settings.conda.depends]
+    specs += [f"cuda-version {job.cell.toolchain.version}.*"] * job.cell.toolchain.is_gpu
+    if python:
+        wanted = applicable(
+            [*requires, *framework_to_run_with(job), *check], python, job.cell.platform
+        )
+        check = [*python_itself(python), *python_dependencies(job, wanted)]
+    built_here = {each.conda_name for each in jobs}
+    return [spec for spec in (*specs, *check) if conda_package(spec) not in built_here]
 
 
 def _declared(job: Job, installed: Mapping[str, Installed]) -> list[Installed]:

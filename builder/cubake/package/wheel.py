@@ -15,6 +15,7 @@ from cubake.journal import Journal
 from cubake.package.binaries import linked, set_rpaths, strip
 from cubake.package.licenses import license_files
 from cubake.package.linkage import Linkage, Providers
+from cubake.package.supplements import Supplements
 from cubake.plan.artifacts import platform_tag, wheel_version
 from cubake.plan.job import Job
 from cubake.plan.requirements import framework_to_run_with
@@ -30,7 +31,9 @@ class FinishedWheel:
     """The libraries that it needs and that its dependencies were seen to hold."""
 
 
-def finish_wheel(job: Job, wheel: UnpackedWheel, box: Sandbox, journal: Journal) -> FinishedWheel:
+def finish_wheel(
+    job: Job, wheel: UnpackedWheel, supplements: Supplements, box: Sandbox, journal: Journal
+) -> FinishedWheel:
     """Name, strip and repair `wheel`, which is unpacked under the sandbox's `out` folder."""
     _check_abi(job, wheel)
     wheel.rename(job.wheel_name, wheel_version(job))
@@ -54,6 +57,8 @@ def finish_wheel(job: Job, wheel: UnpackedWheel, box: Sandbox, journal: Journal)
         ]
         wheel.wheel.set("Tag", tags)
     _describe(job, wheel, box.host("src"), linkage.requirements)
+    bundled = [path.name for path in wheel.root.glob("*.libs/*")]
+    supplements.write(wheel.info, job, job.wheel_name, wheel_version(job), bundled, box)
     return FinishedWheel(
         wheel.pack(box.host("out") / "final", box.epoch),
         wheel.metadata.all("Requires-Dist"),

@@ -10,11 +10,13 @@ from cubake.envs import conda
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
 from cubake.journal import Journal, Watcher
+from cubake.plan.artifacts import python_of
 from cubake.plan.job import Job
 from cubake.plan.records import JobResult
 from cubake.sandbox.box import Ground
 from cubake.sandbox.ground import lay_ground
 from cubake.spec.workspace import Workspace
+from cubake.store import results
 from cubake.store.cache import open_cache
 
 
@@ -37,9 +39,12 @@ class Context:
         self.watcher = watcher
         self.epoch = host.epoch()
         self.cache = open_cache(offline=options.offline)
+        self.cache.hold(self.cache.root)
         self.locks = Locks(workspace, self.cache, options.locks)
         self.budget = Budget(options.cores or host.cores(), host.memory() * 9 // 10)
         self.results: dict[str, JobResult] = {}
+        self.provenance: dict[str, str] = {}
+        """By job, the record that a rebuild carries over as it is."""
         self._ground: Ground | None = None
         self._mutex = threading.Lock()
 
@@ -47,15 +52,13 @@ class Context:
         """The artifacts of the jobs that `job` needs; of a conda package, one format."""
         found = {}
         for need in job.all_needs:
-            others = [
-                f"_py{p.replace('.', '')}_"
-                for p in need.pythons
-                if p and p != (job.cell.python or need.cell.python)
-            ]
+            # Not from the output folder, where another run may replace them.
+            kept = results.folder_of(self.cache, self.results[need.id].digest)
+            others = set(need.pythons) - {None, job.cell.python or need.cell.python}
             for artifact in self.results[need.id].artifacts:
-                if artifact.kind == kind and not any(tag in artifact.path for tag in others):
+                if artifact.kind == kind and python_of(artifact.path) not in others:
                     stem = artifact.path.removesuffix(".conda").removesuffix(".tar.bz2")
-                    found[stem] = self.options.output.resolve() / artifact.path
+                    found[stem] = kept / artifact.path
         return list(found.values())
 
     def index_channel(self, folder: Path) -> None:

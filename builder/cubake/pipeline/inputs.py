@@ -24,18 +24,22 @@ from cubake.store.sources import Snapshot
 class Inputs:
     job: Job
     source: Snapshot
+    unpatched: str
+    """The digest by which a local source is recognised."""
     recipe_files: Snapshot | None
     """The recipe's folder, if a command uses it."""
     project: Project
     inherited: tuple[str, ...]
     """What the wheels of the jobs that it needs require."""
     pins: JobPins
+    needs: tuple["Inputs", ...]
 
     def digest(self, context: Context, journal: Journal) -> str:
         return files.digest(
             __version__,
             self.job.id,
             self.job.identity(),
+            self.job.expects_kernels,
             self.source.digest,
             self.recipe_files and self.recipe_files.digest,
             self.pins.digests(),
@@ -59,6 +63,8 @@ def gather(job: Job, context: Context, journal: Journal) -> Inputs:
     skip = [context.options.output.resolve(), context.cache.root]
     journal.stage("source")
     source = sources.fetch_source(job, context.cache, skip, journal)
+    archive = job.recipe.folder / (job.settings.source.path or ".")
+    unpatched = files.sha256(archive) if archive.is_file() else source.digest
     if job.settings.source.patches:
         source = patched(job, source, context.ground(journal), context.cache, journal)
     project = _project(job, source)
@@ -78,11 +84,11 @@ def gather(job: Job, context: Context, journal: Journal) -> Inputs:
             raise InputError(message, "set package.version", job.recipe.document.locate(*key))
     journal.stage("lock")
     inherited: list[str] = []
-    for need in (need for need in job.needs if "wheel" in need.outputs):
-        theirs = gather(need, context, journal)
-        inherited += [*theirs.inherited, *context.locks.run_requirements(need, theirs.project)]
+    needs = tuple(gather(need, context, journal) for need in job.needs)
+    for need in (need for need in needs if "wheel" in need.job.outputs):
+        inherited += [*need.inherited, *context.locks.run_requirements(need.job, need.project)]
     pins = context.locks.of_job(job, project, inherited, journal)
-    return Inputs(job, source, recipe_files, project, tuple(inherited), pins)
+    return Inputs(job, source, unpatched, recipe_files, project, tuple(inherited), pins, needs)
 
 
 def _project(job: Job, source: Snapshot) -> Project:

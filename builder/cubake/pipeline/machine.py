@@ -3,7 +3,7 @@
 import shutil
 from dataclasses import dataclass
 
-from cubake import files, host
+from cubake import host
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
 from cubake.errors import CubakeError
@@ -14,6 +14,7 @@ from cubake.spec.catalog import Catalog, Toolchain
 from cubake.spec.names import version_of
 from cubake.spec.workspace import Workspace
 from cubake.store.cache import Cache, open_cache
+from cubake.store.upkeep import usage
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def examine(workspace: Workspace, watcher: Watcher) -> Machine:
         sandbox=problem is None,
         sandbox_problem=problem,
         cache=str(cache.root),
-        cache_size=files.disk_use(cache.root),
+        cache_size=sum(usage(cache).values()),
         disk_free=shutil.disk_usage(cache.root).free,
         driver=devices.driver,
         gpus=devices.gpus,

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +24,7 @@ class Output:
         self.folder = folder
         self._manifest = folder / "manifest.json"
         try:
-            if not folder.exists():
+            if not any(folder.glob("*")):
                 files.write_text(folder / ".gitignore", "*\n")  # so it never counts as source
             (folder / "logs").mkdir(exist_ok=True)
         except OSError as error:
@@ -56,6 +57,9 @@ class Output:
             raise InputError(f"has schema {manifest.version}", "upgrade cubake", where)
         return manifest
 
+    def has(self, job: Job) -> bool:
+        return any(entry.id == job.id and entry.artifacts for entry in self.read().jobs)
+
     def deliver(self, job: Job, result: JobResult, made: Mapping[str, Path]) -> None:
         """Add `result`, replacing the job's old entry and files. `made` holds its files by path."""
         with self._exclusive():
@@ -66,7 +70,7 @@ class Output:
                 for artifact in other.artifacts:
                     if ours.get(artifact.path, artifact.sha256) == artifact.sha256:
                         continue
-                    if job.abi == "cpython" or not other.id.startswith(f"{job.recipe.name}/"):
+                    if job.abi == "cpython" or _family(other.id) != _family(result.id):
                         raise CubakeError(
                             f"{other.id} has already made a different {artifact.path}",
                             "tell them apart by name or local version; or, if one wheel "
@@ -82,6 +86,11 @@ class Output:
             files.write_text(
                 self._manifest,
                 Manifest.model_validate({"jobs": jobs}).model_dump_json(indent=2) + "\n",
+            )
+            sums = {a.path: a.sha256 for entry in jobs for a in entry.artifacts}
+            files.write_text(
+                self.folder / "SHA256SUMS",
+                "".join(f"{sums[path]}  {path}\n" for path in sorted(sums)),
             )
             for path in _paths(old) - _paths(jobs):
                 if (self.folder / path).resolve().is_relative_to(self.folder.resolve()):
@@ -106,6 +115,11 @@ class Output:
             yield
         finally:
             os.close(descriptor)
+
+
+def _family(id: str) -> str:
+    """A job's id without its Python and its framework's release."""
+    return re.sub(r"-py3\.\d+(?=-)|(?<=-)([a-z]+)\d+\.\d+(?=-py3)", r"\1", id)
 
 
 def _paths(results: Iterable[JobResult]) -> set[str]:

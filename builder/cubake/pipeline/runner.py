@@ -5,7 +5,7 @@ import traceback
 from pathlib import Path
 
 from cubake import files
-from cubake.errors import CubakeError, Interrupted
+from cubake.errors import CubakeError, InputError, Interrupted
 from cubake.journal import Journal, redact
 from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import gather
@@ -17,6 +17,7 @@ from cubake.plan.records import Artifact, JobResult
 from cubake.sandbox.kept import is_kept
 from cubake.spec.names import SUBDIRS
 from cubake.store import results
+from cubake.store.upkeep import discard_damaged
 
 
 class Runner:
@@ -51,10 +52,13 @@ class Runner:
                 self.error = CubakeError(
                     f"a fault in cubake: {error!r}", "please report it with the log"
                 )
+            if wrong := discard_damaged(cache):
+                self.error.hint = f"{wrong[0]} is damaged; run the same command to mend it"
             journal.write(f"error: {self.error}")
             reopen = f"\n  reopen: cubake shell {job.id}" * is_kept(work)
             result = self._record("failed", error=redact(str(self.error)) + reopen)
-            self._output.deliver(job, result, {})
+            if not (isinstance(self.error, InputError) and self._output.has(job)):
+                self._output.deliver(job, result, {})  # bad input costs no earlier artifact
             return result
 
     def _attempt(self, journal: Journal) -> JobResult:
@@ -76,8 +80,11 @@ class Runner:
             toolkit=job.toolkit and job.toolkit.version,
             installed_framework=job.installed_framework and job.installed_framework.version,
         )
-        self._output.deliver(job, result, {artifact.path: file for artifact, file in made.items()})
-        results.save(context.cache, result, self._output.folder)
+        by_path = {artifact.path: file for artifact, file in made.items()}
+        results.save(
+            context.cache, result, {**by_path, result.log: self._output.folder / result.log}
+        )
+        self._output.deliver(job, result, by_path)
         return result
 
     def _restore(self, earlier: JobResult, folder: Path) -> JobResult:

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from cubake import process
-from cubake.errors import Interrupted
+from cubake.errors import InputError, Interrupted
 from cubake.pipeline.context import Context
 from cubake.pipeline.output import Output
 from cubake.pipeline.runner import Runner
@@ -72,7 +72,8 @@ class Scheduler:
             result = JobResult(
                 id=job.id, status="skipped", error=f"it needs {missing[0]}, which was not built"
             )
-            self._output.deliver(job, result, {})
+            if not (InputError.exit_code in self._exit_codes and self._output.has(job)):
+                self._output.deliver(job, result, {})
             return result
         runner = Runner(job, self._context, self._output)
         try:

@@ -17,11 +17,13 @@ from cubake.journal import Journal
 from cubake.package.conda import FinishedConda, conda_from_prefix, conda_from_wheel
 from cubake.package.condadeps import python_dependencies
 from cubake.package.sdist import finish_sdist
+from cubake.package.supplements import Supplements
 from cubake.package.wheel import FinishedWheel, finish_wheel
 from cubake.pipeline.context import Context
 from cubake.pipeline.engine import build_with_conda_build
 from cubake.pipeline.inputs import Inputs
 from cubake.pipeline.inspection import expected_of
+from cubake.pipeline.recording import provenance_of
 from cubake.pipeline.workfolder import compiling, new_sandbox
 from cubake.plan.identity import identify
 from cubake.plan.job import Job
@@ -106,7 +108,7 @@ class Stages:
         return _Packaged(
             job,
             cuda_files(box, job)[1] / "stubs",
-            conda=[[conda_from_prefix(job, box, self.journal)]],
+            conda=[[conda_from_prefix(job, self._supplements(), box, self.journal)]],
         )
 
     def _python_project(self) -> _Packaged:
@@ -119,10 +121,17 @@ class Stages:
         made.framework_site = framework_site(box, job)
         made.imports = default_imports(wheel) if named is None else list(map(job.fill, named))
         for python in job.pythons if "conda" in job.outputs else ():
-            made.conda.append([conda_from_wheel(job, wheel, python or "", box, self.journal)])
+            made.conda.append(
+                [conda_from_wheel(job, wheel, python or "", self._supplements(), box, self.journal)]
+            )
         if "wheel" in job.outputs:
-            made.wheel = finish_wheel(job, wheel, box, self.journal)
+            made.wheel = finish_wheel(job, wheel, self._supplements(), box, self.journal)
         return made
+
+    def _supplements(self) -> Supplements:
+        inputs, context = self.inputs, self.context
+        record = context.provenance.get(inputs.job.id) or provenance_of(inputs, context.epoch)
+        return Supplements(record, inputs.pins)
 
     def _run_backend(self) -> tuple[Sandbox, Path]:
         with compiling(self.inputs, self.context, self.journal) as session:

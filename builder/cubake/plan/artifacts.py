@@ -1,5 +1,6 @@
 """The files that jobs will make: one job for each file, and one file for each name."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -25,6 +26,12 @@ def conda_build_string(job: Job, python: str | None) -> str:
     parts = [part.replace(".", "") for part in parts if part]
     parts += [value.replace("-", "_") for value in cell.own.values()]
     return "_".join([*parts, str(job.settings.package.build_number)])
+
+
+def python_of(conda_file: str) -> str | None:
+    """The Python that a conda package's name says it is for."""
+    found = re.search(r"_py3(\d+)_", conda_file.rpartition("-")[2])
+    return f"3.{found[1]}" if found else None
 
 
 def file_names(job: Job) -> list[str]:

@@ -1,7 +1,7 @@
 """A job: one recipe at one point of its matrix, with every choice made."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -15,6 +15,7 @@ from cubake.spec.catalog import Catalog, Toolchain
 from cubake.spec.placeholders import fill, used_in
 from cubake.spec.recipe import Settings
 from cubake.spec.templates import templates
+from cubake.spec.workspace import Workspace
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,3 +135,14 @@ class Job:
             "date": self.date if "date" in used else None,
             "recipe": self.settings.model_dump(mode="json", exclude_defaults=True),
         }
+
+
+def with_index(job: Job, workspace: Workspace) -> Job:
+    """`job` with the workspace's index for its framework, if there is one."""
+    index = job.cell.framework and workspace.settings.index.get(job.cell.framework.name)
+    if not index:
+        return job
+    build = replace(
+        job, cell=replace(job.cell, toolchain=job.framework_build or job.cell.toolchain)
+    )
+    return replace(job, index=build.fill(index))

@@ -12,7 +12,7 @@ from cubake.plan.cell import Cell, CellIndex
 from cubake.plan.compatibility import conflict, framework_build, why_no_conda
 from cubake.plan.identity import identify
 from cubake.plan.inference import default_python, infer_framework
-from cubake.plan.job import Job
+from cubake.plan.job import Job, with_index
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
 from cubake.plan.validation import problems
@@ -100,9 +100,7 @@ class Resolver:
             outputs = tuple(output for output in job.outputs if output != "conda")
             without = settings.model_copy(update={"outputs": outputs})
             job = replace(job, settings=without, notes=(f"no conda package: {reason}",))
-        if framework and (index := self._workspace.settings.index.get(framework.name)):
-            build = replace(job, cell=replace(cell, toolchain=job.framework_build or toolchain))
-            job = replace(job, index=build.fill(index))
+        job = with_index(job, self._workspace)
         return identify(job, project.name, project.version, self._folder(settings))
 
     def _cells_defaulting_to(self, toolchain: str, python: str | None, platform: str) -> CellIndex:

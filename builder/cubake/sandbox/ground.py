@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from cubake import files, process
+from cubake import process
 from cubake.envs import conda
 from cubake.envs.pins import Pins
 from cubake.journal import Journal
@@ -24,11 +24,11 @@ def lay_ground(
     if isolate and not bubblewrap:
         journal.warn(FORBIDDEN)
     system = conda.environment(base["system"], ROOT / "system", cache, journal)
-    tools = conda.environment(base["tools"], ROOT / "tools" if bubblewrap else None, cache, journal)
     # CMake searches its own prefix, and would take this Python's headers for the job's.
-    with cache.exclusive(tools):
-        for name in ("include", "lib/cmake", "lib/pkgconfig"):
-            files.remove(tools / name)
+    hidden = ("include", "lib/cmake", "lib/pkgconfig")
+    tools = conda.environment(
+        base["tools"], ROOT / "tools" if bubblewrap else None, cache, journal, hidden
+    )
     return Ground(bubblewrap, system, tools)
 
 

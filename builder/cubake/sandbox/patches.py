@@ -9,7 +9,7 @@ from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Ground, Sandbox
 from cubake.store.cache import Cache
-from cubake.store.sources import Snapshot
+from cubake.store.sources import Snapshot, fingerprint
 
 
 def patched(job: Job, source: Snapshot, ground: Ground, cache: Cache, journal: Journal) -> Snapshot:
@@ -32,7 +32,7 @@ def patched(job: Job, source: Snapshot, ground: Ground, cache: Cache, journal: J
                     ) from None
 
     digest = files.digest(source.digest, contents)
-    return Snapshot(cache.folder("sources", digest, fill), digest)
+    return Snapshot(cache.folder("sources", digest, fill, fingerprint), digest)
 
 
 def _apply(content: bytes, box: Sandbox, journal: Journal) -> None:

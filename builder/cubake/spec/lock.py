@@ -13,7 +13,7 @@ from cubake.spec.model import Model, Sha256, matching, validate
 
 _HEADER = "# Written by cubake. Renew it with `cubake lock --update`."
 
-_FileName = Annotated[str, matching(r"\w[\w.+!=-]*", "a file name", "zlib-1.3-h0_0.conda")]
+FileName = Annotated[str, matching(r"\w[\w.+!=-]*", "a file name", "zlib-1.3-h0_0.conda")]
 
 
 class Request(Model):
@@ -49,7 +49,7 @@ class Asked(Model):
 class Lock(Model):
     env: tuple[Entry, ...] = ()
     asked: dict[str, Asked] = {}
-    files: dict[str, dict[_FileName, Sha256]] = {}
+    files: dict[str, dict[FileName, Sha256]] = {}
     """By channel and subdir, or by index, each file's hash."""
 
     def files_of(self, entry: Entry) -> dict[str, dict[str, str]]:

@@ -31,7 +31,7 @@ def download(
         if target.exists() and files.sha256(target) == sha256:
             return target
         if cache.offline:
-            raise CubakeError(f"{what} is not in the cache", "build once without --offline")
+            raise CubakeError(f"{what} is not in the cache", "run `cubake fetch` first")
         partial = target.with_suffix(".partial")
         failures = []
         for url in urls():

@@ -44,34 +44,50 @@ def fetch_source(job: Job, cache: Cache, skip: Collection[Path], journal: Journa
             )
             archives.unpack(archive, folder, what)
 
-        root = archives.top_folder(cache.folder("unpacked", sha256, unpack))
+        root = archives.top_folder(cache.folder("unpacked", sha256, unpack, fingerprint))
         return _fetched(root, sha256, source.exclude, cache)
     if source.git and source.rev:
-        rev, local = source.rev, job.recipe.folder / source.git
-        address = str(local.resolve()) if local.exists() else source.git
+        rev, folder_named = source.rev, job.recipe.folder / source.git
+        address = str(folder_named.resolve()) if folder_named.exists() else source.git
 
         def check_out(folder: Path) -> None:
-            if cache.offline and not local.exists():
-                raise CubakeError(
-                    f"commit {rev} is not in the cache", "build once without --offline"
-                )
+            if cache.offline and not folder_named.exists():
+                raise CubakeError(f"commit {rev} is not in the cache", "run `cubake fetch` first")
             git.check_out(address, rev, folder, journal)
 
-        return _fetched(cache.folder("unpacked", rev, check_out), rev, source.exclude, cache)
+        return _fetched(
+            cache.folder("unpacked", rev, check_out, fingerprint), rev, source.exclude, cache
+        )
     root = (job.recipe.folder / (source.path or ".")).resolve()
     if root.is_file():
         sha256 = files.sha256(root)
-        unpacked = cache.folder("unpacked", sha256, lambda to: archives.unpack(root, to, root.name))
+        unpacked = cache.folder(
+            "unpacked", sha256, lambda to: archives.unpack(root, to, root.name), fingerprint
+        )
         return _fetched(archives.top_folder(unpacked), sha256, source.exclude, cache)
-    names = tree.list_files(root, source.exclude, {*skip, *_own_files(job)})
-    archival = scm.describe(root) if read_project(root).version_from_git else None
-    return _snapshot(root, names, cache, archival)
+    return local(root, source.exclude, cache, {*skip, *own_files(job)}, is_source=True)
+
+
+def local(
+    root: Path,
+    exclude: Sequence[str],
+    cache: Cache,
+    skip: Collection[Path] = (),
+    *,
+    is_source: bool = False,
+) -> Snapshot:
+    archival = scm.describe(root) if is_source and read_project(root).version_from_git else None
+    return _snapshot(root, tree.list_files(root, exclude, skip), cache, archival)
+
+
+def fingerprint(folder: Path) -> str:
+    """A damaged source would give a wrong artifact with no error, so its content is checked."""
+    return tree.content_digest(folder, tree.list_all(folder, ()))
 
 
 def recipe_files(job: Job, cache: Cache, skip: Collection[Path]) -> Snapshot:
     """The recipe's folder, for commands that use `{dir.recipe}`."""
-    folder = job.recipe.folder
-    return _snapshot(folder, tree.list_files(folder, (), {*skip, *_own_files(job)}), cache)
+    return local(job.recipe.folder, (), cache, {*skip, *own_files(job)})
 
 
 def _fetched(root: Path, identity: str, exclude: Sequence[str], cache: Cache) -> Snapshot:
@@ -82,7 +98,7 @@ def _fetched(root: Path, identity: str, exclude: Sequence[str], cache: Cache) ->
     )
 
 
-def _own_files(job: Job) -> list[Path]:
+def own_files(job: Job) -> list[Path]:
     """They count in a digest by what they mean for the job, and one may hold a password."""
     own = [job.recipe.lock, Path(job.recipe.document.origin)] if job.recipe.lock else []
     source = (job.recipe.folder / (job.settings.source.path or ".")).resolve()
@@ -102,7 +118,7 @@ def _snapshot(
         if archival:
             files.write_text(folder / scm.ARCHIVAL, archival)
 
-    return Snapshot(cache.folder("sources", digest, fill), digest)
+    return Snapshot(cache.folder("sources", digest, fill, fingerprint), digest)
 
 
 def _copy(root: Path, names: Sequence[str], target: Path) -> None:

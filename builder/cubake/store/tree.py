@@ -27,6 +27,7 @@ def list_files(root: Path, exclude: Sequence[str], skip: Collection[Path] = ()) 
         name
         for path in _candidates(root, skip)
         if path not in skip and path.name not in _NEVER and wanted(path.parent)
+        if not _leads_out(path, root)
         if not excluded.match_file(name := path.relative_to(root).as_posix())
     )
 
@@ -50,6 +51,11 @@ def content_digest(root: Path, names: Sequence[str]) -> str:
 
 def is_executable(path: Path) -> bool:
     return bool(path.stat().st_mode & 0o100)
+
+
+def _leads_out(path: Path, root: Path) -> bool:
+    """What such a link points to is in no digest, yet a build with no sandbox could read it."""
+    return path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root.resolve())
 
 
 def _is_source(folder: Path, skip: Collection[Path]) -> bool:

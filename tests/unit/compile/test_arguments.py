@@ -1,6 +1,6 @@
 import pytest
 
-from cubake.compile.inside import arguments, cachekey
+from cubake.compile.inside import arguments, cachekey, wrapper
 from helpers import write
 
 
@@ -61,3 +61,10 @@ def test_only_headers_in_reach_count_in_the_key(tmp_path):
     assert [n.rpartition("/")[2] for n in cachekey.header_names(folders, [f"{tmp_path}/b/"])] == [
         "x.h"
     ]
+
+
+@pytest.mark.parametrize("digit", "0f")
+def test_the_seed_is_one_that_nvcc_honours(digit):
+    config = {"has_random_seed": True, "path_maps": {}}
+    flag = wrapper._reproducible(config, digit * 64, ["k.cu"])[-1]
+    assert 0 < int(flag.removeprefix("--frandom-seed=")) < 2**31

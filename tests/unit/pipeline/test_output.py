@@ -9,8 +9,8 @@ from cubake.plan.records import Artifact, JobResult
 from helpers import write
 
 
-def deliver(folder, id, name=None, content="x"):
-    job = SimpleNamespace(covers=(), abi="cpython", recipe=SimpleNamespace(name="r"))
+def deliver(folder, id, name=None, content="x", abi="cpython"):
+    job = SimpleNamespace(covers=(), abi=abi)
     file = write(folder.parent, {"made": content}) / "made"
     artifacts = [Artifact(kind="wheel", path=name, sha256=files.sha256(file))] if name else []
     result = JobResult(id=id, status="built" if name else "failed", artifacts=artifacts)
@@ -47,3 +47,12 @@ def test_a_manifest_that_is_not_ours_is_left_alone(tmp_path, text, expected):
     with pytest.raises(InputError, match=expected):
         Output(write(tmp_path, {"manifest.json": text}), None)
     assert (tmp_path / "manifest.json").read_text() == text
+
+
+def test_a_wheel_for_all_pythons_replaces_only_its_twin(tmp_path):
+    dist = tmp_path / "dist"
+    deliver(dist, "r/cuda12.8-torch2.10-py3.11-x86_64", "a.whl", "1", "abi3")
+    twin = "r/cuda12.8-torch2.11-py3.12-x86_64"
+    assert deliver(dist, twin, "a.whl", "2", "abi3") == ([twin], ["a.whl"])
+    with pytest.raises(CubakeError, match="has already made a different"):
+        deliver(dist, twin.replace("12.8", "13.0"), "a.whl", "3", "abi3")

@@ -38,3 +38,10 @@ def test_the_digest_sees_content_and_the_execute_bit_only(tmp_path):
     second = content_digest(tmp_path, ["a"])
     file.write_text("2")
     assert len({first, second, content_digest(tmp_path, ["a"])}) == 3
+
+
+def test_a_link_that_leads_out_stays_out(tmp_path):
+    root = write(tmp_path, {"source/a.h": "", "outside/b.h": ""}) / "source"
+    (root / "in.h").symlink_to("a.h")
+    (root / "out").symlink_to(tmp_path / "outside")
+    assert list_files(root, []) == ["a.h", "in.h"]

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import shlex
 import sys
 from typing import Any
@@ -35,6 +36,8 @@ def _run(config: Config, name: str, args: list[str]) -> int:
     full = arguments.expand(args)
     sources = arguments.sources(full)
     links = not arguments.compiles(full) and not arguments.only_asks(full)
+    if links and arguments.output(arguments.normalise(full)):
+        os.environ["CUBAKE_LINK_MAP"] = f"{config['link_maps']}-{os.urandom(6).hex()}.map"
     if name == "g++" and links and len(full) < 20_000:
         args = full = arguments.with_runtime_first(full)
     # With no architecture named, nvcc would take its own default, not the job's.
@@ -56,7 +59,8 @@ def _run(config: Config, name: str, args: list[str]) -> int:
         threads, args = arguments.take(args, ("--threads", "-t"))
         os.environ["CUBAKE_THREADS"] = threads[-1] if threads else "1"
     identity = cachekey.hashed(
-        _unmapped(config, [name, os.getcwd(), *args]), list(map(cachekey.file_hash, sources))
+        _unmapped(config, [name, os.getcwd(), *args, *_variables(name)]),
+        list(map(cachekey.file_hash, sources)),
     )
     if name == "nvcc":
         args += _reproducible(config, identity, sources)
@@ -64,6 +68,13 @@ def _run(config: Config, name: str, args: list[str]) -> int:
         return _spawn(["cubake-turn", real, *args], config)
     headers = cachekey.header_names([os.path.dirname(sources[0]), *folders], config["locked"])
     return _cached(config, name, [real, *args], cachekey.hashed(config["key"], identity, headers))
+
+
+def _variables(name: str) -> list[str]:
+    """nvcc.profile adds to these, so they reach the compile as flags do."""
+    pattern = r"\w*(PTXAS|CUDAFE|CICC|OPENCC)_(FLAGS|PATH)|(SYSTEM_)?INCLUDES|NVCC_\w+|NVVM\w+"
+    found = [f"{key}={value}" for key, value in os.environ.items() if re.fullmatch(pattern, key)]
+    return sorted(found) if name == "nvcc" else []
 
 
 def _unmapped(config: Config, words: list[str]) -> list[str]:
@@ -77,7 +88,8 @@ def _reproducible(config: Config, identity: str, sources: list[str]) -> list[str
         return flags
     # A file with no external definition gets a module id made of the process id and the time.
     if config["has_random_seed"]:
-        flags.append(f"--frandom-seed={int(identity[:15], 16)}")
+        # Given a seed of over 32 bits, nvcc sometimes takes a random one instead.
+        flags.append(f"--frandom-seed={int(identity[:7], 16) + 1}")
     else:
         flags += [
             f"-DCUBAKE_MODULE=cubake_{identity[:24]}",

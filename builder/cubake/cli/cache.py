@@ -1,0 +1,70 @@
+"""`cubake cache`."""
+
+from dataclasses import asdict
+
+from cyclopts import App
+
+from cubake.cli import terminal
+from cubake.errors import InputError, Location
+from cubake.spec.document import SCHEMA
+from cubake.spec.model import Mistake, parse_size
+from cubake.store import upkeep
+from cubake.store.cache import open_cache
+
+cache = App(name="cache", help="Show and limit the cache's use of the disk.")
+
+
+@cache.command
+def info(*, json: bool = False) -> None:
+    """Show where the cache is and what fills it.
+
+    Example: `cubake cache info`
+
+    Parameters
+    ----------
+    json
+        Print the sizes as JSON, in bytes.
+    """
+    opened = open_cache()
+    areas = upkeep.usage(opened)
+    if json:
+        terminal.emit(
+            {
+                "schema": SCHEMA,
+                "path": str(opened.root),
+                "size": sum(areas.values()),
+                "areas": areas,
+            }
+        )
+        return
+    terminal.say(terminal.size(sum(areas.values())), str(opened.root))
+    terminal.table(
+        ["area", "size"], ([area, terminal.size(size)] for area, size in areas.items() if size)
+    )
+
+
+@cache.command
+def prune(*, max_size: str = "20G", json: bool = False) -> None:
+    """Remove what was used longest ago, until the cache fits. It is safe during a build.
+
+    Example: `cubake cache prune --max-size 10G`
+
+    Parameters
+    ----------
+    max_size
+        The size to keep within; 0 empties it. Default: 20G.
+    json
+        Print the outcome as JSON.
+    """
+    try:
+        budget = 0 if max_size == "0" else parse_size(max_size)
+    except Mistake as mistake:
+        raise InputError(str(mistake), mistake.hint, Location("--max-size")) from None
+    pruned = upkeep.prune(open_cache(), budget)
+    if json:
+        terminal.emit({"schema": SCHEMA, **asdict(pruned)})
+    terminal.say(
+        f"freed {terminal.size(pruned.freed)}; the cache holds {terminal.size(pruned.size)}"
+    )
+    if pruned.busy and pruned.size > budget:
+        terminal.warn("a build is using the rest; prune again when it has ended")

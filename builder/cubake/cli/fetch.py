@@ -1,0 +1,27 @@
+"""`cubake fetch`."""
+
+from cubake.cli import terminal
+from cubake.cli.progress import watching
+from cubake.cli.selectors import Recipes, Selectors, planned
+from cubake.envs.lockfile import Mode
+from cubake.pipeline.context import Context, Options
+from cubake.pipeline.fetching import fetch_plan
+
+
+def fetch(*recipes: Recipes, selectors: Selectors | None = None, locked: bool = False) -> None:
+    """Download all that `cubake build --offline` needs for the chosen jobs.
+
+    Example: `cubake fetch fusedops --python 3.12`
+
+    Parameters
+    ----------
+    locked
+        Fail if a lock is missing or stale, instead of writing it.
+    """
+    plan, workspace = planned(recipes, selectors)
+    with watching(0) as progress:
+        context = Context(
+            workspace, Options(locks=Mode.LOCKED if locked else Mode.COMPLETE), progress
+        )
+        fetch_plan(plan, context)
+    terminal.say(f"everything is in {context.cache.root}")

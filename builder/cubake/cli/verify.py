@@ -1,0 +1,72 @@
+"""`cubake verify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from cubake.cli import terminal
+from cubake.cli.progress import watching
+from cubake.errors import InputError
+from cubake.pipeline.context import Options
+from cubake.pipeline.rebuilding import Given
+from cubake.pipeline.rebuilding import verify as rebuild_and_compare
+from cubake.plan.installed import find_framework, find_toolkit
+from cubake.spec.document import SCHEMA
+from cubake.spec.workspace import load_workspace
+
+
+def verify(
+    *files: Annotated[Path, Parameter(name="FILE", help="A wheel or a conda package.")],
+    source: Annotated[list[Path] | None, Parameter(json_list=False)] = None,
+    toolkit: Path | None = None,
+    framework_from: str | None = None,
+    offline: bool = False,
+    no_sandbox: bool = False,
+    json: bool = False,
+) -> int:
+    """Build an artifact again from the recipe and locks that it carries, and compare.
+
+    Example: `cubake verify dist/wheelhouse/*.whl --source recipes/fusedops`
+
+    Parameters
+    ----------
+    source
+        A local folder or sdist that it was built from. It can repeat.
+    toolkit
+        The installed toolkit that it was built with, if any.
+    framework_from
+        The Python whose framework it was built against, if any.
+    offline
+        Download nothing.
+    no_sandbox
+        Rebuild on this machine's own paths.
+    json
+        Print the outcome as JSON.
+    """
+    if not files:
+        raise InputError("no file is named", "name a wheel or a conda package")
+    workspace = load_workspace(Path.cwd())
+    given = Given(
+        source or (),
+        find_toolkit(toolkit, workspace.catalog) if toolkit else None,
+        find_framework(framework_from, None, workspace.catalog) if framework_from else None,
+    )
+    options = Options(offline=offline, isolate=not no_sandbox)
+    reports = []
+    for file in files:
+        with watching(0) as progress:
+            found = rebuild_and_compare(file, given, workspace, options, progress)
+        terminal.say(str(file), *(("differs", "bold red") if found else ("identical", "green")))
+        for difference in found:
+            terminal.say(f"  {difference}")
+        reports.append(
+            {
+                "path": str(file),
+                "identical": not found,
+                "differences": [d.model_dump() for d in found],
+            }
+        )
+    if json:
+        terminal.emit({"schema": SCHEMA, "files": reports})
+    return not all(report["identical"] for report in reports)

@@ -1,0 +1,94 @@
+"""The CycloneDX bill of materials of an artifact."""
+
+import datetime
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from cubake import __version__
+from cubake.envs.installed import read_installed
+from cubake.envs.locks import JobPins
+from cubake.envs.pins import Pins, split_conda_name
+from cubake.plan.job import Job
+from cubake.sandbox.box import Sandbox
+
+FILE = "cubake.cdx.json"
+
+Component = dict[str, object]
+
+
+def bill_of_materials(
+    job: Job, name: str, version: str, bundled: Iterable[str], pins: JobPins, box: Sandbox
+) -> str:
+    """`bundled` names the shared libraries that were copied in. Nothing here reads the clock."""
+    components = [
+        *(_library(file, "bundled", box) for file in sorted(bundled)),
+        *(_library(file, "static", box) for file in sorted(_static_archives(box))),
+        *_packages(pins.toolchain, "toolchain"),
+        *_packages(pins.build, "build"),
+    ]
+    if job.toolkit:
+        components.append(_component("cuda-toolkit", job.toolkit.version, "toolchain"))
+    time = datetime.datetime.fromtimestamp(box.epoch, datetime.UTC)
+    document = {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "version": 1,
+        "metadata": {
+            "timestamp": time.isoformat(),
+            "tools": {
+                "components": [{"type": "application", "name": "cubake", "version": __version__}]
+            },
+            "component": {"type": "library", "name": name, "version": version},
+        },
+        "components": components,
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def _component(name: str, version: str | None, role: str) -> Component:
+    return {
+        "type": "library",
+        "name": name,
+        **({"version": version} if version else {}),
+        "scope": "required" if role in ("bundled", "static") else "excluded",
+        "properties": [{"name": "cubake:role", "value": role}],
+    }
+
+
+def _packages(pins: Pins, role: str) -> Iterator[Component]:
+    for pin, hashes in pins.hashes.items():
+        if pins.request.kind == "conda":
+            name, version, build = split_conda_name(pin)
+            purl = f"pkg:conda/{name}@{quote(version)}?build={quote(build)}&channel=conda-forge"
+        else:
+            name, _, version = pin.partition("==")
+            purl = f"pkg:pypi/{name}@{quote(version)}"
+        digests = [{"alg": "SHA-256", "content": sha256} for sha256 in hashes]
+        yield _component(name, version, role) | {"purl": purl, "hashes": digests}
+
+
+def _library(file: str, role: str, box: Sandbox) -> Component:
+    """With the version of the package that it came from."""
+    original = re.sub(r"-[0-9a-f]{8}(?=\.)", "", file)
+    for prefix in (name for name in ("needs", "toolchain") if name in box.mounts):
+        for package in read_installed(box.host(prefix)).values():
+            if any(Path(path).name == original for path in package.libraries):
+                return _component(file, package.version, role) | {"group": package.name}
+    return _component(file, None, role)
+
+
+def _static_archives(box: Sandbox) -> set[str]:
+    """Those from outside the project that the linker took members of, by its map files."""
+    found = set()
+    for file in box.host("tmp").glob("link-*.map"):
+        with file.open(errors="replace") as lines:
+            for line in lines:
+                if line.startswith(("Discarded input sections", "Memory Configuration")):
+                    break
+                if member := re.match(r"(/\S+\.a)\(", line):
+                    found.add(Path(member[1]))
+    own = [box[name] for name in ("src", "build", "tmp", "runtime")]
+    return {path.name for path in found if not any(map(path.is_relative_to, own))}

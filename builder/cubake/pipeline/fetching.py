@@ -1,0 +1,38 @@
+"""Downloading all that a later `build --offline` needs, for its checks too."""
+
+from dataclasses import replace
+
+from cubake import files
+from cubake.check.conda import prefetch_conda
+from cubake.check.wheel import prefetch_wheels
+from cubake.journal import Journal
+from cubake.package.condadeps import likely_dependencies
+from cubake.pipeline.context import Context
+from cubake.pipeline.inputs import gather
+from cubake.pipeline.locking import lock_plan
+from cubake.pipeline.workfolder import new_sandbox, work_folder
+from cubake.plan.planner import Plan
+from cubake.sandbox.workshop import furnish
+
+
+def fetch_plan(plan: Plan, context: Context) -> None:
+    lock_plan(replace(plan, unmerged=plan.jobs, is_whole=False), context)
+    cache = context.cache
+    for job in plan.jobs:
+        journal, work = Journal(job.id, context.watcher), work_folder(job, cache)
+        if job.settings.conda.recipe:
+            journal.warn(f"conda-build downloads as it goes: build {job.recipe.name} once instead")
+            continue
+        inputs = gather(job, context, journal)
+        journal.stage("download")
+        with cache.exclusive(work):
+            box = new_sandbox(inputs, "fetch", context, journal)
+            furnish(box, job, inputs.pins, [], cache, journal)
+            if "wheel" in job.outputs:
+                prefetch_wheels(job, box, inputs.pins, cache, journal)
+            for python in job.pythons if "conda" in job.outputs else ():
+                requires = context.locks.run_requirements(job, inputs.project) if python else []
+                specs = likely_dependencies(job, python, requires)
+                prefetch_conda(job, python, specs, box, inputs.pins, cache, journal)
+            files.remove(box.scratch)
+        context.watcher.done(job.id, "fetched", "")

@@ -1,0 +1,87 @@
+"""Writing down a job's inputs, for its artifacts to carry."""
+
+import base64
+from pathlib import Path
+
+from cubake import __version__
+from cubake.journal import redact
+from cubake.pipeline.inputs import Inputs
+from cubake.plan.job import Job
+from cubake.plan.provenance import LocalFolder, Provenance, RecordedJob, RecordedPins
+from cubake.spec.document import SCHEMA
+from cubake.spec.placeholders import used_in
+from cubake.spec.recipe import Settings, is_fetched
+from cubake.store.sources import own_files
+
+
+def provenance_of(inputs: Inputs, epoch: int) -> str:
+    fields = {"schema": SCHEMA, "cubake": __version__, "epoch": epoch, "job": _recorded(inputs)}
+    return Provenance.model_validate(fields).model_dump_json(indent=1, exclude_unset=True) + "\n"
+
+
+def _recorded(inputs: Inputs) -> RecordedJob:
+    job, pins = inputs.job, inputs.pins
+    source, framework = job.settings.source, job.cell.framework
+    uses_recipe = any("dir.recipe" in used_in(command) for command in job.settings.build.before)
+    environments = pins.base | {
+        "toolchain": pins.toolchain,
+        "python": pins.python,
+        "build": pins.build,
+    }
+    return RecordedJob(
+        name=job.name,
+        version=job.version,
+        axes=job.cell.axes,
+        toolchain=job.cell.toolchain.facts,
+        framework=framework.facts.model_copy(
+            update={"releases": {framework.version: framework.release}}
+        )
+        if framework
+        else None,
+        framework_build=job.framework_build.name if job.framework_build else None,
+        archs=tuple(map(str, job.archs)),
+        abi=job.abi,
+        date=job.identity()["date"],
+        recipe=_portable(job.settings),
+        source=None
+        if is_fetched(source)
+        else _local(job, job.recipe.folder / (source.path or "."), inputs.unpatched),
+        recipe_folder=_local(job, job.recipe.folder, inputs.recipe_files.digest)
+        if uses_recipe and inputs.recipe_files
+        else None,
+        patches=tuple(
+            base64.b64encode((job.recipe.folder / job.fill(name)).read_bytes()).decode()
+            for name in source.patches
+        ),
+        toolkit=job.toolkit.version if job.toolkit else None,
+        installed_framework=job.installed_framework.version if job.installed_framework else None,
+        locks={
+            name: RecordedPins(
+                request=type(found.request).model_validate(
+                    found.request.model_dump(exclude_defaults=True)
+                ),
+                files={
+                    origin: dict(sorted(hashes.items()))
+                    for origin, hashes in sorted(found.files.items())
+                },
+            )
+            for name, found in sorted(environments.items())
+        },
+        needs=tuple(map(_recorded, inputs.needs)),
+    )
+
+
+def _portable(settings: Settings) -> Settings:
+    data = settings.model_dump(exclude_defaults=True, exclude={"check": True, "source": {"path"}})
+    source = data.setdefault("source", {})
+    if "url" in source:
+        source["url"] = [redact(url).replace("****@", "") for url in source["url"]]
+    if "git" in source:
+        source["git"] = redact(source["git"]).replace("://****@", "://")
+    return Settings.model_validate(data)
+
+
+def _local(job: Job, folder: Path, digest: str) -> LocalFolder:
+    root = folder.resolve()
+    inside = {str(path.relative_to(root)) for path in own_files(job) if path.is_relative_to(root)}
+    return LocalFolder(digest=digest, without=tuple(sorted(inside)) if root.is_dir() else ())

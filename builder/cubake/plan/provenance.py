@@ -1,0 +1,55 @@
+"""What an artifact records of its own build: enough to make it again on any machine."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from cubake.plan.records import Record
+from cubake.spec.catalog import FrameworkFile, ToolchainFile
+from cubake.spec.lock import FileName, Request
+from cubake.spec.model import Sha256
+from cubake.spec.recipe import Name, Settings
+
+FILE = "cubake.json"
+
+
+class LocalFolder(Record):
+    """A folder that the artifact cannot name, but can recognise."""
+
+    digest: str
+    without: tuple[str, ...] = ()
+    """The recipe's own files in it."""
+
+
+class RecordedPins(Record):
+    request: Request
+    files: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*(/[\w-]+)?$")], dict[FileName, Sha256]]
+
+
+class RecordedJob(Record):
+    name: str | None
+    version: str | None
+    axes: dict[str, Name]
+    toolchain: ToolchainFile
+    framework: FrameworkFile | None
+    framework_build: str | None
+    archs: tuple[str, ...]
+    abi: str
+    date: str | None
+    recipe: Settings
+    """With its overrides applied, and without its checks."""
+    source: LocalFolder | None
+    recipe_folder: LocalFolder | None
+    patches: tuple[str, ...]
+    """Their content, in base64."""
+    toolkit: str | None
+    installed_framework: str | None
+    locks: dict[str, RecordedPins]
+    needs: tuple["RecordedJob", ...]
+
+
+class Provenance(Record):
+    version: int = Field(alias="schema")
+    cubake: str
+    epoch: int = Field(ge=315532800, lt=4354819200)
+    job: RecordedJob

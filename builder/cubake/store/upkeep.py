@@ -1,0 +1,103 @@
+"""Looking after the cache: what it holds, keeping it within a size, and mending it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubake import files
+from cubake.store.cache import Cache, damaged_files, marker_of
+
+# By area, the glob of what can be removed on its own. `locks` and `mutex` stay.
+_FOLDERS = {"envs": "*/", "sources": "*/", "unpacked": "*/"}
+_PACKAGES = {"conda": "*/", "uv": "archive-v*/*/"}
+_OTHERS = {
+    "results": "*",
+    "downloads": "*",
+    "work": "*",
+    "conda-build": "*",
+    "repodata": "*",
+    "tmp": "*",
+    "objects": "?/",
+}
+
+
+@dataclass(frozen=True)
+class Pruned:
+    freed: int
+    size: int
+    busy: bool
+    """A build is running, so only what it does not use could go."""
+
+
+def usage(cache: Cache) -> dict[str, int]:
+    """Bytes by area. A file that is linked into an environment counts as its package's."""
+    seen: dict[int, int] = {}
+    sizes = {}
+    for area in (*_PACKAGES, *_FOLDERS, *_OTHERS):
+        found = files.inodes(cache.area(area))
+        sizes[area] = sum(size for inode, size in found.items() if inode not in seen)
+        seen |= found
+    return sizes
+
+
+def prune(cache: Cache, budget: int) -> Pruned:
+    """Remove what was used longest ago, until the rest fits."""
+    before = size = sum(usage(cache).values())
+    with cache.if_unused(cache.root) as idle:
+        areas = _FOLDERS | _PACKAGES | _OTHERS
+        entries = {path: files.inodes(path) for path in _entries(cache, areas)}
+        holders = Counter(inode for inodes in entries.values() for inode in inodes)
+        # A package is as recent as the newest environment that links it.
+        used: dict[int, float] = {}
+        times = {path: _last_use(path) for path in entries}
+        for path in sorted(entries, key=times.__getitem__):
+            used |= dict.fromkeys(entries[path], times[path])
+        removable = entries if idle else set(_entries(cache, _FOLDERS)) & entries.keys()
+        for path in sorted(
+            removable, key=lambda p: max(map(used.__getitem__, entries[p]), default=0)
+        ):
+            if size <= budget:
+                break
+            if _remove(cache, path):
+                holders.subtract(entries[path].keys())
+                size -= sum(bytes for inode, bytes in entries[path].items() if not holders[inode])
+    after = sum(usage(cache).values())
+    return Pruned(max(before - after, 0), after, not idle)
+
+
+def discard_damaged(cache: Cache) -> list[Path]:
+    """Have each damaged folder of this run made again, and return the files that were wrong."""
+    wrong = []
+    for folder in list(cache.in_use):
+        if found := damaged_files(folder):
+            marker_of(folder).unlink(missing_ok=True)
+            wrong += found
+    # Its files are links into the packages, which are then damaged too.
+    inodes = {path.stat().st_ino for path in wrong if path.exists()}
+    for package in _entries(cache, _PACKAGES) if inodes and not cache.offline else ():
+        if not inodes.isdisjoint(files.inodes(package)):
+            files.remove(package)
+    return wrong
+
+
+def _entries(cache: Cache, areas: dict[str, str]) -> Iterator[Path]:
+    for area, glob in areas.items():
+        yield from (p for p in cache.area(area).glob(glob) if p.is_dir() or not glob.endswith("/"))
+
+
+def _last_use(path: Path) -> float:
+    for candidate in (marker_of(path), path):
+        with suppress(FileNotFoundError):
+            return os.lstat(candidate).st_mtime
+    return 0
+
+
+def _remove(cache: Cache, path: Path) -> bool:
+    with cache.if_unused(path) as unused:
+        if unused:
+            files.remove(marker_of(path))
+            files.remove(path)
+        return unused
