@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cubake import host
 from cubake.errors import CubakeError
 
 
@@ -50,6 +51,7 @@ def write(
             license_files=about.license_files,
             recipe_dir=recipe,
             compression_level=6,
+            compression_threads=host.cores(),  # zstd gives the same bytes for any count but 0
             archive_type=kinds[format],
             timestamp=datetime.datetime.fromtimestamp(epoch, datetime.UTC),
             detect_prefix=False,

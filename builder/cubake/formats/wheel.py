@@ -7,13 +7,15 @@ import shutil
 import time
 import zipfile
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from cubake import files, process
+from cubake import files, host, process
 from cubake.errors import CubakeError
 from cubake.formats import archives
+from cubake.formats.deflate import Deflater
 
 
 class Headers:
@@ -91,7 +93,7 @@ class UnpackedWheel:
             data.rename(self.root / f"{stem}.data")
         self.info = self.info.rename(self.root / f"{stem}.dist-info")
 
-    def pack(self, folder: Path, epoch: int, *, compress: bool = True) -> Path:
+    def pack(self, folder: Path, epoch: int, *, compress: bool = True, threads: int = 0) -> Path:
         record = self.info / "RECORD"
         record.unlink(missing_ok=True)
         members = sorted(files.walk(self.root), key=lambda path: path.is_relative_to(self.info))
@@ -105,7 +107,11 @@ class UnpackedWheel:
         record.write_text(rows.getvalue(), "utf-8")
 
         folder.mkdir(parents=True, exist_ok=True)
-        with zipfile.ZipFile(folder / self.file_name, "w") as zip:
+        threads = threads or host.cores()
+        with (
+            ThreadPoolExecutor(threads) as pool,
+            zipfile.ZipFile(folder / self.file_name, "w") as zip,
+        ):
             for path in (*members, record):
                 process.check_stop()
                 entry = zipfile.ZipInfo(str(path.relative_to(self.root)), time.gmtime(epoch)[:6])
@@ -113,5 +119,8 @@ class UnpackedWheel:
                 entry.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
                 entry.file_size = path.stat().st_size
                 with path.open("rb") as content, zip.open(entry, "w") as member:
+                    if compress:
+                        # zipfile has no public way to take another compressor or its output.
+                        vars(member)["_compressor"] = Deflater(pool, 2 * threads)
                     shutil.copyfileobj(content, member, 1 << 20)
         return folder / self.file_name
