@@ -57,9 +57,9 @@ def cuobjdump(session: nox.Session) -> None:
 
 @nox.session
 def bench(session: nox.Session) -> None:
-    """Speed and memory, as ratios measured in one run."""
+    """Speed and memory, as ratios measured in one run. See `nox -s bench -- --help`."""
     install(session)
-    session.run("python", "benchmarks/inspecting.py", *session.posargs)
+    session.run("python", "-m", "benchmarks", *session.posargs)
 
 
 @nox.session

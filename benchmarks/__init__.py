@@ -1,0 +1,1 @@
+"""cubake's speed and memory, as ratios to its peers measured in one run."""
