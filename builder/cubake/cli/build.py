@@ -6,13 +6,16 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from cubake import host
 from cubake.cli import terminal
 from cubake.cli.progress import watching
-from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
+from cubake.cli.selectors import Recipes, Selectors, parsed, planned, report_excluded
+from cubake.compile.remote import Remote, parse_remote
 from cubake.envs.lockfile import Mode
 from cubake.pipeline.context import Context, Options
 from cubake.pipeline.scheduler import Scheduler
 from cubake.plan.records import JobResult, Manifest
+from cubake.spec.model import parse_duration, parse_size
 
 
 def build(
@@ -20,6 +23,9 @@ def build(
     selectors: Selectors | None = None,
     output: Annotated[Path, Parameter(alias="-o")] = Path("dist"),
     jobs: Annotated[int | None, Parameter(alias="-j", validator=validators.Number(gte=1))] = None,
+    memory: str | None = None,
+    time_budget: str | None = None,
+    remote_cache: str | None = None,
     locked: bool = False,
     offline: bool = False,
     no_cache: bool = False,
@@ -38,6 +44,13 @@ def build(
         The folder for artifacts, logs and the manifest.
     jobs
         How many cores all compiles share. Default: all that this process may use.
+    memory
+        How much memory all compiles share, such as 12G. Default: 90% of what this process may use.
+    time_budget
+        Stop after this long, such as 5h. The next run goes on from the cache.
+    remote_cache
+        A folder or an HTTP address through which machines share compiled objects.
+        Default: $CUBAKE_REMOTE_CACHE.
     locked
         Fail if a lock is missing or stale, instead of writing it.
     offline
@@ -58,6 +71,9 @@ def build(
     options = Options(
         output=output,
         cores=jobs,
+        memory=parsed("--memory", memory, parse_size),
+        time_budget=parsed("--time-budget", time_budget, parse_duration),
+        remote_cache=_remote(remote_cache, offline=offline),
         locks=Mode.LOCKED if locked else Mode.COMPLETE,
         offline=offline,
         reuse=not no_cache,
@@ -75,6 +91,12 @@ def build(
     if json:
         terminal.emit(Manifest.model_validate({"jobs": outcome.results}).model_dump(mode="json"))
     return outcome.exit_code
+
+
+def _remote(text: str | None, *, offline: bool) -> Remote | None:
+    text = text or host.variable("CUBAKE_REMOTE_CACHE")
+    remote = parse_remote(text) if text else None
+    return remote if remote and (remote.is_folder or not offline) else None
 
 
 def _summarise(results: Sequence[JobResult], output: Path) -> None:
@@ -95,3 +117,6 @@ def _summarise(results: Sequence[JobResult], output: Path) -> None:
             terminal.warn(f"{result.id}: {finding}")
     terminal.say("")
     terminal.table(["job", "status", "time", "cache hits", "artifacts, or log"], map(row, results))
+    hits = sum(result.compiles.hits for result in results)
+    if total := hits + sum(result.compiles.misses for result in results):
+        terminal.say(f"{hits} of {total} objects were reused ({hits / total:.0%})", "compile cache")

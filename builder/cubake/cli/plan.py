@@ -7,6 +7,7 @@ from cubake.plan.artifacts import file_names
 from cubake.plan.job import Job
 from cubake.plan.planner import Plan
 from cubake.spec.document import SCHEMA
+from cubake.spec.workspace import Workspace
 
 
 def plan(
@@ -24,14 +25,13 @@ def plan(
     json
         Print the plan as JSON.
     explain
-        Print this job's recipe, with its overrides applied.
+        Print this job's recipe, with its overrides applied, and why it would be rebuilt.
     """
-    made, _ = planned(recipes, selectors)
+    made, workspace = planned(recipes, selectors)
     if explain:
         job = find_job(made, explain)
-        terminal.emit(
-            {"schema": SCHEMA, "id": job.id, **job.identity(), "placeholders": job.values()}
-        )
+        resolved = {"id": job.id, **job.identity(), "placeholders": job.values()}
+        terminal.emit({"schema": SCHEMA, **resolved, **_outlook(job, workspace)})
     elif json:
         excluded = [
             {"id": id, "reason": f"{c.reason}; {c.nearest}"} for id, c in made.excluded.items()
@@ -50,10 +50,21 @@ def plan(
 
 
 def find_job(made: Plan, id: str) -> Job:
-    jobs = {job.id: job for job in made.unmerged}
+    jobs = {job.id: job for job in (*made.unmerged, *made.jobs)}
     if id not in jobs:
         raise InputError(f"there is no job {id!r}", suggest(id, list(jobs)[:50]))
     return jobs[id]
+
+
+def _outlook(job: Job, workspace: Workspace) -> dict[str, object]:
+    from cubake.pipeline.explaining import why_rebuilt
+
+    verdict = why_rebuilt(job, workspace)
+    for reason in verdict.reasons:
+        terminal.say(reason, "rebuild", "yellow")
+    if not verdict.reasons:
+        terminal.say(f"nothing has changed, so {job.id} would be restored")
+    return {"digest": verdict.digest, "rebuild": verdict.reasons}
 
 
 def _describe(job: Job) -> dict[str, object]:

@@ -1,9 +1,9 @@
 """The arguments that choose jobs, which several commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from cyclopts import Parameter
 
@@ -15,9 +15,11 @@ from cubake.plan.planner import Plan, make_plan
 from cubake.plan.recipes import find_recipes
 from cubake.plan.selection import Selection, parse_date, today
 from cubake.spec import names
+from cubake.spec.model import Mistake
 from cubake.spec.overrides import parse_assignments
 from cubake.spec.workspace import Workspace, load_workspace
 
+T = TypeVar("T")
 Recipes = Annotated[
     str,
     Parameter(
@@ -108,3 +110,10 @@ def report_excluded(plan: Plan) -> None:
 
 def split(values: Sequence[str]) -> list[str]:
     return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def parsed(option: str, text: str | None, parse: Callable[[str], T]) -> T | None:
+    try:
+        return None if text is None else parse(text)
+    except Mistake as mistake:
+        raise InputError(str(mistake), mistake.hint, Location(option)) from None

@@ -39,10 +39,14 @@ _BINUTILS = (
     "strip",
 )
 
-# CMake's probes are many, small and never the same twice, so they skip the wrapper.
+# A project's probes are many, small and never the same twice, so they skip the wrapper.
 _SHIM = """\
 case "$CUBAKE_NESTED:$PWD" in
-  1:*|*/CMakeScratch/*|*/CMakeTmp*|*/meson-private*|*/CMakeFiles/*/CompilerId*) exec {real} "$@";;
+  1:*) exec {real} "$@";;
+  */CMakeFiles/*/CompilerId*) exec {probe} "$@";;
+  */CMakeScratch/*|*/CMakeTmp*|*/meson-private*)
+    case "$*" in *CompilerABI.*) exec {probe} "$@";; esac
+    exec {real} "$@";;
 esac
 exec {wrapper} "$@"
 """
@@ -77,7 +81,14 @@ class Kit:
 
 
 def install_kit(
-    box: Sandbox, job: Job, pins: JobPins, cache: Cache, journal: Journal, *, reuse_objects: bool
+    box: Sandbox,
+    job: Job,
+    pins: JobPins,
+    cache: Cache,
+    journal: Journal,
+    *,
+    reuse_objects: bool,
+    remote: str,
 ) -> Kit:
     toolkit = job.toolkit and job.toolkit.digest
     key = files.digest(
@@ -98,7 +109,8 @@ def install_kit(
     aliases = _link_aliases(box, job)
     files.copy(folder / "inside/sitecustomize.py", folder / "pythonpath/sitecustomize.py")
     (folder / "module_id.h").write_text(_MODULE_ID)
-    (folder / "wrapper.json").write_text(json.dumps(_wrapper_settings(box, job, key, aliases)))
+    settings = _wrapper_settings(box, job, key, aliases) | {"remote": remote}
+    (folder / "wrapper.json").write_text(json.dumps(settings))
     return kit
 
 
@@ -120,8 +132,11 @@ def _write_compilers(kit: Kit, job: Job, link_flags: list[str]) -> None:
         script(name, f'exec {shlex.join(command)} "$@"\n')
 
     def wrapped(name: str, compiler: str) -> None:
-        wrapper = shlex.join([*kit.program("wrapper"), str(inside), compiler])
-        script(name, _SHIM.format(real=shlex.quote(f"{inside}/real/{compiler}"), wrapper=wrapper))
+        programs = {
+            module: shlex.join([*kit.program(module), str(inside), compiler])
+            for module in ("wrapper", "probe")
+        }
+        script(name, _SHIM.format(real=shlex.quote(f"{inside}/real/{compiler}"), **programs))
 
     for name, compiler in _COMPILERS.items():
         program = shlex.quote(prefixed + compiler)
@@ -186,8 +201,19 @@ def _wrapper_settings(
         "aliases": aliases,
         "path_maps": _path_maps(box),
         "locked": [f"{path}/" for path in locked],
+        "probes": _probe_settings(box, key),
         "beside": {f"{kit}/site/torch/": with_torch},
         "gencode": for_nvcc(job.archs),
         "force_archs": job.settings.build.force_archs,
         "has_random_seed": job.cell.toolchain.version >= Version("12.9"),
     }
+
+
+def _probe_settings(box: Sandbox, key: str) -> dict[str, object]:
+    """The folders that a remembered probe may read, and a key that stands for their content."""
+    names = [name for name in ("toolchain", "toolkit", "tools", "needs") if name in box.mounts]
+    fixed = [*(box[name] for name in names), box["kit"] / "bin", box["kit"] / "cuda/bin"]
+    needs = box.host("needs").glob("conda-meta/*.json") if "needs" in box.mounts else ()
+    packages = sorted(json.loads(record.read_bytes())["sha256"] for record in needs)
+    scripts = [path.read_text() for path in files.walk(box.host("kit") / "real")]
+    return {"key": files.digest(key, scripts, packages), "fixed": [f"{path}/" for path in fixed]}

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from cubake.journal import Journal
-from cubake.store.downloads import _session as http_session
+from cubake.store.downloads import http_session
 
 if TYPE_CHECKING:
     import requests

@@ -3,13 +3,14 @@
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from cubake import process
 from cubake.compile.diagnosis import advice, first_error
 from cubake.compile.kit import Kit, install_kit
+from cubake.compile.remote import Remote, attach
 from cubake.compile.turns import Budget, serve
 from cubake.compile.variables import build_variables
 from cubake.envs.locks import JobPins
@@ -20,6 +21,17 @@ from cubake.sandbox.box import Sandbox
 from cubake.sandbox.kept import keep
 from cubake.spec.model import parse_duration, parse_size
 from cubake.store.cache import Cache
+from cubake.store.history import Costs
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """What a job's compiles share with those of other jobs."""
+
+    budget: Budget
+    costs: Costs
+    objects: bool
+    remote: Remote | None
 
 
 @dataclass(frozen=True)
@@ -59,23 +71,24 @@ def open_session(
     job: Job,
     box: Sandbox,
     pins: JobPins,
-    budget: Budget,
+    sharing: Sharing,
     cache: Cache,
     journal: Journal,
-    *,
-    reuse_objects: bool,
 ) -> Iterator[Session]:
     settings = job.settings.build
-    # A socket's path must be short, which one in the cache may not be.
-    with tempfile.TemporaryDirectory(prefix="cubake-") as turns:
-        box.mount("turns", Path(turns))
-        kit = install_kit(box, job, pins, cache, journal, reuse_objects=reuse_objects)
-        box.env |= build_variables(box, job, budget.cores)
+    with ExitStack() as stack:
+        # A socket's path must be short, which one in the cache may not be.
+        turns = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cubake-")))
+        box.mount("turns", turns)
+        stack.callback(box.mounts.pop, "turns")
+        remote = ""
+        if sharing.remote and sharing.objects:
+            remote = stack.enter_context(attach(sharing.remote, box, journal))
+        kit = install_kit(
+            box, job, pins, cache, journal, reuse_objects=sharing.objects, remote=remote
+        )
+        box.env |= build_variables(box, job, sharing.budget.cores)
         keep(box, job.id, "src", box.scratch.parent)
-        try:
-            with serve(budget, Path(turns, "socket"), parse_size(settings.memory)):
-                yield Session(
-                    job, box, kit, journal, time.monotonic() + parse_duration(settings.timeout)
-                )
-        finally:
-            del box.mounts["turns"]
+        with serve(sharing.budget, turns / "socket", sharing.costs, parse_size(settings.memory)):
+            deadline = time.monotonic() + parse_duration(settings.timeout)
+            yield Session(job, box, kit, journal, deadline)

@@ -1,12 +1,17 @@
 """One budget of cores and memory for all compiles, which ask for their turn over a socket."""
 
+import heapq
+import itertools
 import json
+import math
 import socket
 import threading
-from collections import deque
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from cubake.store.history import Cost, Costs
 
 
 class Budget:
@@ -14,17 +19,18 @@ class Budget:
         self.cores = cores
         self._memory = memory
         self._free_cores, self._free_memory = cores, memory
-        self._queue: deque[object] = deque()
+        self._queue: list[tuple[float, int]] = []
+        self._arrivals = itertools.count()
         self._changed = threading.Condition()
 
     @contextmanager
-    def turn(self, threads: int, memory: int) -> Iterator[int]:
-        """Wait for room, first come first served, and give the threads granted. 0 asks for all."""
+    def turn(self, threads: int, memory: int, seconds: float = math.inf) -> Iterator[int]:
+        """Wait for room, longest first, and give the threads granted. 0 asks for all."""
         threads = max(1, min(threads or self.cores, self.cores, self._memory // memory))
         memory = min(memory * threads, self._memory)  # what can never fit runs alone
-        ticket = object()
         with self._changed:
-            self._queue.append(ticket)
+            ticket = -seconds, next(self._arrivals)
+            heapq.heappush(self._queue, ticket)
             self._changed.wait_for(
                 lambda: (
                     self._queue[0] is ticket
@@ -32,7 +38,7 @@ class Budget:
                     and memory <= self._free_memory
                 )
             )
-            self._queue.popleft()
+            heapq.heappop(self._queue)
             self._spend(threads, memory)
         try:
             yield threads
@@ -47,15 +53,21 @@ class Budget:
 
 
 @contextmanager
-def serve(budget: Budget, path: Path, memory: int) -> Iterator[None]:
-    """Give turns at `path`. A turn lasts until its connection closes, so a crash frees it."""
+def serve(budget: Budget, path: Path, costs: Costs, assumed: int) -> Iterator[None]:
+    """Give turns at `path`. A turn lasts until its connection closes, so a crash frees it.
+
+    `assumed` is the memory of a compile that `costs` has not measured.
+    """
 
     def attend(connection: socket.socket) -> None:
         with connection, connection.makefile("rb") as lines, suppress(OSError, ValueError):
             request = json.loads(lines.readline(4096))
-            with budget.turn(request["threads"], memory) as threads:
+            expected = costs.expect(name := str(request["name"]), assumed)
+            with budget.turn(request["threads"], expected.memory, expected.seconds) as threads:
                 connection.sendall(b"%d\n" % threads)
-                lines.read(1)
+                start, peak = time.monotonic(), max(int(lines.readline(32) or 0), 0)
+                seconds = (time.monotonic() - start) * threads
+                costs.learn(name, Cost(memory=peak, seconds=seconds) if peak else None)
 
     def accept() -> None:
         with suppress(OSError):
@@ -70,3 +82,4 @@ def serve(budget: Budget, path: Path, memory: int) -> Iterator[None]:
             yield
         finally:
             listener.shutdown(socket.SHUT_RDWR)
+            costs.save()

@@ -7,6 +7,8 @@ from cubake.sandbox.box import Sandbox
 from cubake.sandbox.workshop import framework_site
 from cubake.spec.archs import for_cmake, for_torch
 
+_PYTHON_CFLAGS = ("-fno-strict-overflow", "-Wsign-compare", "-DNDEBUG", "-O2", "-Wall", "-fPIC")
+
 
 def cmake_defines(job: Job) -> dict[str, str]:
     return {name: job.fill(value) for name, value in job.settings.build.cmake_define.items()}
@@ -35,12 +37,18 @@ def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
         "PKG_CONFIG_LIBDIR": ":".join(
             f"{p}/{d}/pkgconfig" for p in prefixes for d in ("lib", "share")
         ),
-        "CMAKE_BUILD_PARALLEL_LEVEL": cores,
-        "MAX_JOBS": cores,
+        # The scheduler admits compiles: more may ask, so that it has the longest to choose from.
+        "CMAKE_BUILD_PARALLEL_LEVEL": 2 * cores,
+        "MAX_JOBS": 2 * cores,
+        "PYTHONPATH": box["kit"] / "pythonpath",
         # A ccache that the project puts in front of the wrapper would return stale objects.
         "CCACHE_DISABLE": 1,
         "TORCH_NO_COMPILER_WRAPPER": 1,
     }
+    if job.cell.python:
+        variables["CUBAKE_PYTHON_CFLAGS"] = shlex.join(
+            [*_PYTHON_CFLAGS, "-isystem", str(box["python"] / "include")]
+        )
     if "needs" in box.mounts:
         variables["CPATH"] = box["needs"] / "include"
     if job.cell.toolchain.is_gpu:
@@ -57,7 +65,6 @@ def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
             "CUDA_TOOLKIT_ROOT_DIR": cuda,
             # The two ways in which a setup.py decides to build its kernels.
             "FORCE_CUDA": 1,
-            "PYTHONPATH": box["kit"] / "pythonpath",
             "CUBAKE_CAPABILITY": job.archs[0].number,
             "CUBAKE_SOURCE": box["src"],
         }

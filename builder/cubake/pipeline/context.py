@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cubake import host
+from cubake.compile.remote import Remote
+from cubake.compile.session import Sharing
 from cubake.compile.turns import Budget
 from cubake.envs import conda
 from cubake.envs.lockfile import Mode
@@ -18,12 +20,18 @@ from cubake.sandbox.ground import lay_ground
 from cubake.spec.workspace import Workspace
 from cubake.store import results
 from cubake.store.cache import open_cache
+from cubake.store.history import Costs
+
+_MOST_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
 class Options:
     output: Path = Path("dist")
     cores: int | None = None
+    memory: int | None = None
+    time_budget: float | None = None
+    remote_cache: Remote | None = None
     locks: Mode = Mode.COMPLETE
     offline: bool = False
     reuse: bool = True
@@ -41,11 +49,16 @@ class Context:
         self.cache = open_cache(offline=options.offline)
         self.cache.hold(self.cache.root)
         self.locks = Locks(workspace, self.cache, options.locks)
-        self.budget = Budget(options.cores or host.cores(), host.memory() * 9 // 10)
+        cores = options.cores or host.cores()
+        self.budget = Budget(cores, options.memory or host.memory() * 9 // 10)
+        # One more job than cores, so that packaging or a check overlaps with the compiles.
+        self.jobs_at_once = 1 if cores == 1 else min(cores + 1, _MOST_AT_ONCE)
+        self.places = threading.Semaphore(self.jobs_at_once)
         self.results: dict[str, JobResult] = {}
         self.provenance: dict[str, str] = {}
         """By job, the record that a rebuild carries over as it is."""
         self._ground: Ground | None = None
+        self._costs: dict[Path, Costs] = {}
         self._mutex = threading.Lock()
 
     def needed(self, job: Job, kind: str) -> list[Path]:
@@ -60,6 +73,11 @@ class Context:
                     stem = artifact.path.removesuffix(".conda").removesuffix(".tar.bz2")
                     found[stem] = kept / artifact.path
         return list(found.values())
+
+    def sharing(self, job: Job) -> Sharing:
+        path = Costs.file_of(job, self.cache)
+        costs = self._costs.setdefault(path, Costs(path))
+        return Sharing(self.budget, costs, self.options.reuse, self.options.remote_cache)
 
     def index_channel(self, folder: Path) -> None:
         conda.index(folder, self.cache, Journal("index", Watcher()))

@@ -1,7 +1,7 @@
 """Everything that goes into a job, gathered before any of it is built."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from cubake import __version__, files
 from cubake.envs.locks import JobPins
@@ -26,6 +26,9 @@ class Inputs:
     source: Snapshot
     unpatched: str
     """The digest by which a local source is recognised."""
+    unpatched_content: str
+    patches: dict[str, str]
+    """Their hashes. Their order is in the recipe."""
     recipe_files: Snapshot | None
     """The recipe's folder, if a command uses it."""
     project: Project
@@ -34,20 +37,25 @@ class Inputs:
     pins: JobPins
     needs: tuple["Inputs", ...]
 
+    def parts(self, context: Context, journal: Journal) -> dict[str, Any]:
+        """All that the digest covers, by names that can tell a user what changed."""
+        job = self.job
+        return {
+            "cubake": __version__,
+            "job": {"id": job.id, "kernels": job.expects_kernels, **job.identity()},
+            "source": self.unpatched_content,
+            "patches": self.patches,
+            "recipe-folder": self.recipe_files and self.recipe_files.digest,
+            "locks": self.pins.digests(),
+            "needs": {need.id: context.results[need.id].digest for need in job.needs},
+            "--toolkit": job.toolkit and job.toolkit.digest,
+            "--framework-from": job.installed_framework and job.installed_framework.digest,
+            "epoch": context.epoch,
+            "sandbox": context.ground(journal).isolated,
+        }
+
     def digest(self, context: Context, journal: Journal) -> str:
-        return files.digest(
-            __version__,
-            self.job.id,
-            self.job.identity(),
-            self.job.expects_kernels,
-            self.source.digest,
-            self.recipe_files and self.recipe_files.digest,
-            self.pins.digests(),
-            [context.results[need.id].digest for need in self.job.needs],
-            [part and part.digest for part in (self.job.toolkit, self.job.installed_framework)],
-            context.epoch,
-            context.ground(journal).isolated,
-        )
+        return files.digest(self.parts(context, journal))
 
     def having_learned(self, context: Context, journal: Journal, **requirements: list[str]) -> Self:
         """Lock requirements that the project gave only when it ran: `build` or `run` ones."""
@@ -65,7 +73,9 @@ def gather(job: Job, context: Context, journal: Journal) -> Inputs:
     source = sources.fetch_source(job, context.cache, skip, journal)
     archive = job.recipe.folder / (job.settings.source.path or ".")
     unpatched = files.sha256(archive) if archive.is_file() else source.digest
-    if job.settings.source.patches:
+    content, patch_names = source.digest, map(job.fill, job.settings.source.patches)
+    patches = {name: files.sha256(job.recipe.folder / name) for name in patch_names}
+    if patches:
         source = patched(job, source, context.ground(journal), context.cache, journal)
     project = _project(job, source)
     if not job.cell.framework and (used := frameworks_used(project, job.catalog)):
@@ -88,7 +98,18 @@ def gather(job: Job, context: Context, journal: Journal) -> Inputs:
     for need in (need for need in needs if "wheel" in need.job.outputs):
         inherited += [*need.inherited, *context.locks.run_requirements(need.job, need.project)]
     pins = context.locks.of_job(job, project, inherited, journal)
-    return Inputs(job, source, unpatched, recipe_files, project, tuple(inherited), pins, needs)
+    return Inputs(
+        job,
+        source,
+        unpatched,
+        content,
+        patches,
+        recipe_files,
+        project,
+        tuple(inherited),
+        pins,
+        needs,
+    )
 
 
 def _project(job: Job, source: Snapshot) -> Project:

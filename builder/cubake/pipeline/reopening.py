@@ -10,6 +10,7 @@ from cubake.compile.turns import Budget, serve
 from cubake.errors import InputError, suggest
 from cubake.sandbox.kept import Kept, all_kept
 from cubake.store.cache import open_cache
+from cubake.store.history import Costs
 
 
 def find_failed(job: str) -> Kept:
@@ -35,9 +36,8 @@ def reopen(kept: Kept, command: Sequence[str]) -> int:
         if kept.turns:
             Path(kept.turns).mkdir(mode=0o700)
             stack.callback(files.remove, Path(kept.turns))
-            stack.enter_context(
-                serve(Budget(host.cores(), host.memory()), Path(kept.turns, "socket"), 1)
-            )
+            budget = Budget(host.cores(), host.memory())
+            stack.enter_context(serve(budget, Path(kept.turns, "socket"), Costs(None), 1))
         return process.attach(
             [*kept.command, *(command or ["bash", "--norc"])], env=env, cwd=kept.cwd
         )

@@ -11,12 +11,12 @@ from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import gather
 from cubake.pipeline.output import Output
 from cubake.pipeline.stages import Stages
-from cubake.pipeline.workfolder import work_folder
+from cubake.pipeline.workfolder import admitted, work_folder
 from cubake.plan.job import Job
 from cubake.plan.records import Artifact, JobResult
 from cubake.sandbox.kept import is_kept
 from cubake.spec.names import SUBDIRS
-from cubake.store import results
+from cubake.store import history, results
 from cubake.store.upkeep import discard_damaged
 
 
@@ -70,7 +70,9 @@ class Runner:
         if found and (found[0].checked or not options.check):
             return self._restore(*found)
         self._stages = Stages(inputs, context, journal)
-        made = {_artifact(job, file): file for file in self._stages.run()}
+        with admitted(inputs, context, journal):
+            self._start = time.monotonic()
+            made = {_artifact(job, file): file for file in self._stages.run()}
         result = self._record(
             "built",
             artifacts=tuple(made),
@@ -83,6 +85,10 @@ class Runner:
         by_path = {artifact.path: file for artifact, file in made.items()}
         results.save(
             context.cache, result, {**by_path, result.log: self._output.folder / result.log}
+        )
+        parts = self._stages.inputs.parts(context, journal)
+        history.note_build(
+            job, context.cache, history.LastBuild(seconds=result.seconds, inputs=parts)
         )
         self._output.deliver(job, result, by_path)
         return result

@@ -1,20 +1,25 @@
-"""Running a plan's jobs side by side, each once those that it needs are done."""
+"""Running a plan's jobs side by side, longest first, each once those that it needs are done."""
 
+import heapq
+import math
 import queue
+import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from cubake import process
-from cubake.errors import InputError, Interrupted
+from cubake.errors import CubakeError, InputError, Interrupted
 from cubake.pipeline.context import Context
 from cubake.pipeline.output import Output
 from cubake.pipeline.runner import Runner
 from cubake.plan.job import Job
 from cubake.plan.records import JobResult
+from cubake.store import history
 
-_MOST_AT_ONCE = 8
+_AHEAD = 2
+"""Jobs that download while they wait for a place among those that build."""
 
 
 @dataclass(frozen=True)
@@ -28,44 +33,75 @@ class Scheduler:
         self._context = context
         self._output = Output(context.options.output, context.index_channel)
         self._exit_codes = [0]
-        self._given_up = False
+        self._given_up = ""
 
     def run(self, jobs: Sequence[Job]) -> Outcome:
-        context, cores = self._context, self._context.budget.cores
+        """`jobs` come after those that they need."""
+        context, seconds = self._context, self._context.options.time_budget
+        width = context.jobs_at_once + _AHEAD
+        pool = ThreadPoolExecutor(width)
+        reason = "the time budget ran out; the next run goes on from the cache"
+        timer = threading.Timer(seconds or 0, self._give_up, [reason])
+        try:
+            if seconds:
+                timer.start()
+            self._run_all(jobs, pool, width)
+        except BaseException:
+            process.stop_all()
+            raise
+        finally:
+            timer.cancel()
+            pool.shutdown(cancel_futures=True)
+        return Outcome([context.results[job.id] for job in jobs], max(self._exit_codes))
+
+    def _run_all(self, jobs: Sequence[Job], pool: ThreadPoolExecutor, width: int) -> None:
+        context = self._context
         waiting = {job.id: len(job.needs) for job in jobs}
         dependents = defaultdict(list)
         for job in jobs:
             for need in job.needs:
                 dependents[need.id].append(job)
+        ahead = self._time_ahead(jobs, dependents)
+        places = {job.id: (-ahead[job.id], number) for number, job in enumerate(jobs)}
+        ready = sorted(places[job.id] for job in jobs if not job.needs)
         finished: queue.SimpleQueue[Future[JobResult]] = queue.SimpleQueue()
-        # One more job than cores, so that a download or a check overlaps with the compiles.
-        pool = ThreadPoolExecutor(1 if cores == 1 else min(cores + 1, _MOST_AT_ONCE))
-
-        def start_if_ready(job: Job) -> None:
-            if not waiting[job.id]:
+        running = 0
+        for _ in jobs:
+            while ready and running < width:
+                job = jobs[heapq.heappop(ready)[1]]
                 pool.submit(self._run, job).add_done_callback(finished.put)
+                running += 1
+            result = finished.get().result()
+            running -= 1
+            context.results[result.id] = result
+            context.watcher.done(result.id, result.status, result.error)
+            for job in dependents[result.id]:
+                waiting[job.id] -= 1
+                if not waiting[job.id]:
+                    heapq.heappush(ready, places[job.id])
 
-        try:
-            for job in jobs:
-                start_if_ready(job)
-            for _ in jobs:
-                result = finished.get().result()
-                context.results[result.id] = result
-                context.watcher.done(result.id, result.status, result.error)
-                for job in dependents[result.id]:
-                    waiting[job.id] -= 1
-                    start_if_ready(job)
-        except BaseException:
-            process.stop_all()
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return Outcome([context.results[job.id] for job in jobs], max(self._exit_codes))
+    def _time_ahead(
+        self, jobs: Sequence[Job], dependents: Mapping[str, Sequence[Job]]
+    ) -> dict[str, float]:
+        """From each job's start to the end of its last dependent. A new job counts as longest."""
+        ahead: dict[str, float] = {}
+        for job in reversed(jobs):
+            last = history.last_build(job, self._context.cache)
+            after = max((ahead[other.id] for other in dependents[job.id]), default=0)
+            ahead[job.id] = (last.seconds if last else math.inf) + after
+        return ahead
+
+    def _give_up(self, reason: str) -> None:
+        self._given_up = self._given_up or reason
+        process.stop_all()
+
+    def _stopped(self, job: Job) -> JobResult:
+        self._exit_codes.append(CubakeError.exit_code)
+        return JobResult(id=job.id, status="skipped", error=self._given_up)
 
     def _run(self, job: Job) -> JobResult:
-        stopped = JobResult(id=job.id, status="skipped", error="another job failed first")
         if self._given_up:
-            return stopped
+            return self._stopped(job)
         if missing := [
             need.id for need in job.needs if not self._context.results[need.id].artifacts
         ]:
@@ -81,10 +117,9 @@ class Scheduler:
         except Interrupted:
             if not self._given_up:
                 raise
-            return stopped
+            return self._stopped(job)
         finally:
             if runner.error:
                 self._exit_codes.append(runner.error.exit_code)
                 if self._context.options.fail_fast:
-                    self._given_up = True
-                    process.stop_all()
+                    self._give_up("another job failed first")

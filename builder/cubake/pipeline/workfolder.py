@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cubake import files
+from cubake import files, process
 from cubake.compile.session import Session, open_session
 from cubake.journal import Journal
 from cubake.pipeline.context import Context
@@ -34,6 +34,25 @@ def new_sandbox(inputs: Inputs, name: str, context: Context, journal: Journal) -
 
 
 @contextmanager
+def admitted(inputs: Inputs, context: Context, journal: Journal) -> Iterator[None]:
+    """Hold one of the places for jobs that build. One that must wait downloads meanwhile."""
+    job = inputs.job
+    if not context.places.acquire(blocking=False):
+        if not job.settings.conda.recipe:
+            journal.stage("download")
+            scratch = work_folder(job, context.cache) / "download"
+            box = Sandbox(context.ground(journal), scratch, context.epoch)
+            furnish(box, job, inputs.pins, context.needed(job, "wheel"), context.cache, journal)
+        journal.stage("waiting")
+        context.places.acquire()
+    try:
+        process.check_stop()
+        yield
+    finally:
+        context.places.release()
+
+
+@contextmanager
 def compiling(inputs: Inputs, context: Context, journal: Journal) -> Iterator[Session]:
     """The job's sandbox, ready for its build system, with the `before` commands run."""
     job, pins, cache = inputs.job, inputs.pins, context.cache
@@ -42,10 +61,7 @@ def compiling(inputs: Inputs, context: Context, journal: Journal) -> Iterator[Se
     furnish(box, job, pins, context.needed(job, "wheel"), cache, journal)
     if packages := context.needed(job, "conda"):
         mount_needs(box, job, packages, cache, journal)
-    reuse = context.options.reuse
-    with open_session(
-        job, box, pins, context.budget, cache, journal, reuse_objects=reuse
-    ) as session:
+    with open_session(job, box, pins, context.sharing(job), cache, journal) as session:
         journal.stage("compile")
         session.run_before()
         yield session

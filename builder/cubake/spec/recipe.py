@@ -190,7 +190,7 @@ class Build(Model):
     config_settings: dict[str, Many[Value]] = {}
     """Settings for the PEP 517 back end."""
     memory: Size = "2G"
-    """The memory that one compile is assumed to take."""
+    """The memory that one compile is assumed to take, until it has been measured."""
     timeout: Duration = "6h"
     """How long the compile, and then the checks, may take."""
 

@@ -62,7 +62,7 @@ def sdist_urls(release: str) -> list[str]:
         if index and not index.startswith(("http:", "https:")):
             continue
         client = pypi_simple.PyPISimple(
-            index or pypi_simple.PYPI_SIMPLE_ENDPOINT, session=_session()
+            index or pypi_simple.PYPI_SIMPLE_ENDPOINT, session=http_session()
         )
         try:
             packages = client.get_project_page(name, timeout=_TIMEOUT).packages
@@ -93,7 +93,7 @@ def _with_login(url: str, index: str) -> str:
     return parts._replace(netloc=login.netloc).geturl() if same else url
 
 
-def _session() -> "requests.Session":
+def http_session() -> "requests.Session":
     import requests
 
     class Session(requests.Session):
@@ -146,7 +146,7 @@ def _stream(url: str, partial: Path, journal: Journal) -> None:
     have = partial.stat().st_size if partial.exists() else 0
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
     with (
-        _session() as session,
+        http_session() as session,
         session.get(url, headers=headers, stream=True, timeout=_TIMEOUT) as reply,
     ):
         if reply.status_code == 416 and have:

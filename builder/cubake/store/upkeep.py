@@ -20,7 +20,8 @@ _OTHERS = {
     "conda-build": "*",
     "repodata": "*",
     "tmp": "*",
-    "objects": "?/",
+    "history": "*",
+    "objects": "[0-9a-fp]*/",  # ccache's own folders, and the probes
 }
 
 

@@ -68,3 +68,10 @@ def test_the_seed_is_one_that_nvcc_honours(digit):
     config = {"has_random_seed": True, "path_maps": {}}
     flag = wrapper._reproducible(config, digit * 64, ["k.cu"])[-1]
     assert 0 < int(flag.removeprefix("--frandom-seed=")) < 2**31
+
+
+def test_nvcc_gets_no_more_threads_than_it_has_architectures():
+    one = ["-gencode=arch=compute_80,code=sm_80", "-gencode", "arch=compute_80,code=compute_80"]
+    three = [*one, "-gencode=arch=compute_90a,code=sm_90a", "-arch=sm_75"]
+    cases = [(one, ["4"]), (three, ["4"]), (three, ["2"]), (three, ["0"]), (three, [])]
+    assert [arguments.useful_threads(*case) for case in cases] == [1, 3, 2, 3, 1]

@@ -1,6 +1,7 @@
 import threading
 
 from cubake.compile.turns import Budget
+from cubake.store.history import Cost, Costs
 
 
 def test_a_compile_waits_for_memory_although_cores_are_free():
@@ -21,3 +22,35 @@ def test_threads_shrink_to_fit_and_the_oversized_run_alone():
     for threads, memory, granted in [(8, 1, 4), (4, 3, 2), (0, 1, 4), (1, 100, 1)]:
         with budget.turn(threads, memory) as got:
             assert got == granted
+
+
+def test_the_longest_that_waits_goes_first():
+    budget, order = Budget(cores=1, memory=1), []
+
+    def compile(seconds):
+        with budget.turn(1, 1, seconds):
+            order.append(seconds)
+
+    threads = [threading.Thread(target=compile, args=[seconds]) for seconds in (1, 30, 5)]
+    with budget.turn(1, 1):
+        for thread in threads:
+            thread.start()
+        while len(budget._queue) < 3:
+            threading.Event().wait(0.01)
+    for thread in threads:
+        thread.join()
+    assert order == [30, 5, 1]
+
+
+def test_measured_memory_replaces_the_guess_until_a_compile_fails(tmp_path):
+    costs, giga = Costs(tmp_path / "costs"), 2**30
+    costs.learn("small", Cost(memory=giga // 10, seconds=1))
+    costs.learn("large", Cost(memory=5 * giga, seconds=9))
+    costs.save()
+    costs = Costs(tmp_path / "costs")
+    assert giga // 10 < costs.expect("small", 2 * giga).memory < giga // 2
+    assert costs.expect("new", 2 * giga).memory == 5 * giga
+    costs.learn("small", None)
+    assert costs.expect("small", 8 * giga).memory == 8 * giga
+    (tmp_path / "costs").write_text("{damaged")
+    assert Costs(tmp_path / "costs").expect("large", giga).memory == giga

@@ -144,3 +144,10 @@ def with_runtime_first(args: list[str]) -> list[str]:
                 pending = False
         ordered.append(word)
     return ordered
+
+
+def useful_threads(args: list[str], asked: list[str]) -> int:
+    """nvcc has work for one thread for each architecture. It takes 0 to mean all cores."""
+    targets = set(re.findall(r"(?:arch=compute|^sm)_(\w+)", "\n".join(take(args, _ARCH)[0]), re.M))
+    wanted = int(asked[-1]) if asked and asked[-1].isdigit() else 1
+    return max(min(wanted or len(targets), len(targets)), 1)

@@ -1,4 +1,4 @@
-"""Lets a `setup.py` see the GPU that it is built for.
+"""Gives every Python the same compiler flags, and lets a `setup.py` see the GPU it is built for.
 
 Many ask `torch.cuda.is_available()` and drop their kernels if it says no. Only the project's own
 code gets these answers; torch itself must keep seeing that there is no device.
@@ -55,5 +55,10 @@ class _AfterTorch:
         return spec
 
 
+if "CUBAKE_PYTHON_CFLAGS" in os.environ:
+    import sysconfig
+
+    # Each Python has flags of its own, with which no two could share an object.
+    sysconfig.get_config_vars()["CFLAGS"] = os.environ["CUBAKE_PYTHON_CFLAGS"]
 if "CUBAKE_CAPABILITY" in os.environ:
     sys.meta_path.insert(0, _AfterTorch())

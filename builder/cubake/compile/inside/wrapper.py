@@ -57,7 +57,9 @@ def _run(config: Config, name: str, args: list[str]) -> int:
     if name == "nvcc":
         # The thread count changes no byte, so it stays out of the seed and the cache's key.
         threads, args = arguments.take(args, ("--threads", "-t"))
-        os.environ["CUBAKE_THREADS"] = threads[-1] if threads else "1"
+        os.environ["CUBAKE_THREADS"] = str(arguments.useful_threads(args, threads))
+    places = _unmapped(config, [*sources, arguments.output(args) or ""])
+    os.environ["CUBAKE_COMPILE"] = cachekey.hashed(places)[:16]
     identity = cachekey.hashed(
         _unmapped(config, [name, os.getcwd(), *args, *_variables(name)]),
         list(map(cachekey.file_hash, sources)),
@@ -140,10 +142,13 @@ def _ccache_settings(config: Config, name: str, key: str) -> dict[str, str]:
         "CCACHE_COMPILERCHECK": f"string:{key}",
         "CCACHE_DEPEND": "1",
         "CCACHE_NOINODECACHE": "1",
+        # Linking a package into another job's environment changes its headers' ctime.
+        "CCACHE_SLOPPINESS": "include_file_ctime",
         "CCACHE_PREFIX": f"{config['kit']}/bin/cubake-turn"
         if " " not in config["kit"]
         else "cubake-turn",
         "CCACHE_MAXSIZE": "20G",
+        "CCACHE_REMOTE_STORAGE": config["remote"],
     }
 
 
