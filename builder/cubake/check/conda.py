@@ -7,12 +7,12 @@ from cubake import files
 from cubake.check.running import import_modules, run_commands
 from cubake.envs import conda
 from cubake.envs.locks import JobPins
-from cubake.envs.pins import split_conda_name
 from cubake.journal import Journal
 from cubake.plan.artifacts import python_of
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
 from cubake.spec.lock import Request
+from cubake.spec.names import split_conda_name
 from cubake.store.cache import Cache
 
 # Activation scripts expect a lenient shell.
@@ -36,9 +36,7 @@ def check_conda(
     journal: Journal,
 ) -> None:
     """`box` is a new sandbox with no toolchain. The commands may use `requires` too."""
-    channel = conda.make_channel(
-        box.scratch / "channel", [*packages, *siblings], job.cell.platform, cache, journal
-    )
+    channel = conda.make_channel(box.scratch / "channel", [*packages, *siblings], job.cell.platform)
     exact = [f"{n} =={v} {b}" for n, v, b in (split_conda_name(p.name) for p in packages)]
     prefix = box.mount("prefix", box.scratch / "prefix")
     box.path.insert(0, prefix / "bin")

@@ -1,7 +1,5 @@
 """The `cubake` command, and the one place where errors become messages and exit codes."""
 
-import signal
-import sys
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
@@ -52,10 +50,3 @@ def run(arguments: Sequence[str]) -> int:
     for each in failure.errors if isinstance(failure, InputErrors) else [failure]:
         terminal.say(str(each), "error", "bold red")
     return failure.exit_code
-
-
-def main() -> None:
-    # SIGTERM is how CI cancels a job, and a script's background jobs start with SIGINT ignored.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))

@@ -29,8 +29,8 @@ def build_and_install(session: Session) -> Configured:
         "configuring",
         ["cmake", "-GNinja", "--no-warn-unused-cli", "-S", ".", "-B", str(box["build"]), *options],
     )
-    session.run("the build", ["cmake", "--build", str(box["build"])])
-    session.run("installing", ["cmake", "--install", str(box["build"])])
+    both = 'cmake --build "$0" && cmake --install "$0"'
+    session.run("the build", ["bash", "-c", both, str(box["build"])])
     if not any(box.host("prefix").iterdir()):
         raise CubakeError("the project installed nothing", "add install() rules to CMakeLists.txt")
     cache = (box.host("build") / "CMakeCache.txt").read_text(errors="replace")

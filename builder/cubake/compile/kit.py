@@ -48,6 +48,10 @@ case "$CUBAKE_NESTED:$PWD" in
     case "$*" in *CompilerABI.*) exec {probe} "$@";; esac
     exec {real} "$@";;
 esac
+case "$*" in
+  --version|-print-sysroot|*__cmake_determine_cuda|*-DetectStdlib.h*)
+    CUBAKE_NESTED=1 exec {real} "$@";;
+esac
 exec {wrapper} "$@"
 """
 

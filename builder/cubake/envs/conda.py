@@ -10,11 +10,11 @@ from typing import Any
 
 from cubake import files, host, process
 from cubake.envs.installed import summarise
-from cubake.envs.pins import Pins, split_conda_name
+from cubake.envs.pins import Pins
 from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal
 from cubake.spec.lock import Request
-from cubake.spec.names import SUBDIRS
+from cubake.spec.names import SUBDIRS, split_conda_name
 from cubake.store.cache import Cache
 from cubake.store.settings import CHANNEL, channel_address, network_variables
 
@@ -133,18 +133,21 @@ def install_files(
     install(pins, prefix, seen_at, cache, journal, channel)
 
 
-def make_channel(
-    folder: Path, packages: Sequence[Path], platform: str, cache: Cache, journal: Journal
-) -> Path:
+def make_channel(folder: Path, packages: Sequence[Path], platform: str) -> Path:
     for package in packages:
         subdir = "noarch" if package.parent.name == "noarch" else SUBDIRS[platform]
         files.copy(package, folder / subdir / package.name)
-    index(folder, cache, journal)
+    index(folder)
     return folder
 
 
-def index(channel: Path, cache: Cache, journal: Journal) -> None:
-    _rattler({"action": "index", "folder": str(channel)}, cache, journal)
+def index(channel: Path) -> None:
+    from cubake.envs import rattler_child
+
+    try:
+        rattler_child.index(channel)
+    except Exception as error:  # its exception types share no base class
+        raise CubakeError(f"{channel} could not be indexed: {error}") from None
 
 
 def _compile_standard_library(prefix: Path, journal: Journal) -> None:

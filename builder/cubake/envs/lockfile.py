@@ -5,9 +5,10 @@ from enum import Enum
 from pathlib import Path
 
 from cubake import files
-from cubake.envs.pins import Pins, split_conda_name
+from cubake.envs.pins import Pins
 from cubake.errors import InputError, Location
 from cubake.spec.lock import Asked, Entry, Lock, Request, read_lock, render_lock
+from cubake.spec.names import split_conda_name
 from cubake.store.cache import Cache
 
 Solver = Callable[[Iterable[str]], Pins]
@@ -35,12 +36,17 @@ class LockFile:
         self._mode = mode
         self._renewed: set[Request] = set()
         self._read: tuple[object, Lock] | None = None
+        self._found: dict[Request, tuple[Lock, Pins | None]] = {}
         self.changed = False
 
     def find(self, request: Request) -> Pins | None:
         lock = self._lock()
-        entry = next((entry for entry in lock.env if entry.answers(request)), None)
-        return Pins(request, lock.files_of(entry)) if entry else None
+        known = self._found.get(request)
+        if known is None or known[0] is not lock:
+            entry = next((entry for entry in lock.env if entry.answers(request)), None)
+            pins = Pins(request, lock.files_of(entry)) if entry else None
+            known = self._found[request] = lock, pins
+        return known[1]
 
     def pins(self, user: str, request: Request, solve: Solver) -> Pins:
         """The pins for `request`. `user` names who asks, so that its old entry can go."""

@@ -53,6 +53,7 @@ class Locks:
         # Updating one recipe must not move the toolchains that others stand on.
         self._shared_mode = mode if renew_shared or mode is Mode.LOCKED else Mode.COMPLETE
         self._files: dict[Path, LockFile] = {}
+        self._base: dict[str, Pins] = {}
         self._mutex = threading.Lock()
 
     @property
@@ -132,6 +133,10 @@ class Locks:
         )
 
     def base(self, journal: Journal) -> dict[str, Pins]:
+        self._base = self._base or self._find_base(journal)
+        return dict(self._base)
+
+    def _find_base(self, journal: Journal) -> dict[str, Pins]:
         catalog, machine = self._workspace.catalog, host.machine()
         pins = {
             name: self._conda(catalog.base_lock, name, specs, machine, journal)

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from cubake import files
 from cubake.spec.lock import Request, pin_of
+from cubake.spec.names import split_conda_name
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,3 @@ def applicable(requirements: Iterable[str], python: str, platform: str) -> list[
     }
     parsed = map(Requirement, requirements)
     return [r for r in parsed if not r.marker or r.marker.evaluate(markers)]
-
-
-def split_conda_name(file: str) -> tuple[str, str, str]:
-    """Name, version and build."""
-    name, version, build = file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
-    return name, version, build

@@ -1,4 +1,4 @@
-"""All use of py-rattler. It runs as a child process, since it can crash Python at exit.
+"""All use of py-rattler. Solves and installs run in a child process: they can crash Python at exit.
 
 Usage: python -m cubake.envs.rattler_child ORDER.json; the answer replaces the order.
 """
@@ -14,7 +14,7 @@ import rattler
 import rattler.index
 
 from cubake import host
-from cubake.envs.pins import split_conda_name
+from cubake.spec.names import split_conda_name
 
 Order = dict[str, Any]
 
@@ -124,9 +124,9 @@ def _forget_addresses(prefix: Path, files: dict[str, dict[str, str]]) -> None:
         path.write_text(json.dumps(record))
 
 
-async def index(order: Order) -> None:
-    Path(order["folder"], "noarch").mkdir(parents=True, exist_ok=True)  # clients demand it
-    await rattler.index.index_fs(order["folder"], write_zst=True, write_shards=False, force=True)
+def index(channel: Path) -> None:
+    (channel / "noarch").mkdir(parents=True, exist_ok=True)  # clients demand it
+    asyncio.run(rattler.index.index_fs(channel, write_zst=True, write_shards=False, force=True))
 
 
 def main() -> None:
@@ -134,7 +134,7 @@ def main() -> None:
     order = json.loads(path.read_text())
     status = 0
     try:
-        action = {"solve": solve, "install": install, "index": index}[order["action"]]
+        action = {"solve": solve, "install": install}[order["action"]]
         path.write_text(json.dumps(asyncio.run(action(order))))
     except Exception as error:  # its exception types share no base class
         print(error, flush=True)

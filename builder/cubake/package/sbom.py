@@ -10,9 +10,10 @@ from urllib.parse import quote
 from cubake import __version__
 from cubake.envs.installed import read_installed
 from cubake.envs.locks import JobPins
-from cubake.envs.pins import Pins, split_conda_name
+from cubake.envs.pins import Pins
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
+from cubake.spec.names import split_conda_name
 
 FILE = "cubake.cdx.json"
 

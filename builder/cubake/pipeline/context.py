@@ -1,14 +1,15 @@
 """What all the jobs of one run share."""
 
 import threading
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar, cast
 
 from cubake import host
 from cubake.compile.remote import Remote
 from cubake.compile.session import Sharing
 from cubake.compile.turns import Budget
-from cubake.envs import conda
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
 from cubake.journal import Journal, Watcher
@@ -23,6 +24,8 @@ from cubake.store.cache import open_cache
 from cubake.store.history import Costs
 
 _MOST_AT_ONCE = 8
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,8 @@ class Context:
         self.results: dict[str, JobResult] = {}
         self.provenance: dict[str, str] = {}
         """By job, the record that a rebuild carries over as it is."""
-        self._ground: Ground | None = None
-        self._costs: dict[Path, Costs] = {}
-        self._mutex = threading.Lock()
+        self._made: dict[Hashable, object] = {}
+        self._mutexes: dict[Hashable, threading.Lock] = {}
 
     def needed(self, job: Job, kind: str) -> list[Path]:
         """The artifacts of the jobs that `job` needs; of a conda package, one format."""
@@ -76,15 +78,19 @@ class Context:
 
     def sharing(self, job: Job) -> Sharing:
         path = Costs.file_of(job, self.cache)
-        costs = self._costs.setdefault(path, Costs(path))
+        costs = self.once(path, lambda: Costs(path))
         return Sharing(self.budget, costs, self.options.reuse, self.options.remote_cache)
 
-    def index_channel(self, folder: Path) -> None:
-        conda.index(folder, self.cache, Journal("index", Watcher()))
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What many jobs of the run would work out alike."""
+        with self._mutexes.setdefault(key, threading.Lock()):
+            if key not in self._made:
+                self._made[key] = make()
+        return cast(T, self._made[key])
 
     def ground(self, journal: Journal) -> Ground:
-        with self._mutex:
-            if self._ground is None:
-                base = self.locks.base(journal)
-                self._ground = lay_ground(base, self.cache, journal, isolate=self.options.isolate)
-            return self._ground
+        def lay() -> Ground:
+            base = self.locks.base(journal)
+            return lay_ground(base, self.cache, journal, isolate=self.options.isolate)
+
+        return self.once("ground", lay)

@@ -30,11 +30,7 @@ def build_with_conda_build(
     engine = conda.environment(pins.base["conda-build"], None, cache, journal)
     tools = conda.environment(pins.base["tools"], None, cache, journal)
     needed = context.needed(job, "conda")
-    channels = (
-        [conda.make_channel(work / "needs", needed, job.cell.platform, cache, journal)]
-        if needed
-        else []
-    )
+    channels = [conda.make_channel(work / "needs", needed, job.cell.platform)] if needed else []
     (work / "engine").mkdir()
     journal.stage("compile")
     with context.budget.turn(0, 1) as cores:  # its compiles do not ask for turns

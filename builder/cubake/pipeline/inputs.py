@@ -70,14 +70,17 @@ class Inputs:
 def gather(job: Job, context: Context, journal: Journal) -> Inputs:
     skip = [context.options.output.resolve(), context.cache.root]
     journal.stage("source")
-    source = sources.fetch_source(job, context.cache, skip, journal)
+    source = context.once(
+        (job.recipe.document.origin, job.settings.source),
+        lambda: sources.fetch_source(job, context.cache, skip, journal),
+    )
     archive = job.recipe.folder / (job.settings.source.path or ".")
     unpatched = files.sha256(archive) if archive.is_file() else source.digest
     content, patch_names = source.digest, map(job.fill, job.settings.source.patches)
     patches = {name: files.sha256(job.recipe.folder / name) for name in patch_names}
     if patches:
         source = patched(job, source, context.ground(journal), context.cache, journal)
-    project = _project(job, source)
+    project = _project(job, source, context)
     if not job.cell.framework and (used := frameworks_used(project, job.catalog)):
         journal.warn(
             f"{job.recipe.name} is built with {used[0]}, but its jobs name no framework, so "
@@ -112,11 +115,11 @@ def gather(job: Job, context: Context, journal: Journal) -> Inputs:
     )
 
 
-def _project(job: Job, source: Snapshot) -> Project:
+def _project(job: Job, source: Snapshot, context: Context) -> Project:
     """The project, which must be of the kind that the plan took it for."""
     if job.settings.conda.recipe:
         return Project(is_python=False)
-    project = read_project(source.folder)
+    project = context.once(source, lambda: read_project(source.folder))
     where = job.recipe.document.locate("source")
     if job.cell.python and not project.is_python:
         hint = 'for a CMake project, set outputs = ["conda"] and leave Python out of the matrix'

@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from cubake import process
+from cubake.envs import conda
 from cubake.errors import CubakeError, InputError, Interrupted
 from cubake.pipeline.context import Context
 from cubake.pipeline.output import Output
@@ -31,7 +32,7 @@ class Outcome:
 class Scheduler:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._output = Output(context.options.output, context.index_channel)
+        self._output = Output(context.options.output, conda.index)
         self._exit_codes = [0]
         self._given_up = ""
 

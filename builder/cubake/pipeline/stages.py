@@ -1,5 +1,7 @@
 """The stages of one job, in their order: compile, package, audit, check."""
 
+import importlib
+import threading
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -62,6 +64,10 @@ class Stages:
     def run(self) -> list[Path]:
         """The job's artifacts, audited and checked."""
         job = self.inputs.job
+        if "conda" in job.outputs:
+            # They take a tenth of a second to load, which is free while the compilers run.
+            for module in ("rattler_build", "rattler.index"):
+                threading.Thread(target=importlib.import_module, args=[module]).start()
         if job.cell.sdist:
             return [self._sdist()]
         if job.settings.conda.recipe:

@@ -38,7 +38,6 @@ class Model(BaseModel):
         extra="forbid",
         alias_generator=lambda name: name.replace("_", "-"),
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
 

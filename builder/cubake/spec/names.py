@@ -49,6 +49,12 @@ def conda_package(spec: str) -> str:
     return re.split(r"[\s<>=!~\[]", spec.strip().rpartition("::")[2], maxsplit=1)[0].lower()
 
 
+def split_conda_name(file: str) -> tuple[str, str, str]:
+    """Name, version and build."""
+    name, version, build = file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+    return name, version, build
+
+
 def is_glob(text: str) -> bool:
     return any(character in text for character in "*?[")
 

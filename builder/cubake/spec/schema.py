@@ -1,5 +1,8 @@
 """JSON Schemas of the files that people write, for their editors."""
 
+import ast
+import inspect
+import itertools
 from dataclasses import dataclass
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -42,6 +45,8 @@ class _ForToml(GenerateJsonSchema):
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         table = super().model_schema(schema)
+        for key, text in _meanings(schema["cls"]).items():
+            table["properties"][key] = table["properties"][key] | {"description": text}
         # As patterns, the spellings with _ are accepted but not offered for completion.
         spelled = {
             f"^{key.replace('-', '[-_]')}$": {k: v for k, v in value.items() if k != "description"}
@@ -52,6 +57,18 @@ class _ForToml(GenerateJsonSchema):
 
     def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
         return value
+
+
+def _meanings(model: type[Model]) -> dict[str, str]:
+    """The docstring under each key. pydantic would read them at import, in every command."""
+    found = {}
+    for base in (base for base in reversed(model.__mro__) if issubclass(base, Model)):
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        for pair in itertools.pairwise(getattr(definition, "body", ())):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[model.model_fields[name].alias or name] = inspect.cleandoc(text)
+    return found
 
 
 def json_schema(format: Format) -> JsonSchemaValue:
