@@ -112,3 +112,10 @@ def test_conda_and_micromamba_install_batchla_for_a_separate_project(tmp_path, t
         output(work / "cpu_and_gpu")
         shutil.rmtree(prefix)
     shutil.rmtree(tmp_path / "root")
+
+
+@slow
+def test_frameworks_on_one_toolchain_share_the_kernels(tmp_path):
+    options = ["--framework", "torch2.14,jax0.10", "--python", "3.12", "--arch", "89", "--no-check"]
+    jobs = build(ROOT, "--locked", "-o", tmp_path, "fusedops", *options).json["jobs"]
+    assert sum(job["compiles"]["hits"] for job in jobs) >= 1
