@@ -179,3 +179,23 @@ def commit(folder):
     git(folder, "add", "--all")
     git(folder, "commit", "--quiet", "--message", "Add files")
     return git(folder, "rev-parse", "HEAD")
+
+
+@functools.cache
+def debian(*packages):
+    """Debian's packages, with what this machine lacks for them, unpacked but not installed."""
+    from cubake.store.cache import open_cache
+
+    def fill(folder):
+        state = folder / "apt"
+        for name in ("lists/partial", "archives/partial"):
+            (state / name).mkdir(parents=True)
+        settings = [f"Dir::State::lists={state}/lists", f"Dir::Cache={state}", "Debug::NoLocking=1"]
+        apt = ["apt-get", "-qq", *(f"-o{setting}" for setting in settings)]
+        output(*apt, "update")
+        output(*apt, "install", "-dy", "--reinstall", "--no-install-recommends", *packages)
+        for file in state.glob("archives/*.deb"):
+            output("dpkg-deb", "-x", file, folder)
+        shutil.rmtree(state)
+
+    return open_cache().folder("envs", "debian-" + "-".join(packages), fill)

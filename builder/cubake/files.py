@@ -89,3 +89,9 @@ def inodes(root: Path) -> dict[int, int]:
             stat = os.lstat(path)
             sizes[stat.st_ino] = stat.st_size
     return sizes
+
+
+def stamp(folders: list[Path]) -> str:
+    """Sizes and times stand in for content: reading gigabytes for each job would be too slow."""
+    found = [(folder, path) for folder in folders for path in walk(folder) if path.exists()]
+    return digest([(p.relative_to(f), p.stat().st_size, p.stat().st_mtime_ns) for f, p in found])

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from cubake.errors import InputError, Location
-
 
 @dataclass(frozen=True)
 class Gpu:
@@ -20,6 +18,7 @@ class Devices:
     gpus: tuple[Gpu, ...] = ()
     problem: str | None = None
     """Why there is no driver, or a GPU is missing from the list."""
+    amd_driver: str | None = None
 
 
 def find_gpus() -> Devices:
@@ -44,14 +43,6 @@ def find_gpus() -> Devices:
     finally:
         pynvml.nvmlShutdown()
     return Devices(driver, tuple(gpus), problem)
-
-
-def require_gpus(option: str) -> Devices:
-    devices = find_gpus()
-    if not devices.gpus:
-        problem = f"this machine has no GPU: {devices.problem or 'its driver lists none'}"
-        raise InputError(problem, "name an architecture instead, such as sm_90", Location(option))
-    return devices
 
 
 def _describe(number: int) -> Gpu:

@@ -63,7 +63,7 @@ def libraries(contents: Contents, expected: Expectations) -> Iterator[Finding]:
         for soname in elf.needed:
             if soname in own or soname in expected.provided or catalog.manylinux.provides(soname):
                 continue
-            if catalog.libraries.is_driver(soname):
+            if catalog.libraries.is_users(soname):
                 continue
             if contents.kind == "library":
                 known = catalog.libraries.owner(soname) or providers.framework_of(soname)

@@ -7,10 +7,13 @@ from cubake import files
 from cubake.check.running import import_modules, run_commands
 from cubake.envs import conda
 from cubake.envs.locks import JobPins
+from cubake.formats.elf import read_elf
 from cubake.journal import Journal
 from cubake.plan.artifacts import python_of
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
+from cubake.sandbox.emulation import emulate, find_emulator
+from cubake.sandbox.workshop import mount_conda
 from cubake.spec.lock import Request
 from cubake.spec.names import split_conda_name
 from cubake.store.cache import Cache
@@ -56,6 +59,13 @@ def check_conda(
         conda.install(
             solved, box.host("prefix"), box.ground.seen_at("prefix"), cache, journal, channel
         )
+        if qemu := job.cell.is_cross and find_emulator(job.cell.platform):
+            mount_conda(box, "target-system", pins.base["target-system"], cache, journal)
+            for program in box.host("prefix").glob("bin/*"):
+                if program.is_file() and read_elf(program):
+                    original = prefix / "bin" / program.name
+                    emulate(box, qemu, box.scratch / "emulated" / program.name, original, original)
+            box.path.insert(0, box.folder("emulated"))
 
     if imports or not requires:
         install(exact)
@@ -83,7 +93,8 @@ def prefetch_conda(
 
 
 def _preferred(pins: JobPins, fetched: Sequence[str]) -> list[str]:
-    known = (*pins.toolchain.hashes, *pins.python.hashes, *fetched)
+    python = pins.base.get("target-python", pins.python)
+    known = (*pins.toolchain.hashes, *python.hashes, *fetched)
     return list({split_conda_name(file)[0]: file for file in known}.values())
 
 

@@ -10,10 +10,18 @@ from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
+from cubake.sandbox.emulation import find_emulator
 from cubake.sandbox.kept import keep
 from cubake.spec.model import parse_duration
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS)
+
+
+def why_unchecked(job: Job) -> str:
+    platform = job.cell.platform
+    if job.cell.is_cross and not find_emulator(platform):
+        return f"not checked: there is no qemu-{platform}-static to run it"
+    return ""
 
 
 def import_modules(job: Job, modules: Sequence[str], box: Sandbox, journal: Journal) -> None:

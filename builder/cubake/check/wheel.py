@@ -9,6 +9,7 @@ from cubake.envs.pypi import Uv, pinned_line, point_at, wheel_line
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
+from cubake.sandbox.emulation import emulate, find_emulator
 from cubake.sandbox.workshop import activate, mount_conda
 from cubake.store.cache import Cache
 
@@ -34,6 +35,13 @@ def check_wheel(
         point_at(venv, box.host("python"))
         uv.install(pins.check, ["--python", venv / "bin/python"], lines, siblings)
         point_at(venv, box["python"])
+        if qemu := job.cell.is_cross and find_emulator(job.cell.platform):
+            mount_conda(box, "target-system", pins.base["target-system"], cache, journal)
+            python = mount_conda(box, "target-python", pins.base["target-python"], cache, journal)
+            point_at(venv, python)
+            emulate(
+                box, qemu, venv / "bin/python", python / "bin/python", box["venv"] / "bin/python"
+            )
 
     install([wheel_line(wheel)])
     import_modules(job, imports, box, journal)

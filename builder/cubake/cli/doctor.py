@@ -37,6 +37,7 @@ def _rows(machine: Machine) -> list[list[str]]:
         ]
         for n, g in enumerate(machine.gpus)
     ]
+    amd = machine.amd_driver and f"amdgpu {machine.amd_driver}"
     runs = ", ".join(machine.toolchains)
     return [
         [
@@ -48,7 +49,7 @@ def _rows(machine: Machine) -> list[list[str]]:
             "cache",
             f"{machine.cache}: {used} used, {free} free",
         ],
-        ["driver", "; ".join(filter(None, [machine.driver, machine.gpu_problem]))],
+        ["driver", "; ".join(filter(None, [machine.driver, amd, machine.gpu_problem]))],
         *(gpus or [["GPUs", "none; builds need none"]]),
         ["can run", runs],
     ]

@@ -13,8 +13,8 @@ from cubake.cli import terminal
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Repeated, split
 from cubake.errors import InputError, InputErrors, Location, suggest
+from cubake.gpus import require_gpus
 from cubake.journal import Journal
-from cubake.nvml import require_gpus
 from cubake.pipeline.inspection import fetch_framework, inspect_file
 from cubake.spec import names
 from cubake.spec.archs import parse_archs

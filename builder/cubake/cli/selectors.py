@@ -9,11 +9,12 @@ from cyclopts import Parameter
 
 from cubake.cli import terminal
 from cubake.errors import InputError, Location
-from cubake.nvml import require_gpus
-from cubake.plan.installed import find_framework, find_toolkit, with_framework
+from cubake.gpus import require_gpus
+from cubake.plan.installed import find_framework, with_framework
 from cubake.plan.planner import Plan, make_plan
 from cubake.plan.recipes import find_recipes
 from cubake.plan.selection import Selection, parse_date, today
+from cubake.plan.toolkit import find_toolkit
 from cubake.spec import names
 from cubake.spec.model import Mistake
 from cubake.spec.overrides import parse_assignments
@@ -52,7 +53,7 @@ class Selectors:
     force_archs: bool = False
     """Replace the architectures that the project hard-codes."""
     toolkit: Path | None = None
-    """An installed CUDA toolkit to build with, such as /usr/local/cuda."""
+    """An installed toolkit to build with, such as /usr/local/cuda or /opt/rocm."""
     framework_from: str | None = None
     """A Python whose installed framework to build against."""
     date: str | None = None

@@ -40,7 +40,9 @@ def toolchains(*, json: bool = False, lock: bool = False, update: bool = False) 
         return
     rows = (
         [
-            t.name + " (with --toolkit)" * t.facts.needs_toolkit,
+            t.name
+            + " (with --toolkit)" * t.facts.needs_toolkit
+            + " (experimental)" * bool(t.facts.experimental),
             " ".join(t.facts.default_archs),
             " ".join(t.facts.archs),
             " ".join(_frameworks(t, catalog)),
@@ -48,6 +50,8 @@ def toolchains(*, json: bool = False, lock: bool = False, update: bool = False) 
         for t in catalog.toolchains.values()
     )
     terminal.table(["toolchain", "default architectures", "all architectures", "frameworks"], rows)
+    for toolchain in (t for t in catalog.toolchains.values() if t.facts.experimental):
+        terminal.say(f"\n{toolchain.name} is experimental: {toolchain.facts.experimental}")
     terminal.say(f"\nPython {', '.join(catalog.base.pythons)}")
 
 

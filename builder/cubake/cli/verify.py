@@ -11,7 +11,8 @@ from cubake.errors import InputError
 from cubake.pipeline.context import Options
 from cubake.pipeline.rebuilding import Given
 from cubake.pipeline.rebuilding import verify as rebuild_and_compare
-from cubake.plan.installed import find_framework, find_toolkit
+from cubake.plan.installed import find_framework
+from cubake.plan.toolkit import find_toolkit
 from cubake.spec.document import SCHEMA
 from cubake.spec.workspace import load_workspace
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
-from cubake.sandbox.workshop import cuda_files, cuda_programs, framework_site, toolkit_folder
+from cubake.sandbox.workshop import cuda_files, framework_site, toolkit_folder, toolkit_root
 
 _PROGRAMS = ("bin2c", "cudafe++", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas")
 
@@ -24,9 +24,9 @@ def make_cuda_home(home: Path, box: Sandbox, job: Job) -> None:
             (home / folder / name).symlink_to(box.to_inside(original))
 
     for name in _PROGRAMS:
-        link("bin", name, cuda_programs(box, job) / "bin" / name)
+        link("bin", name, toolkit_root(box, job) / "bin" / name)
     for name in ("nvvm", "extras", "version.json"):
-        link(".", name, cuda_programs(box, job) / name)
+        link(".", name, toolkit_root(box, job) / name)
     # conda keeps cuDNN and NCCL apart from the toolkit, where NVIDIA's layout has them in it.
     for folder, home_folder in {"include": "include", "lib": "lib64"}.items():
         for pattern in ("*cudnn*", "*nccl*"):

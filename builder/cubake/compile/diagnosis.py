@@ -27,7 +27,9 @@ _ADVICE = {
     rf"|CUDA_({_LIBRARY})_LIBRARY \(ADVANCED\)"
     rf"|CUDA::({_LIBRARY})\w*\s+but the target was not": 'add "{}" to build.libraries',
     r"No space left on device": "the disk is full; `cubake cache prune` makes room",
-    r"Unsupported gpu architecture": "the project hard-codes it; --force-archs replaces its list",
+    r"Unsupported gpu architecture|invalid target ID": (
+        "the project hard-codes it; --force-archs replaces its list"
+    ),
     r"setuptools-scm was unable to detect version": "set package.version",
     r"killed by signal 9|Killed signal terminated|died due to signal 9|(?m:^Killed$)"
     r"|out of memory allocating|virtual memory exhausted|(?i:catastrophic error: out of memory)": (

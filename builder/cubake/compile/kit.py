@@ -9,15 +9,17 @@ from pathlib import Path
 from packaging.version import Version
 
 from cubake import __version__, files
+from cubake.compile.cross import prepare_cross
 from cubake.compile.cudahome import make_cuda_home
+from cubake.compile.rocmhome import clang_command, make_rocm_home
 from cubake.compile.runtime import mount_old_runtime
 from cubake.envs.locks import JobPins
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.plan.records import Compiles
 from cubake.sandbox.box import ROOT, Sandbox
-from cubake.sandbox.workshop import cuda_programs, framework_site, triple
-from cubake.spec.archs import for_nvcc
+from cubake.sandbox.workshop import framework_site, library_prefixes, toolkit_root, triple
+from cubake.spec.archs import for_compiler
 from cubake.store.cache import Cache
 
 _COMPILERS = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"}
@@ -61,6 +63,10 @@ _REAL = """\
 exec {program} {flags} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} "$@"
 """
 
+_CLANG = """\
+exec {clang} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} --end-no-unused-arguments "$@"
+"""
+
 _MODULE_ID = """\
 #ifdef __CUDACC__
 extern "C" __attribute__((visibility("hidden"))) void CUBAKE_MODULE(void) {}
@@ -95,9 +101,8 @@ def install_kit(
     remote: str,
 ) -> Kit:
     toolkit = job.toolkit and job.toolkit.digest
-    key = files.digest(
-        __version__, pins.toolchain.digest, toolkit, pins.base["tools"].digest, box.epoch
-    )
+    fixed = [pins.base[name].digest for name in ("tools", "headers", "target") if name in pins.base]
+    key = files.digest(__version__, pins.toolchain.digest, toolkit, *fixed, box.epoch)
     flags = mount_old_runtime(box, job, pins.toolchain.digest, cache, journal)
     folder = box.scratch / "kit"
     shutil.copytree(
@@ -123,8 +128,10 @@ def _write_compilers(kit: Kit, job: Job, link_flags: list[str]) -> None:
     folder, inside, toolchain = box.host("kit"), box["kit"], box["toolchain"]
     prefixed = f"{toolchain}/bin/{triple(job)}-"
     flags = [*link_flags, "-idirafter", f"{toolchain}/include", f"-Wl,-rpath-link,{toolchain}/lib"]
-    if "needs" in box.mounts:
-        flags += [f"-L{box['needs']}/lib", f"-Wl,-rpath-link,{box['needs']}/lib"]
+    if job.cell.is_cross:
+        flags = list(link_flags)  # the toolchain's own libraries are this machine's
+    for prefix in library_prefixes(box):
+        flags += [f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib"]
     flags += [f"-ffile-prefix-map={real}={fixed}" for real, fixed in _path_maps(box).items()]
 
     def script(name: str, text: str) -> None:
@@ -151,9 +158,22 @@ def _write_compilers(kit: Kit, job: Job, link_flags: list[str]) -> None:
     for name in ("ar", "ranlib"):
         forward(f"bin/{name}", prefixed + name, "-D")  # conda's stamp members with time and owner
     forward("bin/cubake-turn", *kit.program("turn"), str(inside))
-    if job.cell.toolchain.is_gpu:
+    for name, text in prepare_cross(box, job).items() if job.cell.is_cross else ():
+        script(name, text)
+    if job.cell.toolchain.is_rocm:
+        for name, text in make_rocm_home(folder / "rocm", box, job).items():
+            script(f"rocm/{name}", text)
+        own = [flag for flag in flags if not flag.startswith("-specs")]
+        clang = shlex.join([*clang_command(box, job), *own])
+        script("real/clang++", _CLANG.format(clang=clang))
+        for name in ("llvm/bin/clang++", "bin/amdclang++"):
+            wrapped(f"rocm/{name}", "clang++")
+        forward("real/hipcc", f"{inside}/real/clang++", "-D__HIP_PLATFORM_AMD__=1")
+        wrapped("rocm/bin/hipcc", "hipcc")
+        box.path.insert(0, inside / "rocm/bin")
+    if job.cell.toolchain.is_cuda:
         make_cuda_home(folder / "cuda", box, job)
-        forward("real/nvcc", str(box.to_inside(cuda_programs(box, job) / "bin/nvcc")))
+        forward("real/nvcc", str(box.to_inside(toolkit_root(box, job) / "bin/nvcc")))
         wrapped("cuda/bin/nvcc", "nvcc")
         box.path.insert(0, inside / "cuda/bin")
 
@@ -167,8 +187,11 @@ def _link_aliases(box: Sandbox, job: Job) -> dict[str, str]:
         "site": site,
         "python-include": box["python"] / "include" / f"python{job.cell.python}",
     }
-    for name, original in originals.items():
-        (box.host("kit") / name).symlink_to(original)
+    targets = dict(originals)
+    if job.cell.is_cross:  # pyconfig.h describes the processor
+        targets["python-include"] = box["target-python"] / "include" / f"python{job.cell.python}"
+    for name, target in targets.items():
+        (box.host("kit") / name).symlink_to(target)
     return {str(original): str(box["kit"] / name) for name, original in originals.items()}
 
 
@@ -187,7 +210,7 @@ def _wrapper_settings(
 ) -> dict[str, object]:
     kit = box["kit"]
     # What a file that includes torch's headers needs beside them.
-    with_torch = [f"-I{kit}/cuda/include"] * job.cell.toolchain.is_gpu
+    with_torch = [f"-I{kit}/cuda/include"] * job.cell.toolchain.is_cuda
     if job.stable_abi:
         floor = Version(job.stable_abi)
         target = floor.major << 56 | floor.minor << 48
@@ -207,7 +230,7 @@ def _wrapper_settings(
         "locked": [f"{path}/" for path in locked],
         "probes": _probe_settings(box, key),
         "beside": {f"{kit}/site/torch/": with_torch},
-        "gencode": for_nvcc(job.archs),
+        "gencode": for_compiler(job.archs),
         "force_archs": job.settings.build.force_archs,
         "has_random_seed": job.cell.toolchain.version >= Version("12.9"),
     }
@@ -215,8 +238,10 @@ def _wrapper_settings(
 
 def _probe_settings(box: Sandbox, key: str) -> dict[str, object]:
     """The folders that a remembered probe may read, and a key that stands for their content."""
-    names = [name for name in ("toolchain", "toolkit", "tools", "needs") if name in box.mounts]
-    fixed = [*(box[name] for name in names), box["kit"] / "bin", box["kit"] / "cuda/bin"]
+    names = [
+        name for name in ("toolchain", "toolkit", "tools", "needs", "target") if name in box.mounts
+    ]
+    fixed = [*(box[name] for name in names), *(box["kit"] / n for n in ("bin", "cuda/bin", "rocm"))]
     needs = box.host("needs").glob("conda-meta/*.json") if "needs" in box.mounts else ()
     packages = sorted(json.loads(record.read_bytes())["sha256"] for record in needs)
     scripts = [path.read_text() for path in files.walk(box.host("kit") / "real")]

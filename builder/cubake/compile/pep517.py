@@ -22,6 +22,8 @@ class Backend:
             self._settings |= {f"cmake.define.{k}": v for k, v in cmake_defines(job).items()}
         elif project.backend.startswith("mesonpy"):
             self._settings["build-dir"] = str(box["build"])
+            if job.cell.is_cross:
+                self._settings["setup-args"] = f"--cross-file={box['kit']}/cross.ini"
         (box.host("tmp") / "distutils.cfg").write_text(f"[build]\nbuild_temp = {box['build']}\n")
         box.env.setdefault("DIST_EXTRA_CONFIG", str(box["tmp"] / "distutils.cfg"))
         for name, values in job.settings.build.config_settings.items():

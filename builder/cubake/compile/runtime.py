@@ -2,6 +2,7 @@
 
 `-lstdc++` finds a linker script: symbols come from an old shared libstdc++ where it has them, and
 the rest from the compiler's static one, hidden. A wholly static copy crashes beside torch's.
+A cross build, which links no framework, takes all from the static one.
 """
 
 import shlex
@@ -41,10 +42,13 @@ def mount_old_runtime(
         inside = box.mount("runtime", folder, writable=True)
         old = box["old-runtime"] / "lib"
         (folder / "shim.cpp").write_text(_SHIM)
-        (folder / "libstdc++.so").write_text(
-            f'GROUP("{old}/libstdc++.so.6" -l:libcubake_shim.a -l:libstdc++.a)\n'
-        )
-        (folder / "libgcc_s.so").write_text(f'GROUP("{old}/libgcc_s.so.1" -lgcc)\n')
+        if job.cell.is_cross:
+            (folder / "libstdc++.so").write_text("GROUP(-l:libstdc++.a)\n")
+        else:
+            (folder / "libstdc++.so").write_text(
+                f'GROUP("{old}/libstdc++.so.6" -l:libcubake_shim.a -l:libstdc++.a)\n'
+            )
+            (folder / "libgcc_s.so").write_text(f'GROUP("{old}/libgcc_s.so.1" -lgcc)\n')
         script = _PREPARE.format(
             folder=shlex.quote(str(inside)), gxx=f"{triple(job)}-g++", ar=f"{triple(job)}-ar"
         )

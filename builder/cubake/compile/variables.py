@@ -2,9 +2,10 @@
 
 import shlex
 
+from cubake.compile.cross import cross_variables
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
-from cubake.sandbox.workshop import framework_site
+from cubake.sandbox.workshop import framework_site, library_prefixes
 from cubake.spec.archs import for_cmake, for_torch
 
 _PYTHON_CFLAGS = ("-fno-strict-overflow", "-Wsign-compare", "-DNDEBUG", "-O2", "-Wall", "-fPIC")
@@ -16,7 +17,9 @@ def cmake_defines(job: Job) -> dict[str, str]:
 
 def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
     bin = box["kit"] / "bin"
-    prefixes = [box[name] for name in ("needs", "toolchain") if name in box.mounts]
+    prefixes = library_prefixes(box) + [box["toolchain"]] * (not job.cell.is_cross)
+    if job.cell.toolchain.is_rocm:
+        prefixes.insert(0, box["kit"] / "rocm")
     packages = (
         [box.to_inside(framework_site(box, job) / "torch"), box["python"]]
         if job.cell.python
@@ -41,6 +44,7 @@ def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
         "CMAKE_BUILD_PARALLEL_LEVEL": 2 * cores,
         "MAX_JOBS": 2 * cores,
         "PYTHONPATH": box["kit"] / "pythonpath",
+        "CUBAKE_SOURCE": box["src"],
         # A ccache that the project puts in front of the wrapper would return stale objects.
         "CCACHE_DISABLE": 1,
         "TORCH_NO_COMPILER_WRAPPER": 1,
@@ -49,9 +53,21 @@ def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
         variables["CUBAKE_PYTHON_CFLAGS"] = shlex.join(
             [*_PYTHON_CFLAGS, "-isystem", str(box["python"] / "include")]
         )
-    if "needs" in box.mounts:
-        variables["CPATH"] = box["needs"] / "include"
+    if others := library_prefixes(box):
+        variables["CPATH"] = ":".join(f"{prefix}/include" for prefix in others)
+    if job.cell.is_cross:
+        variables |= cross_variables(box, job)
     if job.cell.toolchain.is_gpu:
+        # The two ways in which a setup.py decides to build its kernels.
+        variables["FORCE_CUDA"] = 1
+        variables["CUBAKE_CAPABILITY"] = job.archs[0].number if job.cell.toolchain.is_cuda else 90
+    if job.cell.toolchain.is_rocm:
+        rocm = box["kit"] / "rocm"
+        variables |= dict.fromkeys(("ROCM_PATH", "ROCM_HOME", "HIP_PATH"), rocm)
+        names = ("PYTORCH_ROCM_ARCH", "GPU_TARGETS", "AMDGPU_TARGETS")
+        variables |= dict.fromkeys(names, for_torch(job.archs))
+        variables |= {"HIPCXX": rocm / "llvm/bin/clang++", "HIP_PLATFORM": "amd"}
+    if job.cell.toolchain.is_cuda:
         cuda = box["kit"] / "cuda"
         variables |= {
             "CUDA_HOME": cuda,
@@ -63,10 +79,6 @@ def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
             "CUDA_ROOT": cuda,
             "CUDAToolkit_ROOT": cuda,
             "CUDA_TOOLKIT_ROOT_DIR": cuda,
-            # The two ways in which a setup.py decides to build its kernels.
-            "FORCE_CUDA": 1,
-            "CUBAKE_CAPABILITY": job.archs[0].number,
-            "CUBAKE_SOURCE": box["src"],
         }
     if job.version and (job.settings.package.version.value or job.settings.package.version.file):
         variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = job.version

@@ -25,7 +25,8 @@ from cubake.store.cache import Cache
 @dataclass(frozen=True)
 class JobPins:
     base: dict[str, Pins]
-    """What all toolchains share: the names of `base.toml`, and `drivers` for its PyPI part."""
+    """What all toolchains share: the names of `base.toml`, and `drivers` for its PyPI part.
+    With what only some jobs need: `headers`, and a cross build's `target…`."""
     toolchain: Pins
     """With the recipe's own conda packages."""
     python: Pins
@@ -78,6 +79,10 @@ class Locks:
         base, toolchain = self.base(journal), self._with_extras(job, lock, journal)
         if settings.conda.recipe:
             base["conda-build"] = self.on_demand("conda-build", journal)
+        if job.cell.toolchain.facts.headers and not job.toolkit:
+            base["headers"] = self.headers(job.cell.toolchain, platform, journal)
+        if job.cell.is_cross:
+            base |= self._for_target(job, lock, journal)
         python = job.cell.python
         if python is None or settings.conda.recipe:
             nothing = Pins(Request(kind="pypi", platform=platform, requires=()), {})
@@ -86,7 +91,7 @@ class Locks:
         index = framework_index(job)
         common = [*requirements.framework_to_build_with(job), *inherited]
 
-        def pypi(role: str, *requires: str) -> Pins:
+        def pypi(role: str, platform: str, *requires: str) -> Pins:
             request = Request(
                 kind="pypi",
                 platform=platform,
@@ -100,9 +105,10 @@ class Locks:
         return JobPins(
             base,
             toolchain,
-            python=self.python(python, platform, journal),
+            python=self.python(python, job.cell.build_platform, journal),
             build=pypi(
-                "build",
+                "cross-build" if job.cell.is_cross else "build",
+                job.cell.build_platform,
                 *project.build_requires,
                 *requirements.undeclared_imports(job, project),
                 *asked.build,
@@ -110,6 +116,7 @@ class Locks:
             ),
             check=pypi(
                 "check",
+                platform,
                 *self.run_requirements(job, project),
                 *map(job.fill, settings.check.requires),
             ),
@@ -172,7 +179,43 @@ class Locks:
             specs, name = toolchain.compilers, f"{name}-compilers"
         return self._conda(path, name, specs, platform, journal)
 
+    def cross_toolchain(self, toolchain: Toolchain, target: str, journal: Journal) -> Pins:
+        specs = [
+            spec.replace("{subdir}", SUBDIRS[target]) for spec in toolchain.facts.cross_packages
+        ]
+        path, name = toolchain.file.with_suffix(".lock"), f"{toolchain.name}-for-{target}"
+        return self._conda(path, name, specs, host.machine(), journal)
+
+    def target_system(self, platform: str, journal: Journal) -> Pins:
+        catalog = self._workspace.catalog
+        specs = catalog.base.target_system
+        return self._conda(catalog.base_lock, "target-system", specs, platform, journal)
+
+    def headers(self, toolchain: Toolchain, platform: str, journal: Journal) -> Pins:
+        wanted = (toolchain.facts.headers.pypi,) if toolchain.facts.headers else ()
+        python = self._workspace.catalog.base.default_python
+        request = Request(kind="pypi", platform=platform, python=python, requires=wanted)
+        uv, path = Uv(self._cache, journal), toolchain.file.with_suffix(".lock")
+        return self._shared(path, "headers", request, lambda old: uv.solve(request, old))
+
+    def _for_target(self, job: Job, lock: LockFile, journal: Journal) -> dict[str, Pins]:
+        """What a cross build compiles against, and what its check runs on."""
+        platform = job.cell.platform
+        pins = {"target-system": self.target_system(platform, journal)}
+        if job.cell.python:
+            pins["target-python"] = self.python(job.cell.python, platform, journal)
+        if specs := _tidy(requirements.conda_to_build_with(job)):
+            request = Request(kind="conda", platform=platform, requires=specs)
+            pins["target"] = lock.pins(
+                f"{job.cell.name} target",
+                request,
+                lambda old: conda.solve(request, old, self._cache, journal),
+            )
+        return pins
+
     def _with_extras(self, job: Job, lock: LockFile, journal: Journal) -> Pins:
+        if job.cell.is_cross:
+            return self.cross_toolchain(job.cell.toolchain, job.cell.platform, journal)
         base = self.toolchain(
             job.cell.toolchain, job.cell.platform, journal, compilers_only=bool(job.toolkit)
         )

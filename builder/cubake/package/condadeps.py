@@ -40,9 +40,10 @@ def native_dependencies(
 ) -> Dependencies:
     """What the files under `root` link. `siblings` has a spec for each library of a needed job."""
     installed = read_installed(box.host("toolchain"))
+    installed |= read_installed(box.host("target")) if "target" in box.mounts else {}
     depends = list(map(job.fill, job.settings.conda.depends))
     result = Dependencies({"__glibc >=2.28,<3.0.a0", *depends})
-    if job.cell.toolchain.is_gpu:
+    if job.cell.toolchain.is_cuda:
         version = job.cell.toolchain.version
         result.specs.add(f"cuda-version >={version},<{version.major + 1}")
     gcc = installed[f"gxx_impl_{SUBDIRS[job.cell.platform]}"].version.partition(".")[0]
@@ -52,6 +53,8 @@ def native_dependencies(
     for soname, member in {name: m for m, elf in binaries.items() for name in elf.needed}.items():
         if soname in own or (glibc / soname).exists() or job.catalog.libraries.is_driver(soname):
             continue
+        if job.toolkit and job.catalog.libraries.is_rocm(soname):
+            continue  # conda-forge has no such ROCm, so it is the user's own
         if soname in _COMPILER or soname in siblings:
             result.specs.add(siblings.get(soname) or _COMPILER[soname].format(gcc=gcc))
             continue
@@ -100,7 +103,7 @@ def likely_dependencies(job: Job, python: str | None, requires: Iterable[str]) -
     check = list(map(job.fill, job.settings.check.requires))
     jobs = [job, *job.all_needs]
     specs = [each.fill(spec) for each in jobs for spec in each.settings.conda.depends]
-    specs += [f"cuda-version {job.cell.toolchain.version}.*"] * job.cell.toolchain.is_gpu
+    specs += [f"cuda-version {job.cell.toolchain.version}.*"] * job.cell.toolchain.is_cuda
     if python:
         wanted = applicable(
             [*requires, *framework_to_run_with(job), *check], python, job.cell.platform

@@ -44,7 +44,7 @@ class Providers:
                 if folder is not None and str(folder) not in reached:
                     reached.add(str(folder))
                     rpaths.append(f"$ORIGIN/{os.path.relpath(folder, home)}".removesuffix("/."))
-                if folder is not None or self._job.catalog.libraries.is_driver(soname):
+                if folder is not None or self._job.catalog.libraries.is_users(soname):
                     linkage.provided.add(soname)
             linkage.rpaths[member] = rpaths
         return linkage

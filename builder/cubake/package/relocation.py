@@ -24,13 +24,14 @@ class Relocation:
         self._places = {
             box["kit"] / "cuda/lib64": toolkit / "lib",
             box["kit"] / "cuda": toolkit,
+            box["kit"] / "rocm": Path(),
             **{
                 box[name]: Path()
-                for name in ("prefix", "toolchain", "needs", "venv")
+                for name in ("prefix", "toolchain", "needs", "target", "venv")
                 if name in box.mounts
             },
         }
-        if job.toolkit:
+        if job.toolkit and job.toolkit.kind == "cuda":
             root = box["toolkit"]
             self._places |= {
                 root / "lib64": toolkit / "lib",

@@ -28,10 +28,18 @@ def bill_of_materials(
         *(_library(file, "bundled", box) for file in sorted(bundled)),
         *(_library(file, "static", box) for file in sorted(_static_archives(box))),
         *_packages(pins.toolchain, "toolchain"),
+        *(
+            c
+            for n in ("headers", "target")
+            if n in pins.base
+            for c in _packages(pins.base[n], "toolchain")
+        ),
         *_packages(pins.build, "build"),
     ]
     if job.toolkit:
-        components.append(_component("cuda-toolkit", job.toolkit.version, "toolchain"))
+        components.append(
+            _component(f"{job.toolkit.kind}-toolkit", job.toolkit.version, "toolchain")
+        )
     time = datetime.datetime.fromtimestamp(box.epoch, datetime.UTC)
     document = {
         "bomFormat": "CycloneDX",
@@ -74,7 +82,7 @@ def _packages(pins: Pins, role: str) -> Iterator[Component]:
 def _library(file: str, role: str, box: Sandbox) -> Component:
     """With the version of the package that it came from."""
     original = re.sub(r"-[0-9a-f]{8}(?=\.)", "", file)
-    for prefix in (name for name in ("needs", "toolchain") if name in box.mounts):
+    for prefix in (name for name in ("needs", "target", "toolchain") if name in box.mounts):
         for package in read_installed(box.host(prefix)).values():
             if any(Path(path).name == original for path in package.libraries):
                 return _component(file, package.version, role) | {"group": package.name}

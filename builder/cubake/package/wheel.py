@@ -20,7 +20,7 @@ from cubake.plan.artifacts import platform_tag, wheel_version
 from cubake.plan.job import Job
 from cubake.plan.requirements import framework_to_run_with
 from cubake.sandbox.box import Sandbox
-from cubake.sandbox.workshop import cuda_files, framework_site, triple
+from cubake.sandbox.workshop import cuda_files, framework_site, library_prefixes, triple
 
 
 @dataclass(frozen=True)
@@ -94,17 +94,22 @@ def _repair(
     packed = wheel.pack(out / "unrepaired", box.epoch, compress=False)
     search = [path for elf in binaries.values() for path in elf.rpaths if path.startswith("/")]
     search += [f"{box['toolchain']}/lib", str(box.to_inside(cuda_files(box, job)[1]))]
-    search += [f"{box['needs']}/lib"] if "needs" in box.mounts else []
+    search += [f"{prefix}/lib" for prefix in library_prefixes(box)]
+    search.append(f"{box['toolchain']}/{triple(job)}/lib")
     search.append(f"{box['toolchain']}/{triple(job)}/sysroot/lib64")
     cuda = [
         f"{name}.so*"
         for library in job.catalog.libraries.library.values()
         for name in library.sonames
     ]
-    excluded = sorted({*linkage.provided, *cuda, *job.catalog.libraries.driver})
+    excluded = sorted(
+        {*linkage.provided, *cuda, *job.catalog.libraries.driver, *job.catalog.libraries.rocm}
+    )
     command: list[str | Path] = [
         *(str(box["tools"] / "bin/python"), "-P", "-m", "auditwheel", "repair", "-z", "0"),
-        *("--plat", platform_tag(job), "--only-plat", "--ldpaths", ":".join(dict.fromkeys(search))),
+        # It knows only this machine's tags by name. The audit holds the wheel to the one set below.
+        *(() if job.cell.is_cross else ("--plat", platform_tag(job), "--only-plat")),
+        *("--ldpaths", ":".join(dict.fromkeys(search))),
         *(f"--exclude={name}" for name in excluded),
         *("-w", str(box["out"] / "repaired"), str(box.to_inside(packed))),
     ]
@@ -117,7 +122,10 @@ def _repair(
             "a prebuilt library in the wheel may be too new, or a needed one not in build.conda",
         ) from None
     files.remove(wheel.root)
-    return UnpackedWheel(next((out / "repaired").glob("*.whl")), wheel.root)
+    wheel = UnpackedWheel(next((out / "repaired").glob("*.whl")), wheel.root)
+    tags = (f"{tag.rpartition('-')[0]}-{platform_tag(job)}" for tag in wheel.tags)
+    wheel.wheel.set("Tag", dict.fromkeys(tags))
+    return wheel
 
 
 def _describe(job: Job, wheel: UnpackedWheel, source: Path, runtime: set[str]) -> None:

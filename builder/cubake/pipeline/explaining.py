@@ -57,7 +57,10 @@ def why_rebuilt(job: Job, workspace: Workspace) -> Verdict:
         before, now = last.inputs["job"]["recipe"], job.identity()["recipe"]
         return Verdict(None, [*_changes("job.recipe", before, now), str(error).partition("\n")[0]])
     if found := results.find(context.cache, digest):
-        return Verdict(digest, [] if found[0].checked else ["it was built with --no-check"])
+        return Verdict(
+            digest,
+            [] if found[0].checked else [found[0].unchecked or "it was built with --no-check"],
+        )
     reasons = []
     for key, value in inputs.parts(context, journal).items():
         if key in ("source", "recipe-folder") and value != last.inputs.get(key):

@@ -60,12 +60,24 @@ def lock_toolchains(workspace: Workspace, watcher: Watcher, *, update: bool) -> 
         if machine in toolchain.facts.platforms:
             locks.toolchain(toolchain, machine, journal)
             locks.toolchain(toolchain, machine, journal, compilers_only=True)
+            if toolchain.facts.headers:
+                locks.headers(toolchain, machine, journal)
+        for target in (p for p in toolchain.facts.platforms if p != machine):
+            if toolchain.facts.cross_packages:
+                locks.cross_toolchain(toolchain, target, journal)
+                locks.target_system(target, journal)
+                for python in catalog.base.pythons:
+                    locks.python(python, target, journal)
+            else:
+                locks.toolchain(toolchain, target, journal)
     return locks.changed
 
 
 def _must_ask(inputs: Inputs, context: Context) -> bool:
     """Whether the project keeps requirements in code, where only running it can find them."""
     job, mode = inputs.job, context.options.locks
+    if job.cell.build_platform != host.machine():
+        return False
     if not job.cell.python or job.settings.conda.recipe or job.needs:
         return False  # what it needs is not built yet, so its first build must tell
     setup = inputs.source.folder / "setup.py"

@@ -7,8 +7,9 @@ from cubake import host
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
 from cubake.errors import CubakeError
+from cubake.gpus import find_gpus
 from cubake.journal import Journal, Watcher
-from cubake.nvml import Devices, Gpu, find_gpus
+from cubake.nvml import Devices, Gpu
 from cubake.sandbox.ground import FORBIDDEN, find_bubblewrap
 from cubake.spec.catalog import Catalog, Toolchain
 from cubake.spec.names import version_of
@@ -28,6 +29,7 @@ class Machine:
     cache_size: int
     disk_free: int
     driver: str | None
+    amd_driver: str | None
     gpus: tuple[Gpu, ...]
     gpu_problem: str | None
     toolchains: list[str]
@@ -48,6 +50,7 @@ def examine(workspace: Workspace, watcher: Watcher) -> Machine:
         cache_size=sum(usage(cache).values()),
         disk_free=shutil.disk_usage(cache.root).free,
         driver=devices.driver,
+        amd_driver=devices.amd_driver,
         gpus=devices.gpus,
         gpu_problem=devices.problem,
         toolchains=[t.name for t in catalog.toolchains.values() if _runs(t, devices, catalog)],
@@ -67,4 +70,6 @@ def _runs(toolchain: Toolchain, devices: Devices, catalog: Catalog) -> bool:
         return True
     branch = version_of(devices.driver or "").major
     knows_a_gpu = any(gpu.arch.removeprefix("sm_") in toolchain.facts.archs for gpu in devices.gpus)
+    if toolchain.is_rocm:
+        return knows_a_gpu
     return knows_a_gpu and branch >= catalog.hardware.cubin_driver(toolchain.version.major)

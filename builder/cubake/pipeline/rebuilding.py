@@ -23,10 +23,11 @@ from cubake.pipeline.scheduler import Scheduler
 from cubake.plan import provenance
 from cubake.plan.artifacts import python_of
 from cubake.plan.cell import Cell
-from cubake.plan.installed import InstalledFramework, Toolkit
+from cubake.plan.installed import InstalledFramework
 from cubake.plan.job import Job, with_index
 from cubake.plan.provenance import LocalFolder, Provenance, RecordedJob
 from cubake.plan.recipes import RecipeFile
+from cubake.plan.toolkit import Toolkit
 from cubake.spec.archs import parse_archs
 from cubake.spec.catalog import Framework, Toolchain
 from cubake.spec.document import MAX_BYTES, SCHEMA, Document

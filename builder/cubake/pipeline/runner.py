@@ -4,7 +4,8 @@ import time
 import traceback
 from pathlib import Path
 
-from cubake import files
+from cubake import files, host
+from cubake.check.running import why_unchecked
 from cubake.errors import CubakeError, InputError, Interrupted
 from cubake.journal import Journal, redact
 from cubake.pipeline.context import Context
@@ -63,11 +64,17 @@ class Runner:
 
     def _attempt(self, journal: Journal) -> JobResult:
         job, context, options = self._job, self._context, self._context.options
+        if job.cell.build_platform != host.machine():
+            reason = f"{job.cell.toolchain.name} cannot cross-compile for {job.cell.platform}"
+            raise InputError(reason, f"build this job on {job.cell.platform}")
         inputs = gather(job, context, journal)
+        if unchecked := why_unchecked(job) if options.check else "":
+            journal.warn(f"{job.cell.platform} files are {unchecked}")
+        checking = options.check and not unchecked
         found = (
             results.find(context.cache, inputs.digest(context, journal)) if options.reuse else None
         )
-        if found and (found[0].checked or not options.check):
+        if found and (found[0].checked or not checking):
             return self._restore(*found)
         self._stages = Stages(inputs, context, journal)
         with admitted(inputs, context, journal):
@@ -78,7 +85,8 @@ class Runner:
             artifacts=tuple(made),
             digest=self._stages.inputs.digest(context, journal),
             sandbox=context.ground(journal).isolated and not job.settings.conda.recipe,
-            checked=options.check,
+            checked=checking,
+            unchecked=unchecked,
             toolkit=job.toolkit and job.toolkit.version,
             installed_framework=job.installed_framework and job.installed_framework.version,
         )

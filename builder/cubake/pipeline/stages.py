@@ -10,6 +10,7 @@ from cubake.audit.contents import read_contents
 from cubake.audit.rules import audit
 from cubake.check.conda import check_conda
 from cubake.check.modules import default_imports
+from cubake.check.running import why_unchecked
 from cubake.check.wheel import check_wheel
 from cubake.compile import cmake
 from cubake.compile.pep517 import Backend
@@ -33,15 +34,15 @@ from cubake.plan.records import Compiles, Finding
 from cubake.plan.requirements import from_index
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.driver import expose_gpu, lend_stubs
-from cubake.sandbox.workshop import cuda_files, framework_site
+from cubake.sandbox.rocm import provide_rocm
+from cubake.sandbox.workshop import cuda_files, framework_site, toolkit_root
 
 
 @dataclass
 class _Packaged:
     job: Job
     """With the name and version that the project turned out to have."""
-    stubs: Path | None
-    """The toolkit's stand-ins for the driver's libraries."""
+    built_in: Sandbox | None
     wheel: FinishedWheel | None = None
     conda: list[list[FinishedConda]] = field(default_factory=list)
     """Packages that are installed together are in one list."""
@@ -83,7 +84,7 @@ class Stages:
             self._accept(finding for package in together for finding in package.findings)
             provided = {name for package in together for name in package.provided}
             self._audit(made, [package.files[0] for package in together], provided)
-        if self.context.options.check:
+        if self.context.options.check and not why_unchecked(job):
             self.journal.stage("check")
             if made.wheel:
                 self._check_wheel(made, made.wheel)
@@ -113,7 +114,7 @@ class Stages:
         job, box = identify(self.inputs.job, configured.name, configured.version), session.box
         return _Packaged(
             job,
-            cuda_files(box, job)[1] / "stubs",
+            box,
             conda=[[conda_from_prefix(job, self._supplements(), box, self.journal)]],
         )
 
@@ -123,7 +124,7 @@ class Stages:
         wheel = UnpackedWheel(raw, box.host("out") / "unpacked")
         job = identify(self.inputs.job, wheel.metadata.get("Name"), wheel.metadata.get("Version"))
         named = job.settings.check.imports
-        made = _Packaged(job, cuda_files(box, job)[1] / "stubs")
+        made = _Packaged(job, box)
         made.framework_site = framework_site(box, job)
         made.imports = default_imports(wheel) if named is None else list(map(job.fill, named))
         for python in job.pythons if "conda" in job.outputs else ():
@@ -204,6 +205,10 @@ class Stages:
 
     def _check_sandbox(self, made: _Packaged) -> Sandbox:
         box = new_sandbox(self.inputs, "check", self.context, self.journal)
-        if not expose_gpu(box, made.job.catalog.libraries) and made.stubs:
-            lend_stubs(box, made.stubs, made.job, made.needed, self.journal)
+        job, has_driver = made.job, expose_gpu(box, made.job.catalog.libraries)
+        if made.built_in and job.cell.toolchain.is_rocm:
+            provide_rocm(box, job, made.needed, toolkit_root(made.built_in, job), self.journal)
+        elif made.built_in and not has_driver:
+            stubs = cuda_files(made.built_in, job)[1] / "stubs"
+            lend_stubs(box, stubs, job, made.needed, self.journal)
         return box

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from cubake import host
 from cubake.spec.catalog import Framework, Toolchain
 
 Patterns = Mapping[str, Sequence[str]]
@@ -23,6 +24,15 @@ class Cell:
     """The recipe's own axes, by their full names: `axis.flavor`."""
     sdist: bool = False
     """The one job that makes the sdist. It has no axes, and borrows another's environment."""
+
+    @property
+    def is_cross(self) -> bool:
+        return self.platform != host.machine() and bool(self.toolchain.facts.cross_packages)
+
+    @property
+    def build_platform(self) -> str:
+        """That of the machine which builds it."""
+        return host.machine() if self.is_cross else self.platform
 
     @property
     def axes(self) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cubake.plan.cell import Cell
-from cubake.spec.archs import Arch
+from cubake.spec.archs import Arch, parse_archs
 from cubake.spec.catalog import Catalog, Framework, Toolchain
 from cubake.spec.model import Mistake
 from cubake.spec.names import nearest, version_of
@@ -25,9 +25,20 @@ def conflict(cell: Cell, settings: Settings, catalog: Catalog) -> Conflict | Non
     if cell.platform not in toolchain.facts.platforms:
         able = [t.name for t in catalog.toolchains.values() if cell.platform in t.facts.platforms]
         reason = f"{toolchain.name} has no packages for {cell.platform}"
-        return Conflict(("toolchain", "platform"), reason, f"use {' or '.join(able)}")
+        hint = (
+            f"use {' or '.join(able)}; or, if your conda-forge has them, add the platform in "
+            f"toolchains/{toolchain.name}.toml and run `cubake lock`"
+        )
+        return Conflict(("toolchain", "platform"), reason, hint)
+    if settings.conda.recipe and (toolchain.is_rocm or cell.is_cross):
+        what = "ROCm" if toolchain.is_rocm else "another platform"
+        reason = f"conda-build is not set up to build for {what}"
+        return Conflict(("toolchain", "platform"), reason, "build without conda.recipe")
     if framework is None:
         return None
+    if cell.is_cross and framework.facts.libraries:
+        reason = f"what links {framework} cannot be cross-compiled"
+        return Conflict(("framework", "platform"), reason, f"build it on {cell.platform}")
     pythons = framework.release.pythons
     if cell.python and cell.python not in pythons:
         reason = f"{framework} has no wheel for Python {cell.python}"
@@ -65,6 +76,7 @@ def pair_conflict(toolchain: Toolchain, framework: Framework, catalog: Catalog) 
         reason = f"this {framework} is built for the CPU, so kernels built on it would crash"
         return Conflict(("toolchain",), reason, "install its CUDA build, or use --toolchain cpu")
     able = [name for name in catalog.toolchains if framework.is_built_for(name)]
+    able = [n for n in able if catalog.toolchains[n].facts.kind == toolchain.facts.kind] or able
     others = [
         name
         for name, other in catalog.frameworks.items()
@@ -87,14 +99,21 @@ def framework_build(
     if toolchain.is_gpu and framework.is_built_for(toolchain.name):
         return toolchain
     usual = catalog.toolchains.get(framework.release.toolchain)
-    if not toolchain.is_gpu or (usual and usual.version.major == toolchain.version.major):
+    if not toolchain.is_gpu or (usual and usual.series == toolchain.series):
         return usual
     able = [
         name
         for name, other in catalog.toolchains.items()
-        if framework.is_built_for(name) and other.version.major == toolchain.version.major
+        if framework.is_built_for(name) and other.series == toolchain.series
     ]
     return catalog.toolchains[nearest(toolchain.name, able)] if able else None
+
+
+def archs_for(toolchain: Toolchain, settings: Settings) -> tuple[Arch, ...]:
+    if not toolchain.is_gpu:
+        return ()
+    asked = parse_archs(settings.build.archs or toolchain.facts.default_archs)
+    return tuple(arch for arch in asked if arch.kind == toolchain.facts.kind) or asked
 
 
 def check_archs(archs: Sequence[Arch], toolchain: Toolchain, catalog: Catalog) -> None:

@@ -105,7 +105,7 @@ def _build(toolchain: Toolchain, found: Survey) -> Iterator[str]:
 
 def _conda(toolchain: Toolchain) -> Iterator[str]:
     yield "[conda] # a project with no Python gives a conda package"
-    yield _key("name", "{name}" + "-cuda{toolchain.nodot}" * toolchain.is_gpu)
+    yield _key("name", "{name}" + f"-{toolchain.facts.kind}{{toolchain.nodot}}" * toolchain.is_gpu)
 
 
 def _check(project: Project, toolchain: Toolchain, found: Survey) -> Iterator[str]:

@@ -1,8 +1,7 @@
-"""A toolkit or a framework that is already on this machine, as in a vendor's container."""
+"""A framework that is already on this machine, as in a vendor's container."""
 
 import json
 import os
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,26 +24,12 @@ if len(found) == 1:
     answer.update(
         version=str(module.__version__),
         cuda=getattr(getattr(module, "version", None), "cuda", None),
+        hip=getattr(getattr(module, "version", None), "hip", None),
         sites=list(dict.fromkeys(map(os.path.realpath, [home, *sites]))),
         folders=sorted({os.path.dirname(path) for path in loaded}),
     )
 print("\\n" + json.dumps(answer))
 """
-
-
-@dataclass(frozen=True)
-class Toolkit:
-    root: Path
-    version: str
-    """In full, as nvcc gives it: 13.0.88."""
-
-    @property
-    def toolchain(self) -> str:
-        return "cuda" + ".".join(self.version.split(".")[:2])
-
-    @cached_property
-    def digest(self) -> str:
-        return _stamp([self.root / name for name in ("bin", "nvvm", "include", "lib64")])
 
 
 @dataclass(frozen=True)
@@ -63,28 +48,7 @@ class InstalledFramework:
     def digest(self) -> str:
         names = sorted(path.name for site in self.sites for path in site.glob("*-info"))
         home = self.sites[0] / self.name.rstrip("0123456789.")
-        return files.digest(self.version, names, _stamp([home / "include", home / "lib"]))
-
-
-def find_toolkit(path: Path, catalog: Catalog) -> Toolkit:
-    where = Location(f"--toolkit {path}")
-    root = path.resolve()
-    if not (root / "bin/nvcc").is_file() or not (root / "nvvm").is_dir():
-        raise InputError(
-            "has no bin/nvcc and nvvm",
-            "name a CUDA toolkit's folder, such as /usr/local/cuda",
-            where,
-        )
-    found = re.search(
-        r", V(\d+\.\d+[\d.]*)", process.ask([root / "bin/nvcc", "--version"], env={}) or ""
-    )
-    if not found:
-        raise InputError("its nvcc does not run here", "check the installation", where)
-    toolkit = Toolkit(root, found[1])
-    if toolkit.toolchain not in catalog.toolchains:
-        hint = f"copy the nearest toolchain to toolchains/{toolkit.toolchain}.toml"
-        raise InputError(f"is CUDA {toolkit.version}, for which there is no toolchain", hint, where)
-    return toolkit
+        return files.digest(self.version, names, files.stamp([home / "include", home / "lib"]))
 
 
 def find_framework(python: str, wanted: str | None, catalog: Catalog) -> InstalledFramework:
@@ -120,7 +84,9 @@ def find_framework(python: str, wanted: str | None, catalog: Catalog) -> Install
         name=modules[answer["found"][0]] + ".".join(answer["version"].split(".")[:2]),
         version=answer["version"],
         python=answer["python"],
-        toolchain=f"cuda{answer['cuda']}" if answer["cuda"] else None,
+        toolchain=f"cuda{answer['cuda']}"
+        if answer["cuda"]
+        else answer["hip"] and "rocm" + ".".join(answer["hip"].split(".")[:2]),
         sites=sites,
         library_folders=tuple(
             Path(f) for f in answer["folders"] if not any(Path(f).is_relative_to(s) for s in sites)
@@ -140,12 +106,4 @@ def with_framework(catalog: Catalog, installed: InstalledFramework) -> Catalog:
     return replace(
         catalog,
         frameworks=catalog.frameworks | {installed.name: Framework(like.name, version, facts)},
-    )
-
-
-def _stamp(folders: list[Path]) -> str:
-    """Sizes and times stand in for content: reading gigabytes for each job would be too slow."""
-    found = [(folder, path) for folder in folders for path in files.walk(folder) if path.exists()]
-    return files.digest(
-        [(p.relative_to(f), p.stat().st_size, p.stat().st_mtime_ns) for f, p in found]
     )

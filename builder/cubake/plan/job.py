@@ -7,8 +7,9 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from cubake.plan.cell import Cell
-from cubake.plan.installed import InstalledFramework, Toolkit
+from cubake.plan.installed import InstalledFramework
 from cubake.plan.recipes import RecipeFile
+from cubake.plan.toolkit import Toolkit
 from cubake.spec import archs as arch_spelling
 from cubake.spec.archs import Arch
 from cubake.spec.catalog import Catalog, Toolchain
@@ -107,7 +108,7 @@ class Job:
             "framework.version": framework.version if framework else "",
             "archs": arch_spelling.for_cmake(self.archs),
             "archs.torch": arch_spelling.for_torch(self.archs),
-            "archs.gencode": " ".join(arch_spelling.for_nvcc(self.archs)),
+            "archs.gencode": " ".join(arch_spelling.for_compiler(self.archs)),
             **self.cell.own,
         }
         return values | {f"vars.{k}": fill(v, values) for k, v in self.settings.vars.items()}

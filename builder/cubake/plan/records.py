@@ -44,6 +44,8 @@ class JobResult(Record):
     digest: str = ""
     sandbox: bool = True
     checked: bool = False
+    unchecked: str = ""
+    """Why a check that was wanted could not run."""
     toolkit: str | None = None
     installed_framework: str | None = None
     """The versions of what came from this machine."""

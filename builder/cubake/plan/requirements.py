@@ -28,7 +28,8 @@ def framework_to_run_with(job: Job) -> list[str]:
 
 
 def runtime_wheel(job: Job, library: Library) -> RuntimeWheel | None:
-    return library.wheels.get(str(job.cell.toolchain.version.major))
+    toolchain = job.cell.toolchain
+    return library.wheels.get(str(toolchain.version.major)) if toolchain.is_cuda else None
 
 
 def runtime_requirement(job: Job, library: Library, soname_major: int | None = None) -> str | None:
@@ -51,7 +52,7 @@ def runtime_requirement(job: Job, library: Library, soname_major: int | None = N
 
 def toolkit_libraries(job: Job) -> list[str]:
     """The job's own, and those that the recipes which it needs were built with."""
-    jobs = [job, *job.all_needs] if job.cell.toolchain.is_gpu else []
+    jobs = [job, *job.all_needs] if job.cell.toolchain.is_cuda else []
     return list(dict.fromkeys(name for each in jobs for name in each.settings.build.libraries))
 
 

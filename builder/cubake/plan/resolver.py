@@ -9,7 +9,7 @@ from cubake import host
 from cubake.errors import InputError, InputErrors, Location
 from cubake.plan import matrix
 from cubake.plan.cell import Cell, CellIndex
-from cubake.plan.compatibility import conflict, framework_build, why_no_conda
+from cubake.plan.compatibility import archs_for, conflict, framework_build, why_no_conda
 from cubake.plan.identity import identify
 from cubake.plan.inference import default_python, infer_framework
 from cubake.plan.job import Job, with_index
@@ -21,7 +21,7 @@ from cubake.spec import overrides
 from cubake.spec.archs import parse_archs
 from cubake.spec.model import by_line
 from cubake.spec.peek import read_source
-from cubake.spec.project import Project, has_cuda_sources
+from cubake.spec.project import Project, has_cuda_sources, has_only_hip_sources
 from cubake.spec.recipe import Settings, is_fetched
 from cubake.spec.workspace import Workspace
 
@@ -80,9 +80,7 @@ class Resolver:
             cell=cell,
             settings=settings,
             catalog=catalog,
-            archs=parse_archs(settings.build.archs or toolchain.facts.default_archs)
-            if toolchain.is_gpu
-            else (),
+            archs=archs_for(toolchain, settings),
             abi=settings.wheel.abi or ("abi3" if stable else project.abi),
             name=None,
             version=None,
@@ -100,6 +98,9 @@ class Resolver:
             outputs = tuple(output for output in job.outputs if output != "conda")
             without = settings.model_copy(update={"outputs": outputs})
             job = replace(job, settings=without, notes=(f"no conda package: {reason}",))
+        if toolchain.facts.experimental and not job.toolkit:
+            note = f"{toolchain.name} is experimental: {toolchain.facts.experimental}"
+            job = replace(job, notes=(*job.notes, note))
         job = with_index(job, self._workspace)
         return identify(job, project.name, project.version, self._folder(settings))
 
@@ -120,9 +121,13 @@ class Resolver:
             or project.has_cuda_files
             or (folder and has_cuda_sources(folder))
         )
+        toolchain = catalog.base.default_toolchain if gpu else "cpu"
+        kinds = {arch.kind for arch in parse_archs(settings.build.archs)}
+        if kinds == {"rocm"} or (not gpu and folder and has_only_hip_sources(folder)):
+            toolchain = catalog.base.default_rocm_toolchain
         python = default_python(project, catalog) if project.is_python else None
         return matrix.Defaults(
-            toolchain=catalog.base.default_toolchain if gpu else "cpu",
+            toolchain=toolchain,
             platform=host.machine(),
             python="" if settings.conda.recipe else python,
             # In a recipe's own matrix, no framework means none.

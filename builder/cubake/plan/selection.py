@@ -8,7 +8,8 @@ from typing import Self
 
 from cubake.errors import InputError, Location
 from cubake.plan.cell import Cell, Patterns, matches
-from cubake.plan.installed import InstalledFramework, Toolkit
+from cubake.plan.installed import InstalledFramework
+from cubake.plan.toolkit import Toolkit
 from cubake.spec.names import is_glob
 from cubake.spec.recipe import Recipe
 
@@ -40,7 +41,7 @@ class Selection:
         return not (self.axes or self.only or self.assigned.model_fields_set or self.toolkit)
 
     def with_toolkit(self, toolkit: Toolkit) -> Self:
-        self._agree("toolchain", toolkit.toolchain, f"--toolkit is CUDA {toolkit.version}")
+        self._agree("toolchain", toolkit.toolchain, f"--toolkit is {toolkit}")
         return replace(self, axes={**self.axes, "toolchain": [toolkit.toolchain]}, toolkit=toolkit)
 
     def with_framework(self, installed: InstalledFramework) -> Self:

@@ -13,6 +13,10 @@ from cubake.spec.catalog import Libraries
 
 def expose_gpu(box: Sandbox, libraries: Libraries) -> bool:
     """Show the driver's devices and libraries, and nothing of an installed toolkit."""
+    if Path("/dev/kfd").exists():
+        for device in (Path("/dev/kfd"), *Path("/dev").glob("dri")):
+            box.expose(device, device=True)
+        box.expose(Path("/sys"))
     if not Path("/dev/nvidiactl").exists():
         if (cpus := Path("/sys/devices/system/cpu")).is_dir():
             box.expose(cpus)  # frameworks read it to size their thread pools

@@ -1,22 +1,28 @@
-"""Showing a sandbox the framework that is installed on this machine."""
+"""Showing a sandbox what is installed on this machine."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from cubake.plan.installed import InstalledFramework
 from cubake.sandbox.box import Sandbox
 
-# It was linked against this machine's glibc, so the sandbox's old one cannot load it.
+# What is installed needs this machine's glibc, not the sandbox's old one.
 _LOADER = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/etc/alternatives")
+
+
+def expose_libraries(box: Sandbox, folders: Iterable[Path]) -> None:
+    """This machine's system libraries, and those in `folders`."""
+    box.host_libraries = True
+    shown: list[Path] = []
+    for path in (*map(Path, _LOADER), *folders):
+        if path.exists() and not any(path.is_relative_to(parent) for parent in shown):
+            box.expose(path)
+            shown.append(path)
 
 
 def expose_framework(box: Sandbox, installed: InstalledFramework) -> list[Path]:
     """Mount it with the libraries that it loads, and return its site folders as seen inside."""
-    box.host_libraries = True
-    shown: list[Path] = []
-    for path in (*map(Path, _LOADER), *installed.library_folders):
-        if path.exists() and not any(path.is_relative_to(parent) for parent in shown):
-            box.expose(path)
-            shown.append(path)
+    expose_libraries(box, installed.library_folders)
     if others := [f for f in installed.library_folders if not str(f).startswith(_LOADER)]:
         # It may have found these through the caller's LD_LIBRARY_PATH.
         box.env["LD_LIBRARY_PATH"] = ":".join(str(f) for f in others if "python3" not in str(f))

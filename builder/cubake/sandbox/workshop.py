@@ -11,7 +11,7 @@ from cubake.envs.pypi import Uv, point_at
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
-from cubake.sandbox.hostparts import expose_framework
+from cubake.sandbox.hostparts import expose_framework, expose_libraries
 from cubake.store.cache import Cache
 
 
@@ -23,6 +23,13 @@ def furnish(
     mount_conda(box, "old-runtime", pins.base["old-runtime"], cache, journal)
     if job.toolkit:
         box.mount("toolkit", job.toolkit.root)
+        if job.toolkit.kind == "rocm":
+            expose_libraries(box, [])
+    for name in ("target", "target-system", "target-python"):
+        if name in pins.base:
+            mount_conda(box, name, pins.base[name], cache, journal)
+    if headers := pins.base.get("headers"):
+        _mount_wheels(box, "headers", headers, cache, journal)
     for name in ("build", "out", "prefix"):
         box.folder(name)
     if job.cell.python:
@@ -45,17 +52,13 @@ def _mount_python(
 ) -> None:
     mount_conda(box, "python", pins.python, cache, journal)
 
-    def fill_drivers(folder: Path) -> None:
-        where: list[str | Path] = ["--python", box.host("tools") / "bin/python", "--target", folder]
-        Uv(cache, journal).install(pins.base["drivers"], [*where, "--compile-bytecode"])
-
     def fill_venv(folder: Path) -> None:
         uv = Uv(cache, journal, framework_index(job))
         uv.create(folder, box.host("python") / "bin/python")
         uv.install(pins.build, ["--python", folder / "bin/python"], wheels=wheels)
         point_at(folder, box["python"])
 
-    box.mount("drivers", cache.folder("envs", pins.base["drivers"].digest[:20], fill_drivers))
+    _mount_wheels(box, "drivers", pins.base["drivers"], cache, journal, "--compile-bytecode")
     key = files.digest(
         pins.build.digest,
         pins.python.digest,
@@ -64,6 +67,16 @@ def _mount_python(
         *(job.installed_framework.sites if job.installed_framework else ()),
     )[:20]
     activate(box, job, cache.folder("envs", key, fill_venv))
+
+
+def _mount_wheels(
+    box: Sandbox, name: str, pins: Pins, cache: Cache, journal: Journal, *options: str
+) -> None:
+    def fill(folder: Path) -> None:
+        where: list[str | Path] = ["--python", box.host("tools") / "bin/python", "--target", folder]
+        Uv(cache, journal).install(pins, [*where, *options])
+
+    box.mount(name, cache.folder("envs", pins.digest[:20], fill))
 
 
 def mount_conda(box: Sandbox, name: str, pins: Pins, cache: Cache, journal: Journal) -> Path:
@@ -84,6 +97,11 @@ def activate(box: Sandbox, job: Job, venv: Path) -> None:
         box.env.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+def library_prefixes(box: Sandbox) -> list[Path]:
+    """Beside the toolchain, the conda prefixes that the job builds against."""
+    return [box[name] for name in ("needs", "target") if name in box.mounts]
+
+
 def site_packages(venv: Path, job: Job) -> Path:
     return venv / "lib" / f"python{job.cell.python}" / "site-packages"
 
@@ -94,8 +112,8 @@ def framework_site(box: Sandbox, job: Job) -> Path:
     return installed.sites[0] if installed else site_packages(box.host("venv"), job)
 
 
-def cuda_programs(box: Sandbox, job: Job) -> Path:
-    """On the host, the folder that holds CUDA's `bin` and `nvvm`."""
+def toolkit_root(box: Sandbox, job: Job) -> Path:
+    """On the host, the folder that holds CUDA's `bin` and `nvvm`, or ROCm."""
     return job.toolkit.root if job.toolkit else box.host("toolchain")
 
 

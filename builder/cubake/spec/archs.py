@@ -1,30 +1,35 @@
-"""GPU architectures, and their spellings in recipes, CMake, torch and nvcc."""
+"""GPU architectures, and their spellings in recipes, CMake, torch and the compilers."""
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cubake.spec.model import Mistake
 
 _SPELLING = re.compile(r"(sm_?|compute_?)?(\d{1,2})\.?(\d)([af]?)(\+ptx|-real|-virtual)?")
+_GFX = re.compile(r"gfx(\d{1,2}\d[\da-f])")
 
 
 @dataclass(frozen=True, order=True)
 class Arch:
     number: int
-    """The compute capability without its dot."""
+    """The compute capability without its dot; for AMD, the target's digits read as hexadecimal."""
     variant: str = ""
     """`a` for this capability alone, `f` for its family."""
     cubin: bool = True
     ptx: bool = False
+    kind: str = "cuda"
+    """That of the toolchains which compile for it."""
 
     @property
     def name(self) -> str:
-        return f"{self.number}{self.variant}"
+        return f"gfx{self.number:x}" if self.kind == "rocm" else f"{self.number}{self.variant}"
 
     @property
     def codes(self) -> list[str]:
-        """What a binary built for it holds, as cuobjdump names it."""
+        """What a binary built for it holds, as the vendor's tools name it."""
+        if self.kind == "rocm":
+            return [self.name]
         return [f"sm_{self.name}"] * self.cubin + [f"compute_{self.name}"] * self.ptx
 
     def __str__(self) -> str:
@@ -32,9 +37,13 @@ class Arch:
 
 
 def parse_arch(text: str) -> Arch:
-    found = _SPELLING.fullmatch(text.strip().lower())
+    plain = text.strip().lower()
+    if found := _GFX.fullmatch(plain):
+        return Arch(int(found[1], 16), kind="rocm")
+    found = _SPELLING.fullmatch(plain)
     if not found:
-        raise Mistake(f"{text!r} is not a GPU architecture", 'write "80", "90a" or "100+ptx"')
+        hint = 'write "80", "90a", "100+ptx" or "gfx942"'
+        raise Mistake(f"{text!r} is not a GPU architecture", hint)
     prefix, major, minor, variant, suffix = found.groups("")
     virtual = prefix.startswith("compute") or suffix == "-virtual"
     return Arch(int(major + minor), variant, cubin=not virtual, ptx=virtual or suffix == "+ptx")
@@ -45,21 +54,31 @@ def parse_archs(texts: Iterable[str]) -> tuple[Arch, ...]:
     merged: dict[str, Arch] = {}
     for arch in (parse_arch(word) for text in texts for word in text.split() or [text]):
         old = merged.get(arch.name, arch)
-        merged[arch.name] = Arch(
-            arch.number, arch.variant, arch.cubin or old.cubin, arch.ptx or old.ptx
-        )
+        merged[arch.name] = replace(arch, cubin=arch.cubin or old.cubin, ptx=arch.ptx or old.ptx)
     return tuple(sorted(merged.values()))
 
 
 def for_cmake(archs: Sequence[Arch]) -> str:
     return ";".join(
-        a.name + ("-virtual" if not a.cubin else "" if a.ptx else "-real") for a in archs
+        a.name + ("-virtual" if not a.cubin else "" if a.ptx or a.kind == "rocm" else "-real")
+        for a in archs
     )
 
 
 def for_torch(archs: Sequence[Arch]) -> str:
-    return ";".join(f"{a.number // 10}.{a.number % 10}{a.variant}{'+PTX' * a.ptx}" for a in archs)
+    return ";".join(
+        a.name
+        if a.kind == "rocm"
+        else f"{a.number // 10}.{a.number % 10}{a.variant}{'+PTX' * a.ptx}"
+        for a in archs
+    )
 
 
-def for_nvcc(archs: Sequence[Arch]) -> list[str]:
-    return [f"-gencode=arch=compute_{a.name},code={code}" for a in archs for code in a.codes]
+def for_compiler(archs: Sequence[Arch]) -> list[str]:
+    return [
+        f"--offload-arch={code}"
+        if a.kind == "rocm"
+        else f"-gencode=arch=compute_{a.name},code={code}"
+        for a in archs
+        for code in a.codes
+    ]

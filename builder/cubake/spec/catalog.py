@@ -23,13 +23,26 @@ def _names(archs: Sequence[str]) -> tuple[str, ...]:
     return tuple(arch.name for arch in parse_archs(archs))
 
 
+class HeaderWheel(Model):
+    pypi: Text
+    """A wheel, as `name==version`."""
+    folder: Text
+    """Where in it the headers are."""
+
+
 class ToolchainFile(Model):
-    kind: Literal["cpu", "cuda"]
-    """What it compiles for. `cuda` needs `version`, `archs` and `default-archs`."""
+    kind: Literal["cpu", "cuda", "rocm"]
+    """What it compiles for. A GPU's needs `version`, `archs` and `default-archs`."""
     version: Annotated[Text, matching(r"\d{1,4}\.\d{1,4}", "a version", '"12.8"')] | None = None
     """The toolkit's major and minor version."""
     packages: Many[Text]
     """Its conda-forge packages. `{subdir}` is conda's name for the platform."""
+    cross_packages: Many[Text] = ()
+    """Those that compile for another platform, whose name `{subdir}` then is."""
+    headers: HeaderWheel | None = None
+    """Where HIP's headers come from, if its packages lack them."""
+    experimental: Text | None = None
+    """Why it should not be trusted for a release."""
     needs_toolkit: bool = False
     """Its packages are only gcc's, so it works only with `--toolkit`."""
     platforms: Words[PlatformName] = ("x86_64",)
@@ -51,13 +64,27 @@ class Toolchain:
         return self.facts.kind != "cpu"
 
     @property
+    def is_cuda(self) -> bool:
+        return self.facts.kind == "cuda"
+
+    @property
+    def is_rocm(self) -> bool:
+        return self.facts.kind == "rocm"
+
+    @property
+    def series(self) -> tuple[str, int]:
+        """Those of one series can mostly load each other's output."""
+        return self.facts.kind, self.version.major
+
+    @property
     def version(self) -> Version:
         return Version(self.facts.version or "0")
 
     @property
     def compilers(self) -> list[str]:
-        """Its packages without CUDA's, to use beside an installed toolkit."""
-        return [spec for spec in self.facts.packages if not spec.startswith("cuda-")]
+        """Its packages without the vendor's, to use beside an installed toolkit."""
+        vendors = ("cuda-", "hip-", "rocm-", "clang", "compiler-rt", "lld", "llvm-")
+        return [spec for spec in self.facts.packages if not spec.startswith(vendors)]
 
     @property
     def nodot(self) -> str:
@@ -65,7 +92,7 @@ class Toolchain:
 
     @property
     def tag(self) -> str:
-        return f"cu{self.nodot}" if self.is_gpu else "cpu"
+        return f"cu{self.nodot}" if self.is_cuda else self.facts.kind + (self.facts.version or "")
 
 
 class Release(Model):
@@ -136,6 +163,8 @@ class _Frameworks(Model):
 class Libraries(Model):
     driver: Many[Text]
     """Globs of the libraries that belong to the GPU driver."""
+    rocm: Many[Text]
+    """Globs of ROCm's libraries, which come from the user's own ROCm."""
     library: dict[str, Library]
 
     @property
@@ -145,6 +174,13 @@ class Libraries(Model):
 
     def is_driver(self, soname: str) -> bool:
         return any(fnmatchcase(soname, pattern) for pattern in self.driver)
+
+    def is_rocm(self, soname: str) -> bool:
+        return any(fnmatchcase(soname, pattern) for pattern in self.rocm)
+
+    def is_users(self, soname: str) -> bool:
+        """Whether it must come from the user's machine."""
+        return self.is_driver(soname) or self.is_rocm(soname)
 
     def owner(self, soname: str) -> Library | None:
         stem = soname.partition(".so")[0]
@@ -156,12 +192,15 @@ class Base(Model):
     default_python: PythonName
     default_toolchain: ToolchainName
     """For CUDA sources when neither a toolchain nor a framework is named."""
+    default_rocm_toolchain: ToolchainName
     conda: dict[str, Many[Text]]
     """The conda environments that all toolchains share."""
     pypi: Many[Text]
     """The Python programs that drive a build."""
     on_demand: dict[str, Many[Text]]
     """conda environments that only some jobs need."""
+    target_system: Many[Text]
+    """The libraries that an emulated program runs on."""
     setup_imports: dict[str, Text]
     """For modules that a `setup.py` imports without declaring them, the requirement to add."""
     conda_names: dict[str, Text]
@@ -200,7 +239,9 @@ def load_catalog(own: Path | None = None) -> Catalog:
     frameworks = _merged(_Frameworks, folders, "frameworks.toml").framework
     base = [folder / "data" / "base.toml" for folder in folders]
     return Catalog(
-        toolchains=dict(sorted(toolchains.items(), key=lambda item: version_of(item[0]))),
+        toolchains=dict(
+            sorted(toolchains.items(), key=lambda item: (item[1].facts.kind, version_of(item[0])))
+        ),
         frameworks={
             name + version: Framework(name, version, facts)
             for name, facts in frameworks.items()

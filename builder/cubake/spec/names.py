@@ -17,6 +17,8 @@ def toolchain(text: str) -> str:
     name = _squeeze(text)
     if found := re.fullmatch(r"(?:(?:cuda|cu)[-_=]?)?(\d\d)\.?(\d)(?:\.\d+)?", name):
         return f"cuda{found[1]}.{found[2]}"
+    if found := re.fullmatch(r"rocm[-_=]?(\d)\.?(\d)(?:\.\d+)?", name):
+        return f"rocm{found[1]}.{found[2]}"
     return re.sub(r"^(?:(?:cuda|cu)[-_]?)?(?=\d)", "cuda", name)
 
 

@@ -114,6 +114,10 @@ def has_cuda_sources(root: Path) -> bool:
     return any(path.suffix == ".cu" for path in own_files(root))
 
 
+def has_only_hip_sources(root: Path) -> bool:
+    return {path.suffix for path in own_files(root)} & {".cu", ".hip"} == {".hip"}
+
+
 def read_version(file: Path) -> str:
     text = read_text(file)
     found = re.search(

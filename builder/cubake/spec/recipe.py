@@ -146,7 +146,7 @@ def is_fetched(source: Source) -> bool:
 
 class Axes(Model):
     toolchain: Words[ToolchainName] = ()
-    """`cuda12.8`, `cpu`, ... Default: the one that the framework's build needs."""
+    """`cuda12.8`, `rocm6.3`, `cpu`, ... Default: the one that the framework's build needs."""
     framework: Words[FrameworkName] = ()
     """`torch2.10`, `jax0.10`, `tensorflow2.22`, ... or `none`, the default."""
     python: Words[PythonName] = ()
@@ -170,9 +170,10 @@ class Matrix(Axes):
 
 class Build(Model):
     archs: Archs = ()
-    """GPU architectures: `80`, `90a`, `100f`, `120+ptx`, `compute_90`. Default: the toolchain's."""
+    """GPU architectures: `80`, `90a`, `100f`, `120+ptx`, `compute_90`, `gfx942`. Of a list
+    with both vendors', each toolchain takes its own. Default: the toolchain's."""
     force_archs: bool = False
-    """Replace the `-gencode` flags that the project hard-codes."""
+    """Replace the `-gencode` or `--offload-arch` flags that the project hard-codes."""
     libraries: Words[Annotated[Text, AfterValidator(str.lower)]] = ()
     """Toolkit libraries to build with: `cublas`, `cusparse`, `cudnn`, `nccl`, ..."""
     conda: Many[Text] = ()

@@ -1,5 +1,7 @@
 """batchla against NumPy, on the CPU and on the GPU if there is one."""
 
+from pathlib import Path
+
 import batchla
 import numpy as np
 import pytest
@@ -72,6 +74,8 @@ def test_cholesky_and_its_solve(batch, n, dtype, device):
 
 @shapes
 def test_matmul(batch, n, dtype, device):
+    if device == "gpu" and Path("/dev/kfd").exists():
+        pytest.skip("on ROCm it has only the CPU path")
     a, b = random((*batch, 2, n), dtype), random((*batch, n, 5), dtype)
     assert_close(batchla.matmul(a, b, device=device), a @ b)
 

@@ -4,10 +4,10 @@
  * A name has `s` for float or `d` for double.
  *
  * A _cpu routine takes host pointers. A _gpu routine takes device pointers, `pivots` and `info`
- * included, and queues its work on `stream`: a cudaStream_t, or NULL for the default stream.
+ * included, and queues its work on `stream`: a CUDA or HIP stream, or NULL for the default.
  *
  * Unless noted, a function returns a status: 0 on success, -i if its i-th argument is illegal, or
- * a positive error from CUDA. A pointer may be NULL only if its array is empty.
+ * a positive error from CUDA or HIP. A pointer may be NULL only if its array is empty.
  */
 #ifndef BATCHLA_H
 #define BATCHLA_H
@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-/* A positive status is a cudaError_t, or this plus a cublasStatus_t. */
+/* A positive status is a cudaError_t or hipError_t, or this plus a cublasStatus_t. */
 #define BATCHLA_CUBLAS_ERROR 100000
 
 /* Describes a status. The text is static. */
@@ -56,7 +56,8 @@ int batchla_spotrs_gpu(int n, int nrhs, const float *l, float *b, int batch, voi
 int batchla_dpotrs_gpu(int n, int nrhs, const double *l, double *b, int batch, void *stream);
 
 /* C (m by n) = A (m by k) times B (k by n). C must not overlap A or B.
- * The _gpu routines use cuBLAS, with a handle per call, and may wait for the device. */
+ * The _gpu routines use cuBLAS, with a handle per call, and may wait for the device.
+ * On ROCm they return hipErrorNotSupported. */
 int batchla_smatmul_cpu(int m, int n, int k, const float *a, const float *b, float *c, int batch);
 int batchla_dmatmul_cpu(int m, int n, int k, const double *a, const double *b, double *c,
                         int batch);

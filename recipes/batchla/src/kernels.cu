@@ -1,6 +1,5 @@
-#include <cuda_runtime.h>
-
 #include "batchla.h"
+#include "gpu.h"
 #include "routines.h"
 
 using namespace batchla;

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <initializer_list>
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
 #define HOST_DEVICE __host__ __device__
 #else
 #define HOST_DEVICE

@@ -1,6 +1,5 @@
-#include <cuda_runtime_api.h>
-
 #include "batchla.h"
+#include "gpu.h"
 #include "routines.h"
 
 namespace {

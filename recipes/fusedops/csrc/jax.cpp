@@ -67,7 +67,7 @@ DEFINE_HANDLERS(swiglu_backward, .Arg<Any>().Arg<Any>().Arg<Any>().Ret<Any>().Re
 
 py::dict by_platform(XLA_FFI_Handler* cpu, XLA_FFI_Handler* cuda) {
   return py::dict(py::arg("cpu") = py::capsule(reinterpret_cast<void*>(cpu)),
-                  py::arg("CUDA") = py::capsule(reinterpret_cast<void*>(cuda)));
+                  py::arg(XLA_PLATFORM) = py::capsule(reinterpret_cast<void*>(cuda)));
 }
 
 }  // namespace

@@ -2,8 +2,21 @@
 // The CPU and the GPU run the same functor, so a test on the CPU covers the GPU's arithmetic.
 #include "kernels.h"
 
+#ifdef __HIP__
+#include <hip/hip_runtime.h>
+// It needs the runtime's header before it.
+#include <hip/hip_bfloat16.h>
+#define cudaError_t hipError_t
+#define cudaGetErrorString hipGetErrorString
+#define cudaGetLastError hipGetLastError
+#define cudaStream_t hipStream_t
+#define cudaSuccess hipSuccess
+using BFloat16 = hip_bfloat16;
+#else
 #include <cuda_bf16.h>
 #include <cuda_runtime.h>
+using BFloat16 = __nv_bfloat16;
+#endif
 
 #include <algorithm>
 #include <cmath>
@@ -28,6 +41,9 @@ struct Team {
     for (int offset = size / 2; offset > 0; offset /= 2) {
       value += __shfl_xor_sync(0xffffffff, value, offset);
     }
+#elif defined(__HIP_DEVICE_COMPILE__)
+    // A wavefront of 64 holds two teams.
+    for (int offset = size / 2; offset > 0; offset /= 2) value += __shfl_xor(value, offset, size);
 #endif
     return value;
   }
@@ -63,7 +79,7 @@ struct Input {
 
   HOST_DEVICE float operator[](int64_t i) const {
     return dtype == DType::float32 ? static_cast<const float*>(data)[i]
-                                   : __bfloat162float(static_cast<const __nv_bfloat16*>(data)[i]);
+                                   : float(static_cast<const BFloat16*>(data)[i]);
   }
 };
 
@@ -75,7 +91,7 @@ struct Output {
     if (dtype == DType::float32) {
       static_cast<float*>(data)[i] = value;
     } else {
-      static_cast<__nv_bfloat16*>(data)[i] = __float2bfloat16(value);
+      static_cast<BFloat16*>(data)[i] = BFloat16(value);
     }
   }
 };

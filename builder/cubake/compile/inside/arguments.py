@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 
-SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu")
+SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
 _COMPILE = {"-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"}
 _INQUIRE = {
     "-E",
@@ -17,11 +17,15 @@ _INQUIRE = {
     "-###",
 }
 _INCLUDE = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
-_ARCH = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
+_ARCH = (
+    *("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code"),
+    *("--offload-arch", "--amdgpu-target", "--cuda-gpu-arch"),
+)
 _TAKES_VALUE = {
     *("-o", "--output-file", "-MF", "-MT", "-MQ", "-include", "--pre-include", "-imacros", "-x"),
     *("-D", "-U", "-Xcompiler", "--compiler-options", "-Xptxas", "--ptxas-options", "-Xcudafe"),
     *("-Xlinker", "--linker-options", "-Xfatbin", "-Xcicc", "-Xnvlink", "-Xpreprocessor"),
+    *("-Xclang", "-mllvm"),
     *_INCLUDE,
 }
 _SHORT = {
@@ -111,6 +115,22 @@ def compiles(args: list[str]) -> bool:
 
 def only_asks(args: list[str]) -> bool:
     return not _INQUIRE.isdisjoint(args)
+
+
+def is_hip(args: list[str]) -> bool:
+    return "hip" in take(args, ("-x",))[0] or any(path.endswith(".hip") for path in sources(args))
+
+
+def as_hipcc(args: list[str]) -> list[str]:
+    """hipcc takes every C++ source for HIP, and links HIP's runtime."""
+    kernels = {path for path in sources(args) if not path.endswith(".c")}
+    if not take(args, ("-x",))[0]:
+        marked = (["-x", "hip", w, "-x", "none"] if w in kernels else [w] for w in args)
+        args = [word for words in marked for word in words]
+        if len(kernels) == 1 and compiles(args):  # ccache takes only one language
+            args = ["-x", "hip", *take(args, ("-x",))[1]]
+    links = not compiles(args) and not only_asks(args) and output(args)
+    return [*args, "--hip-link"] if links else args
 
 
 def with_archs(args: list[str], gencode: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Gives every Python the same compiler flags, and lets a `setup.py` see the GPU it is built for.
+"""Gives every Python the same compiler flags, and lets a `setup.py` see what it is built for.
 
 Many ask `torch.cuda.is_available()` and drop their kernels if it says no. Only the project's own
 code gets these answers; torch itself must keep seeing that there is no device.
@@ -60,5 +60,13 @@ if "CUBAKE_PYTHON_CFLAGS" in os.environ:
 
     # Each Python has flags of its own, with which no two could share an object.
     sysconfig.get_config_vars()["CFLAGS"] = os.environ["CUBAKE_PYTHON_CFLAGS"]
+if "CUBAKE_CROSS" in os.environ:
+    import json
+    import platform
+    import sysconfig
+
+    _target = json.loads(os.environ["CUBAKE_CROSS"])
+    sysconfig.get_config_vars().update(_target["config"])
+    setattr(platform, "machine", _for_project(platform.machine, _target["machine"]))  # noqa: B010
 if "CUBAKE_CAPABILITY" in os.environ:
     sys.meta_path.insert(0, _AfterTorch())

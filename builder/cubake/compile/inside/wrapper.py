@@ -1,4 +1,4 @@
-"""Stands in for gcc, g++ and nvcc: reproducibility flags, forced architectures, the cache."""
+"""Stands in for every compiler: reproducibility flags, forced architectures, the cache."""
 
 import fcntl
 import json
@@ -12,6 +12,7 @@ from . import arguments, cachekey
 
 Config = dict[str, Any]
 
+_CLANGS = ("clang++", "hipcc")
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 
 
@@ -34,14 +35,17 @@ def _run(config: Config, name: str, args: list[str]) -> int:
         )
         args = before + args + after
     full = arguments.expand(args)
+    if name == "hipcc":
+        args = full = arguments.as_hipcc(full)
+    device = name == "nvcc" or (name in _CLANGS and arguments.is_hip(full))
     sources = arguments.sources(full)
     links = not arguments.compiles(full) and not arguments.only_asks(full)
     if links and arguments.output(arguments.normalise(full)):
         os.environ["CUBAKE_LINK_MAP"] = f"{config['link_maps']}-{os.urandom(6).hex()}.map"
-    if name == "g++" and links and len(full) < 20_000:
+    if name in ("g++", *_CLANGS) and links and len(full) < 20_000:
         args = full = arguments.with_runtime_first(full)
-    # With no architecture named, nvcc would take its own default, not the job's.
-    if name == "nvcc" and (config["force_archs"] if arguments.names_archs(full) else sources):
+    # With no architecture named, the compiler would take its own default, not the job's.
+    if device and (config["force_archs"] if arguments.names_archs(full) else sources):
         args = full = arguments.with_archs(full, config["gencode"])
     if not sources or arguments.only_asks(full) or not all(map(os.path.isfile, sources)):
         os.execv(real, [real, *args])
@@ -66,6 +70,9 @@ def _run(config: Config, name: str, args: list[str]) -> int:
     )
     if name == "nvcc":
         args += _reproducible(config, identity, sources)
+    elif device and len(sources) == 1:
+        args.append(f"-cuid={identity[:16]}")  # or it is made from real paths, or at random
+        os.environ["CUBAKE_DEVICE_HEADERS"] = "1"
     if len(sources) > 1 or not arguments.compiles(args) or not arguments.output(args):
         return _spawn(["cubake-turn", real, *args], config)
     headers = cachekey.header_names([os.path.dirname(sources[0]), *folders], config["locked"])
@@ -76,6 +83,8 @@ def _variables(name: str) -> list[str]:
     """nvcc.profile adds to these, so they reach the compile as flags do."""
     pattern = r"\w*(PTXAS|CUDAFE|CICC|OPENCC)_(FLAGS|PATH)|(SYSTEM_)?INCLUDES|NVCC_\w+|NVVM\w+"
     found = [f"{key}={value}" for key, value in os.environ.items() if re.fullmatch(pattern, key)]
+    if name in _CLANGS:
+        return [os.environ.get("CCC_OVERRIDE_OPTIONS", "")]
     return sorted(found) if name == "nvcc" else []
 
 
@@ -138,7 +147,7 @@ def _ccache_settings(config: Config, name: str, key: str) -> dict[str, str]:
         "CCACHE_DIR": config["objects"],
         "CCACHE_CONFIGPATH": os.devnull,
         "CCACHE_TEMPDIR": os.environ.get("TMPDIR", "/tmp"),
-        "CCACHE_COMPILERTYPE": "nvcc" if name == "nvcc" else "gcc",
+        "CCACHE_COMPILERTYPE": "nvcc" if name == "nvcc" else "clang" if name in _CLANGS else "gcc",
         "CCACHE_COMPILERCHECK": f"string:{key}",
         "CCACHE_DEPEND": "1",
         "CCACHE_NOINODECACHE": "1",

@@ -86,7 +86,7 @@ def cholesky_solve(factor: ArrayLike, b: ArrayLike, *, device: Device = "cpu") -
 
 
 def matmul(a: ArrayLike, b: ArrayLike, *, device: Device = "cpu") -> Array:
-    """Return `a @ b`. On the GPU, cuBLAS computes it."""
+    """Return `a @ b`. On the GPU, cuBLAS computes it; ROCm has only the CPU path."""
     a, b = _column_major(a, b)
     _check_operands(a, b)
     m, k, n = *a.shape[-2:], b.shape[-1]

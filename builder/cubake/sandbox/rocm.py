@@ -1,0 +1,49 @@
+"""Giving a check the ROCm runtime, which no wheel bundles or requires."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from cubake.formats.elf import read_elf
+from cubake.journal import Journal
+from cubake.plan.job import Job
+from cubake.plan.toolkit import rocm_parts
+from cubake.sandbox.box import Sandbox
+from cubake.sandbox.hostparts import expose_libraries
+
+_USUAL = Path("/opt/rocm/lib")
+
+
+def provide_rocm(
+    box: Sandbox, job: Job, needed: Iterable[str], toolkit: Path, journal: Journal
+) -> None:
+    """This machine's, or else that of `toolkit`, which the job was built with."""
+    wanted = sorted(filter(job.catalog.libraries.is_rocm, needed))
+    if not wanted:
+        return
+    if all((_USUAL / name).exists() for name in wanted):
+        expose_libraries(box, [_USUAL.parent.resolve(), *Path("/opt").glob("amdgpu")])
+        _search(box, _USUAL.resolve())
+        return
+    if job.toolkit:
+        expose_libraries(box, [])
+    else:
+        journal.warn(
+            f"this machine has no ROCm, so checks load {job.cell.toolchain.name}'s runtime"
+        )
+    # Only these and what they need, so that the toolchain hides no other missing library.
+    folder, lent = rocm_parts(toolkit).libraries, box.scratch / "rocm"
+    inside = box.mount("toolkit", toolkit) / folder.relative_to(toolkit)
+    lent.mkdir()
+    while wanted:
+        name = wanted.pop()
+        elf = read_elf(folder / name) if (folder / name).exists() else None
+        if elf and not (lent / name).is_symlink():
+            (lent / name).symlink_to(inside / name)
+            wanted += elf.needed
+    _search(box, box.mount("rocm", lent))
+
+
+def _search(box: Sandbox, folder: Path) -> None:
+    box.env["LD_LIBRARY_PATH"] = ":".join(
+        filter(None, [str(folder), box.env.get("LD_LIBRARY_PATH")])
+    )

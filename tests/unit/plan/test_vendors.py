@@ -1,0 +1,24 @@
+def test_a_target_is_refused_with_the_toolchains_that_can(plan):
+    said = plan.error('matrix.toolchain = "rocm6.3"\nbuild.archs = ["gfx950"]')
+    assert "rocm6.3 cannot compile for gfx950" in said
+    assert "the nearest that can is rocm7.0" in said
+    said = plan.error('matrix.toolchain = "cuda13.0"\nbuild.archs = ["gfx942"]')
+    assert "(all: rocm6.2, rocm6.3, rocm6.4, rocm7.0)" in said
+
+
+def test_each_vendor_takes_its_own_architectures(plan):
+    recipe = 'matrix.toolchain = ["cuda13.0", "ROCm-6.3"]\nbuild.archs = "gfx1100 90 gfx90a"'
+    assert [job["archs"] for job in plan(recipe)["jobs"]] == [["90"], ["gfx90a", "gfx1100"]]
+    values = plan.explain(recipe, "rocm6.3-py3.12-x86_64")["placeholders"]
+    assert (values["toolchain.tag"], values["archs.torch"]) == ("rocm6.3", "gfx90a;gfx1100")
+
+
+def test_torch_is_matched_with_its_rocm_build(plan):
+    made = plan('matrix = { toolchain = "rocm6.3", framework = ["torch2.7", "torch2.14"] }')
+    assert [job["framework"] for job in made["jobs"]] == ["torch2.7"]
+    assert "torch2.7 with rocm6.3" in made["excluded"][0]["reason"]
+
+
+def test_what_links_a_framework_is_not_cross_compiled(plan):
+    recipe = 'matrix = { toolchain = "cpu", framework = "torch2.14", platform = "*" }'
+    assert "cannot be cross-compiled" in plan(recipe)["excluded"][0]["reason"]

@@ -1,0 +1,20 @@
+from cubake import gpus
+from cubake.nvml import Gpu
+from helpers import write
+
+
+def test_amd_gpus_are_read_from_the_kernels_topology(tmp_path, monkeypatch):
+    files = {
+        "0/properties": "cpu_cores_count 64\ngfx_target_version 0\n",
+        "0/mem_banks/0/properties": "heap_type 0\nsize_in_bytes 999\n",
+        "2/properties": "simd_count 416\ngfx_target_version 90010\n",
+        "2/mem_banks/0/properties": "heap_type 1\nsize_in_bytes 68702699520\n",
+        "3/name": "another container's, whose properties cannot be read",
+        "10/properties": "gfx_target_version 110000\n",
+    }
+    monkeypatch.setattr(gpus, "TOPOLOGY", write(tmp_path, files))
+    assert gpus.amd_gpus() == [
+        Gpu("AMD gfx90a", "gfx90a", 68702699520),
+        Gpu("AMD gfx1100", "gfx1100", None),
+    ]
+    assert gpus.require_gpus("--arch native").amd_driver
