@@ -2,14 +2,27 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cubake.errors import InputError, suggest
 from cubake.journal import redact
 from cubake.spec.catalog import Catalog, load_catalog
 from cubake.spec.document import Document, read_text, read_toml
-from cubake.spec.model import Mistake, Model, Text, by_line, matching, validate
+from cubake.spec.model import (
+    Many,
+    Mistake,
+    Model,
+    PathText,
+    Size,
+    Text,
+    Value,
+    Words,
+    by_line,
+    matching,
+    validate,
+)
 from cubake.spec.placeholders import fill
+from cubake.spec.recipe import Name, Variable
 
 WORKSPACE_FILE = "cubake.toml"
 
@@ -19,9 +32,64 @@ _INDEX_PLACEHOLDERS = [
 ]
 
 
+CPU = "cpu"
+"""The target that every workspace has."""
+
+
+class Target(Model):
+    arch: Text | None = None
+    """Its GPU: `sm_90`, `gfx942`, or a name such as `H100`. With none, it takes every file."""
+    runs_on: Many[Text] = ()
+    """The labels of its CI runners."""
+    marker: Text = ""
+    """A free value for `{target.marker}`, such as a pytest marker."""
+    stages: Words[Name] | None = None
+    """The test stages that it runs. Default: all."""
+    cache: PathText | None = None
+    """A folder that is kept between runs, `{dir.cache}`. Default: one in cubake's cache."""
+    env: dict[Variable, Value] = {}
+    """Environment variables of its tests."""
+
+
+_Address = Annotated[Text, matching(r"https?://\S+", "an address", '"https://…"')]
+
+
+class Destination(Model):
+    url: Annotated[Text, matching(r"\S.*", "a place", '"s3://bucket/nightly"')]
+    """A folder, `s3://BUCKET/PREFIX`, or with `kind` the address of an index or a repository."""
+    kind: Literal["pypi", "github"] | None = None
+    """Upload through twine, or to a GitHub release through `gh`."""
+    layout: Literal["index", "flat"] = "index"
+    """For a folder or a bucket: pip indexes and a conda channel, or just the files."""
+    include: Many[Text] = ("*",)
+    """Globs of the files that it takes, by name or by path in the manifest."""
+    require_tests: Words[Name] = ()
+    """Targets that a file must have passed on."""
+    endpoint: _Address | None = None
+    """For a bucket: its server. Default: `AWS_ENDPOINT_URL`, or else Amazon's."""
+    index_url: _Address | None = None
+    """For `pypi`: the index that lists what was uploaded. Default: `simple/` at that address."""
+    max_size: Size = "100M"
+    """For `pypi`: the largest file that it takes."""
+    local_versions: bool = False
+    """For `pypi`: it takes versions such as `1.0+cu128`, as PyPI itself does not."""
+    tag: Annotated[Text, matching(r"(?!-)([\w./+-]|\{version\})+", "a tag", '"v{version}"')] = (
+        "v{version}"
+    )
+    """For `github`: the release's tag. `{version}` is a file's version, without its local part."""
+
+
 class WorkspaceFile(Model):
     index: dict[str, Annotated[Text, matching(r"\S.*", "an address", '"https://…"')]] = {}
     """By framework, the package index that its builds come from. It can hold `{toolchain.tag}`."""
+    target: dict[Name, Target] = {}
+    """Hardware to test on. `cpu` is built in."""
+    destination: dict[Name, Destination] = {}
+    """Places to publish to."""
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        return {CPU: Target(marker="not gpu"), **self.target}
 
 
 @dataclass(frozen=True)
@@ -69,6 +137,20 @@ def _settings(document: Document, within: tuple[str, ...], catalog: Catalog) -> 
             fill(url, dict.fromkeys(_INDEX_PLACEHOLDERS, ""))
         except Mistake as mistake:
             errors.append(InputError(str(mistake), mistake.hint, where))
+    for name, target in settings.target.items():
+        try:
+            if target.arch:
+                catalog.hardware.find(target.arch)
+        except Mistake as mistake:
+            where = document.locate(*within, "target", name, "arch")
+            errors.append(InputError(str(mistake), mistake.hint, where))
+    for name, destination in settings.destination.items():
+        where = document.locate(*within, "destination", name, "require-tests")
+        errors += [
+            InputError(f"{wanted!r} is not a target", suggest(wanted, settings.targets), where)
+            for wanted in destination.require_tests
+            if wanted not in settings.targets
+        ]
     if errors:
         raise by_line(errors)
     return settings

@@ -1,0 +1,73 @@
+"""`cubake publish`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from cubake.cli import terminal
+from cubake.cli.progress import watching
+from cubake.journal import Journal
+from cubake.pipeline.publishing import Publication, plan_publication
+from cubake.spec.document import SCHEMA
+from cubake.spec.workspace import load_workspace
+
+
+def publish(
+    destination: str,
+    /,
+    *,
+    source: Annotated[Path, Parameter(name="--from")] = Path("dist"),
+    yes: bool = False,
+    include: list[str] | None = None,
+    json: bool = False,
+) -> int:
+    """Publish built files. Without --yes, only list what would change.
+
+    Example: `cubake publish s3://bucket/nightly --yes`
+
+    Parameters
+    ----------
+    destination
+        A destination of the workspace, a folder, or s3://BUCKET/PREFIX.
+    source
+        The output of a build, or a folder of wheels. Default: dist.
+    yes
+        Make the changes.
+    include
+        Only the files whose name or path matches this glob. It can be repeated.
+    json
+        Print the changes, and the files that were held back.
+    """
+    workspace = load_workspace(Path.cwd())
+    with watching(0) as progress:
+        journal = Journal("publish", progress)
+        publication = plan_publication(destination, workspace, source, include or [], journal)
+        if yes:
+            publication.apply()
+    _summarise(publication, applied=yes)
+    if json:
+        held = [{"path": path, "reason": reason} for path, reason in publication.held.items()]
+        changes = [change.model_dump(exclude_none=True) for change in publication.changes]
+        about = {"schema": SCHEMA, "destination": publication.address, "dry_run": not yes}
+        terminal.emit(about | {"changes": changes, "held_back": held})
+    return 1 if yes and publication.held else 0
+
+
+def _summarise(publication: Publication, *, applied: bool) -> None:
+    changes, address = publication.changes, publication.address
+    if changes:
+        rows = ([c.action, c.path, terminal.size(c.size) if c.size else ""] for c in changes)
+        terminal.table(["action", "path", "size"], rows)
+    for path, reason in publication.held.items():
+        terminal.say(f"{path}: {reason}", "held back", "yellow")
+    if publication.held:
+        terminal.say("a file must first pass `cubake test --target NAME`", "  hint")
+    count = sum(change.action == "upload" for change in changes)
+    files = f"{count} file{'s' * (count != 1)}"
+    if all(change.action == "keep" for change in changes):
+        terminal.say(f"nothing to change in {address}")
+    elif applied:
+        terminal.say(f"{files} to {address}", "published", "green")
+    else:
+        terminal.say(f"add --yes to publish {files} to {address}", "dry run", "yellow")

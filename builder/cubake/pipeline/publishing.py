@@ -1,0 +1,131 @@
+"""Finding a destination, choosing the files for it, and getting them back."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from cubake.errors import InputError, suggest
+from cubake.journal import Journal, redact
+from cubake.plan.records import JobResult
+from cubake.publish.changes import Change, Publisher
+from cubake.publish.folder import Folder
+from cubake.publish.gate import held_back
+from cubake.publish.github import GitHub
+from cubake.publish.ledger import read_ledger
+from cubake.publish.pypi import PackageIndex
+from cubake.publish.retrieving import retrieve
+from cubake.publish.s3 import Bucket
+from cubake.publish.static import Static
+from cubake.publish.storage import Storage
+from cubake.spec.workspace import Destination, Workspace
+from cubake.store.built import Built, BuiltFile, read_built
+
+
+@dataclass(frozen=True)
+class Publication:
+    """What a publish would do. Nothing is written before `apply`."""
+
+    address: str
+    changes: Sequence[Change]
+    held: dict[str, str]
+    """The reason for each file that `require-tests` holds back, by its path."""
+    apply: Callable[[], None]
+
+
+def plan_publication(
+    destination: str, workspace: Workspace, source: Path, include: Sequence[str], journal: Journal
+) -> Publication:
+    settings = _resolve(destination, workspace)
+    built = read_built(source)
+    publisher = _publisher(settings, workspace, journal)
+    able = [file for file in built.files if file.artifact.kind in publisher.kinds]
+    offered = [file for file in able if _matches(file, settings.include)]
+    chosen = [file for file in offered if _matches(file, include or ["*"])]
+    if not chosen:
+        globs = [*settings.include, *include] if able else publisher.kinds
+        takes = ", ".join(glob for glob in globs if glob != "*")
+        names = ", ".join(file.file.name for file in built.files[:5])
+        message = f"no file in {source} is for this destination, which takes {takes}"
+        raise InputError(message, f"check --from and --include; it holds such as {names}")
+    # Before --include narrows it, or an sdist could go out ahead of its failed wheels.
+    reasons = held_back(offered, built.tests, settings.require_tests)
+    held = {path: reasons[path] for f in chosen if (path := f.artifact.path) in reasons}
+    passed = Built([file for file in chosen if file.artifact.path not in held], built.tests)
+    journal.stage("comparing")
+    for file in passed.files:
+        file.verify()
+    changes = publisher.plan(passed) if passed.files else []
+
+    def apply() -> None:
+        if passed.files:
+            publisher.apply(passed, changes)
+
+    return Publication(redact(settings.url), changes, held, apply)
+
+
+def download_published(
+    destination: str,
+    workspace: Workspace,
+    wanted: Callable[[JobResult], bool],
+    folder: Path,
+    journal: Journal,
+) -> None:
+    """Fill `folder` like a `dist/`, with the files last published by each wanted job."""
+    settings = _resolve(destination, workspace)
+    if settings.kind:
+        message = f"{destination} is of the kind {settings.kind!r}, which keeps no manifest"
+        raise InputError(message, "use a folder or a bucket")
+    retrieve(_storage(settings), wanted, folder, journal)
+
+
+def is_destination(text: str, workspace: Workspace) -> bool:
+    """A workspace's name, an `s3://` address, or a folder that was published to."""
+    if text in workspace.settings.destination or text.startswith("s3://"):
+        return True
+    try:
+        return read_ledger(Folder(Path(text).expanduser())) is not None
+    except (InputError, OSError):
+        return False
+
+
+def _resolve(text: str, workspace: Workspace) -> Destination:
+    known = workspace.settings.destination
+    if named := known.get(text):
+        if named.kind or "://" in named.url:
+            return named
+        return named.model_copy(update={"url": str(workspace.root / Path(named.url).expanduser())})
+    if not text.strip():
+        raise InputError("the destination is empty", "give a name, a folder or s3://BUCKET/PREFIX")
+    # A mistyped name must not become a folder, and pass for a release.
+    if known and re.fullmatch(r"[\w-]+", text) and not Path(text).is_dir():
+        hint = f"{suggest(text, known)}; for a new folder, write ./{text}"
+        raise InputError(f"{text!r} is not a destination", hint)
+    return Destination(url=text)
+
+
+def _publisher(settings: Destination, workspace: Workspace, journal: Journal) -> Publisher:
+    if settings.kind == "pypi":
+        return PackageIndex(settings, workspace.catalog, journal)
+    if settings.kind == "github":
+        return GitHub(settings, workspace.catalog, journal)
+    layout = settings.layout if "layout" in settings.model_fields_set else None
+    return Static(_storage(settings), layout, workspace.catalog, journal)
+
+
+def _storage(settings: Destination) -> Storage:
+    if settings.url.startswith("s3://"):
+        return Bucket(settings.url, settings.endpoint)
+    if "://" in settings.url:
+        raise InputError(
+            f"{redact(settings.url)} is neither a folder nor an s3:// address",
+            'for an index or a release, make it a [destination] with kind = "pypi" or "github"',
+        )
+    return Folder(Path(settings.url).expanduser())
+
+
+def _matches(file: BuiltFile, globs: Sequence[str]) -> bool:
+    return any(
+        fnmatchcase(name, glob) for glob in globs for name in (file.file.name, file.artifact.path)
+    )

@@ -1,0 +1,1 @@
+"""The stage that sends built files to a destination."""

@@ -1,0 +1,124 @@
+"""Reading from a built file what an index must say of it."""
+
+import email
+import hashlib
+import json
+import re
+import zipfile
+from dataclasses import dataclass
+from email.message import Message
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+
+from cubake.errors import InputError, Location
+from cubake.formats import archives
+from cubake.publish.ledger import Listing
+from cubake.publish.ties import tied_minor
+from cubake.spec.catalog import Catalog
+from cubake.spec.names import split_conda_name
+from cubake.spec.peek import DAMAGE
+from cubake.store.built import BuiltFile
+
+_MAX_METADATA = 16 << 20
+
+
+@dataclass(frozen=True)
+class Description:
+    listing: Listing
+    version: str
+    requires: tuple[Requirement, ...] = ()
+    metadata: bytes | None = None
+    """A wheel's METADATA, which installers can fetch without the wheel (PEP 658)."""
+
+
+def describe(built: BuiltFile, catalog: Catalog) -> Description:
+    try:
+        if built.artifact.kind == "wheel":
+            return _wheel(built, catalog)
+        return _sdist(built.file) if built.artifact.kind == "sdist" else _conda(built.file)
+    except (*DAMAGE, ValueError) as error:
+        reason = str(error).partition("\n")[0]
+        hint = "build it again, or leave it out with --include"
+        raise InputError(f"is not a valid package: {reason}", hint, Location(built.file)) from None
+
+
+def _wheel(built: BuiltFile, catalog: Catalog) -> Description:
+    project, version, _, _ = parse_wheel_filename(built.file.name)
+    with zipfile.ZipFile(built.file) as wheel:
+        names = [n for n in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n)]
+        if len(names) != 1 or wheel.getinfo(names[0]).file_size > _MAX_METADATA:
+            raise ValueError("it needs one .dist-info/METADATA, of up to 16 MiB")
+        metadata = wheel.read(names[0])
+    headers = _headers(metadata)
+    requires = _requires(headers)
+    frameworks = _frameworks(requires, catalog)
+    local = re.search(r"(?<![a-z])(cu\d+|rocm\d+(\.\d+)?)", version.local or "")
+    tag = built.job and built.job.toolchain_tag
+    listing = Listing(
+        project=project,
+        requires_python=headers["Requires-Python"],
+        metadata_sha256=hashlib.sha256(metadata).hexdigest(),
+        toolchain_tag=tag or (local[0] if local else "cpu"),
+        frameworks=frameworks,
+        built_for=_built_for(built, frameworks, catalog),
+    )
+    return Description(listing, str(version), requires, metadata)
+
+
+def _frameworks(requires: tuple[Requirement, ...], catalog: Catalog) -> dict[str, str]:
+    names = {canonicalize_name(f.facts.packages[0]): f.name for f in catalog.frameworks.values()}
+    found = {}
+    for package, name in names.items():
+        own = [r for r in requires if canonicalize_name(r.name) == package]
+        own = [r for r in own if "extra" not in str(r.marker)]
+        # Requirements under markers are alternatives, so they must not be combined.
+        if own := [r for r in own if not r.marker] or own * (len(own) == 1):
+            found[name] = str(SpecifierSet(",".join(str(r.specifier) for r in own)))
+    return found
+
+
+def _built_for(built: BuiltFile, frameworks: dict[str, str], catalog: Catalog) -> str | None:
+    for name, specifier in frameworks.items():
+        if minor := tied_minor(specifier):
+            return name + minor
+    stable = catalog.frameworks.get(built.job.axes.get("framework", "") if built.job else "")
+    return str(stable) if stable and stable.facts.abi == "minor" else None
+
+
+def _sdist(file: Path) -> Description:
+    project, version = parse_sdist_filename(file.name)
+    headers = _headers(_member(file, r"[^/]+/PKG-INFO", "PKG-INFO"))
+    listing = Listing(project=project, requires_python=headers["Requires-Python"])
+    return Description(listing, str(version), _requires(headers))
+
+
+def _conda(file: Path) -> Description:
+    name, version, _ = split_conda_name(file.name)
+    record = json.loads(_member(file, r"(\./)?info/index\.json", "info/index.json"))
+    if not isinstance(record, dict):
+        raise ValueError("its info/index.json is not an object")
+    with file.open("rb") as stream:
+        md5 = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    record |= {"md5": md5, "size": file.stat().st_size}
+    subdir = record.get("subdir") or file.parent.name
+    return Description(Listing(project=name, subdir=subdir, repodata=record), version)
+
+
+def _member(file: Path, pattern: str, what: str) -> bytes:
+    with archives.reading(file, file.name) as members:
+        for member in members:
+            if member.content and re.fullmatch(pattern, member.name):
+                return member.content.read(_MAX_METADATA)
+    raise ValueError(f"it has no {what}")
+
+
+def _headers(metadata: bytes) -> Message:
+    return email.message_from_string(metadata.decode(errors="replace"))
+
+
+def _requires(headers: Message) -> tuple[Requirement, ...]:
+    lines = headers.get_all("Requires-Dist", [])
+    return tuple(Requirement(" ".join(line.split())) for line in lines)

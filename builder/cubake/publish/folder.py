@@ -1,0 +1,78 @@
+"""A folder as storage: a lock and a rename make a write conditional."""
+
+import fcntl
+import glob
+import hashlib
+import os
+import secrets
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from cubake import files
+from cubake.errors import CubakeError, InputError, Location
+from cubake.journal import Journal
+from cubake.publish.storage import Stored, pieces
+
+# A file, since NFS locks nothing that is not open for writing.
+_LOCK = ".lock"
+
+
+class Folder:
+    finds_index_html = True
+
+    def __init__(self, root: Path) -> None:
+        if not next(path for path in (root, *root.parents) if path.exists()).is_dir():
+            raise InputError("is not a folder", "choose another destination", Location(root))
+        self._root = root
+        self.address = str(root)
+
+    def read(self, key: str) -> Stored | None:
+        try:
+            content = (self._root / key).read_bytes()
+        except FileNotFoundError:
+            return None
+        return Stored(content, hashlib.sha256(content).hexdigest())
+
+    def write(self, key: str, content: bytes, version: str | None) -> bool:
+        return self._place(key, [content], lambda: self.sha256(key) == version)
+
+    def sha256(self, key: str) -> str | None:
+        path = self._root / key
+        return files.sha256(path) if path.exists() else None
+
+    def send(self, key: str, file: Path, sha256: str, journal: Journal) -> bool:
+        content = pieces(file, sha256, 1 << 22, journal)
+        return self._place(key, content, lambda: not (self._root / key).exists())
+
+    def fetch(self, key: str, file: Path, journal: Journal) -> bool:
+        if found := (self._root / key).is_file():
+            files.copy(self._root / key, file)
+        return found
+
+    def discard_partial(self, key: str) -> None:
+        path = self._root / key
+        for partial in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 16}.partial"):
+            partial.unlink(missing_ok=True)
+
+    def _place(self, key: str, content: Iterable[bytes], allowed: Callable[[], bool]) -> bool:
+        path = self._root / key
+        partial = path.with_name(f".{path.name}.{secrets.token_hex(8)}.partial")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as stream:
+                stream.writelines(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            with (self._root / _LOCK).open("a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if placed := allowed():
+                    partial.replace(path)
+                return placed
+        except OSError as error:
+            hint = "check the folder's permissions and free space, and publish again"
+            raise CubakeError(
+                f"cannot be written: {error.strerror}", hint, Location(path)
+            ) from None
+        finally:
+            if partial.exists():
+                partial.unlink(missing_ok=True)

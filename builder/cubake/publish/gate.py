@@ -1,0 +1,43 @@
+"""`require-tests`: which files have not earned their release."""
+
+from collections.abc import Sequence
+
+from cubake.plan.verdicts import TargetResult
+from cubake.store.built import BuiltFile
+
+
+def held_back(
+    files: Sequence[BuiltFile], results: Sequence[TargetResult], targets: Sequence[str]
+) -> dict[str, str]:
+    """The reason for each, by its path in the manifest."""
+    reasons, blocked = {}, dict[str, str]()
+    for file in files:
+        tested = targets and file.artifact.kind != "sdist"
+        if tested and (reason := _reason(file.artifact.sha256, results, targets)):
+            reasons[file.artifact.path] = reason
+            blocked.setdefault(_recipe(file), file.file.name)
+    for file in files:
+        if file.artifact.kind == "sdist" and (other := blocked.get(_recipe(file))):
+            reasons[file.artifact.path] = f"{other} is held back"
+    return reasons
+
+
+def _reason(sha256: str, results: Sequence[TargetResult], targets: Sequence[str]) -> str:
+    verdicts = {
+        target: {
+            tested.status
+            for result in results
+            for tested in result.artifacts
+            if result.target == target and tested.sha256 == sha256
+        }
+        for target in targets
+    }
+    reasons = [f"failed on {target}" for target in targets if "failed" in verdicts[target]]
+    reasons += [f"not tested on {target}" for target in targets if not verdicts[target]]
+    if not reasons and all(found == {"unfit"} for found in verdicts.values()):
+        return f"cannot run on {' or '.join(targets)}, so it was never tested"
+    return "; ".join(reasons)
+
+
+def _recipe(file: BuiltFile) -> str:
+    return file.job.id.partition("/")[0] if file.job else ""

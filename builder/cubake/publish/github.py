@@ -1,0 +1,147 @@
+"""Attaching files to GitHub releases, through gh."""
+
+import glob
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from cubake import files, host, process
+from cubake.errors import CommandError, CubakeError, InputError
+from cubake.journal import Journal, redact
+from cubake.plan.records import Record
+from cubake.publish.changes import Change, by_name, file_change, taken, uploads
+from cubake.publish.describing import describe
+from cubake.spec.catalog import Catalog
+from cubake.spec.workspace import Destination
+from cubake.store.built import Built, BuiltFile
+
+_MAX_SIZE = 2**31
+_REPOSITORY = re.compile(r"(?:https://)?((?:[\w.:-]+/)?\w[\w.-]*/[\w.-]+?)(?:\.git)?/?")
+# Each would put something other than JSON into gh's output.
+_NOISY = ("GH_DEBUG", "DEBUG", "GH_FORCE_TTY", "CLICOLOR_FORCE")
+
+
+class _Asset(Record):
+    name: str
+    state: str = "uploaded"
+    digest: str | None = None
+
+
+class _Release(Record):
+    assets: tuple[_Asset, ...] | None = None
+
+
+class GitHub:
+    kinds = ("wheel", "sdist", "conda")
+
+    def __init__(self, destination: Destination, catalog: Catalog, journal: Journal) -> None:
+        if not (found := _REPOSITORY.fullmatch(destination.url)):
+            raise InputError(f"{redact(destination.url)!r} is not a repository", "write OWNER/NAME")
+        if not (program := host.program("gh")):
+            hint = "install GitHub's command line tool, and run `gh auth login` or set GH_TOKEN"
+            raise InputError("this destination needs gh", hint)
+        self._program = program
+        self._repository = found[1]
+        self._tag = destination.tag
+        self._catalog = catalog
+        self._journal = journal
+
+    def plan(self, built: Built) -> list[Change]:
+        if large := [f.file.name for f in built.files if f.file.stat().st_size >= _MAX_SIZE]:
+            hint = "leave them out with --include, or publish to a bucket"
+            raise CubakeError(f"GitHub refuses files of 2 GiB: {', '.join(large)}", hint)
+        changes, other = [], []
+        for tag, named in self._by_tag(built).items():
+            assets = self._assets(tag)
+            if assets is None:
+                changes.append(Change(action="create", path=tag))
+            for name, file in named.items():
+                theirs = self._sha256(tag, (assets or {}).get(name))
+                changes.append(file_change(file, f"{tag}/{name}", present=bool(theirs)))
+                other += [f"{tag}/{name}"] * (theirs not in (None, file.artifact.sha256))
+        if other:
+            raise taken(other)
+        return changes
+
+    def apply(self, built: Built, changes: Sequence[Change]) -> None:
+        missing = uploads(changes)
+        for tag, named in self._by_tag(built).items():
+            if Change(action="create", path=tag) in changes:
+                self._create(tag)
+            for name, file in named.items():
+                if f"{tag}/{name}" in missing:
+                    self._send(tag, file)
+
+    def _by_tag(self, built: Built) -> dict[str, dict[str, BuiltFile]]:
+        groups: dict[str, list[BuiltFile]] = {}
+        for file in built.files:
+            version = describe(file, self._catalog).version.partition("+")[0]
+            groups.setdefault(self._tag.replace("{version}", version), []).append(file)
+        return {tag: by_name(group, lambda file: file.file.name) for tag, group in groups.items()}
+
+    def _create(self, tag: str) -> None:
+        options = ["--title", tag, "--notes", ""]
+        own = self._repository.split("/")[-2:] == str(host.variable("GITHUB_REPOSITORY")).split("/")
+        # Otherwise a new tag would mark the default branch, not what the workflow built.
+        if own and (commit := host.variable("GITHUB_SHA")):
+            options += ["--target", commit]
+        try:
+            self._gh("create", tag, *options)
+        except CubakeError:
+            if self._assets(tag) is None:  # else another publisher made it
+                raise
+
+    def _send(self, tag: str, file: BuiltFile) -> None:
+        name = file.file.name
+        self._journal.stage(f"sending {name}")
+        for last in (False, False, True):
+            try:
+                self._gh("upload", tag, str(file.file.absolute()))
+                return
+            except CubakeError:
+                asset = (self._assets(tag) or {}).get(name)
+                if (theirs := self._sha256(tag, asset)) == file.artifact.sha256:
+                    return
+                if theirs:
+                    raise taken([f"{tag}/{name}"]) from None
+                if last:
+                    raise
+                if asset:  # an interrupted upload holds the name
+                    self._gh("delete-asset", tag, name, "--yes")
+
+    def _assets(self, tag: str) -> dict[str, _Asset] | None:
+        """None if there is no such release."""
+        try:
+            release = _Release.model_validate_json(self._gh("view", tag, "--json", "assets"))
+        except ValidationError:
+            raise CubakeError("gh's list of files could not be read", "upgrade gh") from None
+        except CubakeError as error:
+            if "release not found" in error.message:
+                return None
+            raise
+        return {asset.name: asset for asset in release.assets or ()}
+
+    def _sha256(self, tag: str, asset: _Asset | None) -> str | None:
+        if asset is None or asset.state != "uploaded":
+            return None
+        if asset.digest and asset.digest.startswith("sha256:"):
+            return asset.digest.removeprefix("sha256:")
+        with tempfile.TemporaryDirectory() as folder:  # older files have no digest
+            self._gh("download", tag, "--pattern", glob.escape(asset.name), "--dir", folder)
+            return files.sha256(Path(folder, asset.name))
+
+    def _gh(self, action: str, *arguments: str) -> str:
+        env = {name: value for name, value in host.environment().items() if name not in _NOISY}
+        env |= {"GH_NO_UPDATE_NOTIFIER": "1", "GH_PROMPT_DISABLED": "1", "NO_COLOR": "1"}
+        command = [self._program, "release", action, *arguments, "--repo", self._repository]
+        try:
+            return process.run(command, env=env, journal=self._journal, on_line=lambda _: None)
+        except CommandError as error:
+            said = error.message
+            for name in (name for name in env if re.fullmatch(r"(GH|GITHUB)\w*_TOKEN", name)):
+                said = said.replace(env[name], "****") if env[name] else said
+            hint = f"run `gh auth login` or set GH_TOKEN, with write access to {self._repository}"
+            raise CubakeError(said, hint) from None

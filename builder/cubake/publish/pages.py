@@ -1,0 +1,96 @@
+"""The pip indexes and the conda channel that follow from a list of published files."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any
+from urllib.parse import quote
+
+from cubake.publish.ledger import Entry, Listing
+from cubake.publish.ties import allows, tied_minor
+
+# Apart from the wheels, so that pip never falls back to compiling one.
+SDISTS = "sdist"
+
+
+def render(entries: Sequence[Entry]) -> dict[str, bytes]:
+    """By key, each page before those that link to it."""
+    entries = sorted(entries, key=lambda entry: entry.path)
+    pages = _channel([entry for entry in entries if entry.kind == "conda"])
+    indexes = _indexes(entries)
+    for index, members in indexes.items():
+        projects = defaultdict(list)
+        for entry in members:
+            projects[entry.listing.project].append(_link(entry))
+        for project, links in projects.items():
+            pages[f"whl/{index}/{project}/index.html"] = _page(project, links)
+        pages[f"whl/{index}/index.html"] = _page(index, _folders(projects))
+    if indexes:
+        pages["whl/index.html"] = _page("Indexes", _folders(indexes))
+    return pages
+
+
+def _indexes(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    wheels = [entry for entry in entries if entry.kind == "wheel"]
+    indexes = {SDISTS: [entry for entry in entries if entry.kind == "sdist"]}
+    for tag in sorted({str(wheel.listing.toolchain_tag) for wheel in wheels}):
+        own = [wheel for wheel in wheels if wheel.listing.toolchain_tag == tag]
+        for release in ("", *sorted({wheel.listing.built_for or "" for wheel in own} - {""})):
+            name = f"{tag}-{release}" if release else tag
+            indexes[name] = [wheel for wheel in own if _fits(wheel.listing, release)]
+    return {name: members for name, members in indexes.items() if members}
+
+
+def _fits(wheel: Listing, release: str) -> bool:
+    """`release` is such as `torch2.10`, or empty for the index of wheels that are tied to none."""
+    framework = release.rstrip("0123456789.")
+    return all(
+        allows(specifier, release.removeprefix(name))
+        if name == framework
+        else not tied_minor(specifier)
+        for name, specifier in wheel.frameworks.items()
+    )
+
+
+def _link(entry: Entry) -> str:
+    attributes = {"href": f"../../../{quote(entry.path)}#sha256={entry.sha256}"}
+    if python := entry.listing.requires_python:
+        attributes["data-requires-python"] = python
+    if metadata := entry.listing.metadata_sha256:
+        for name in ("data-core-metadata", "data-dist-info-metadata"):  # PEP 714 renamed it
+            attributes[name] = f"sha256={metadata}"
+    text = " ".join(f'{name}="{escape(value)}"' for name, value in attributes.items())
+    return f"<a {text}>{entry.name}</a>"
+
+
+def _folders(names: Iterable[str]) -> list[str]:
+    return [f'<a href="{quote(name)}/">{name}</a>' for name in sorted(names)]
+
+
+def _page(title: str, links: Iterable[str]) -> bytes:
+    lines = [
+        "<!DOCTYPE html>",
+        '<html><head><meta charset="utf-8"><meta name="pypi:repository-version" content="1.0">',
+        f"<title>{title}</title></head><body>",
+        *(f"{link}<br>" for link in links),
+        "</body></html>\n",
+    ]
+    return "\n".join(lines).encode()
+
+
+def _channel(packages: Sequence[Entry]) -> dict[str, bytes]:
+    if not packages:
+        return {}
+    pages = {}
+    # Clients demand noarch, even empty.
+    for subdir in dict.fromkeys(["noarch", *(package.listing.subdir for package in packages)]):
+        groups: dict[str, dict[str, Any]] = {"packages": {}, "packages.conda": {}}
+        for package in (p for p in packages if p.listing.subdir == subdir):
+            group = "packages.conda" if package.name.endswith(".conda") else "packages"
+            groups[group][package.name] = (package.listing.repodata or {}) | {
+                "sha256": package.sha256
+            }
+        repodata = {"info": {"subdir": subdir}, **groups, "repodata_version": 1}
+        pages[f"conda/{subdir}/repodata.json"] = json.dumps(repodata, sort_keys=True).encode()
+    return pages

@@ -1,0 +1,183 @@
+"""Uploading to PyPI, or an index like it, through twine."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urljoin, urlsplit
+
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+
+from cubake import host, process
+from cubake.errors import CommandError, CubakeError, InputError
+from cubake.journal import Journal, redact
+from cubake.publish.changes import Change, by_name, file_change, taken, uploads
+from cubake.publish.describing import Description, describe
+from cubake.spec.catalog import Catalog
+from cubake.spec.model import parse_size
+from cubake.spec.workspace import Destination
+from cubake.store.built import Built, BuiltFile
+from cubake.store.downloads import http_session
+
+if TYPE_CHECKING:
+    import requests
+
+_TIMEOUT = 60
+_REDIRECTS = 5
+_PLATFORMS = re.compile(r"any|(many|musl)linux\w+|linux_armv[67]l|(win|macosx|ios|android)\w+")
+_LOGIN = "set TWINE_USERNAME and TWINE_PASSWORD"
+
+
+class PackageIndex:
+    kinds = ("wheel", "sdist")
+
+    def __init__(self, destination: Destination, catalog: Catalog, journal: Journal) -> None:
+        self._destination = destination
+        self._catalog = catalog
+        self._journal = journal
+        self._env = host.environment() | {"NO_COLOR": "1", "COLUMNS": "1000"}
+        self._env.pop("TWINE_REPOSITORY_URL", None)  # it would override the destination
+        self._address, self._index = self._addresses()
+
+    def plan(self, built: Built) -> list[Change]:
+        named = by_name(built.files, lambda file: file.file.name)
+        about = {name: describe(file, self._catalog) for name, file in named.items()}
+        if problems := [
+            f"\n  {name}: {problem}"
+            for name, file in named.items()
+            for problem in self._problems(file, about[name])
+        ]:
+            hint = "leave those files out with --include, or publish them to a folder or a bucket"
+            raise CubakeError("the index would refuse:" + "".join(problems), hint)
+        paths = [file.file.absolute() for file in named.values()]
+        self._twine("check", paths, "mend the project's metadata, and build again")
+        published: dict[str, dict[str, str]] = {}
+        for project in sorted({each.listing.project for each in about.values()}):
+            published |= self._published(project)
+        if other := [n for n in named if n in published and not _same(named[n], published[n])]:
+            raise taken(other)
+        return [file_change(file, name, present=name in published) for name, file in named.items()]
+
+    def apply(self, built: Built, changes: Sequence[Change]) -> None:
+        missing = uploads(changes)
+        url = self._destination.url
+        where = ["--repository-url", self._address] if "://" in url else ["--repository", url]
+        # Wheels first: while a version has only an sdist, installers compile it.
+        for file in sorted(built.files, key=lambda file: file.artifact.kind == "sdist"):
+            if (name := file.file.name) not in missing:
+                continue
+            self._journal.stage(f"sending {name}")
+            arguments = ["--non-interactive", "--disable-progress-bar", *where]
+            try:
+                hint = f"check the address, {_LOGIN}, and publish again"
+                self._twine("upload", [*arguments, str(file.file.absolute())], hint)
+            except CubakeError:
+                process.check_stop()
+                theirs = self._published(describe(file, self._catalog).listing.project).get(name)
+                if theirs is None:
+                    raise
+                if not _same(file, theirs):
+                    raise taken([name]) from None
+
+    def _addresses(self) -> tuple[str, str]:
+        """Where to upload, without a login, which moves to the environment; and the index."""
+        import pypi_simple
+
+        try:
+            from twine import exceptions, utils
+        except ImportError:
+            raise InputError("this destination needs twine", "pip install 'cubake[pypi]'") from None
+        url = self._destination.url
+        try:
+            config = utils.get_repository_from_config(
+                utils.DEFAULT_CONFIG_FILE, url, url if "://" in url else None
+            )
+        except (exceptions.TwineException, ValueError):
+            config = {}
+        if not (address := config.get("repository")):
+            hint = "give an https:// address, `pypi`, `testpypi`, or a section of ~/.pypirc"
+            raise InputError(f"twine knows no repository {redact(url)!r}", hint)
+        for key in ("username", "password"):
+            if (value := config.get(key)) and "://" in url:
+                self._env[f"TWINE_{key.upper()}"] = unquote(value)
+            elif value:
+                self._env.setdefault(f"TWINE_{key.upper()}", value)
+        usual = address.rstrip("/").removesuffix("/legacy") + "/simple"
+        if address == utils.DEFAULT_REPOSITORY:
+            usual = pypi_simple.PYPI_SIMPLE_ENDPOINT
+        return address, (self._destination.index_url or usual).rstrip("/")
+
+    def _problems(self, file: BuiltFile, about: Description) -> Iterator[str]:
+        if Version(about.version).local and not self._destination.local_versions:
+            yield 'it has a local version; set wheel.local = "" and put the CUDA in wheel.name'
+        size, limit = file.file.stat().st_size, self._destination.max_size
+        if size > parse_size(limit):
+            yield f"its {size / 2**20:.1f} MiB are over {limit}; if allowed more, set max-size"
+        tags = parse_wheel_filename(file.file.name)[3] if file.artifact.kind == "wheel" else ()
+        for platform in sorted({tag.platform for tag in tags}):
+            if not _PLATFORMS.fullmatch(platform):
+                yield f"its platform tag is {platform}; `cubake build` makes manylinux wheels"
+        for requirement in (r for r in about.requires if r.url):
+            yield f"it requires {requirement.name} by address; require a version instead"
+
+    def _published(self, project: str) -> dict[str, dict[str, str]]:
+        """The hashes of each file that the index has."""
+        import pypi_simple
+
+        url = f"{self._index}/{project}/"
+        try:
+            if (reply := self._get(url)) is None:
+                return {}
+            page = pypi_simple.ProjectPage.from_response(reply, project)
+        except (OSError, ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
+            hint = f"check the destination's url and index-url; if it needs a login, {_LOGIN}"
+            raise CubakeError(redact(f"{url} could not be read: {error}"), hint) from None
+        return {package.filename: package.digests for package in page.packages}
+
+    def _get(self, url: str) -> "requests.Response | None":
+        login = None
+        if (password := self._env.get("TWINE_PASSWORD")) and _site(url) == _site(self._address):
+            login = self._env.get("TWINE_USERNAME", "__token__"), password
+        with http_session() as session:
+            for _ in range(_REDIRECTS):
+                reply = session.get(url, auth=login, timeout=_TIMEOUT, allow_redirects=False)
+                if not reply.is_redirect:
+                    break
+                url, before = urljoin(url, reply.headers["Location"]), url
+                # A private index sends requests for what it lacks on to a public one.
+                if _site(url) != _site(before):
+                    return None
+        if reply.status_code == 404:
+            return None
+        reply.raise_for_status()
+        return reply
+
+    def _twine(self, action: str, arguments: Sequence[str | Path], hint: str) -> None:
+        command = [sys.executable, "-P", "-m", "twine", action, *arguments]
+        try:
+            process.run(command, env=self._env, journal=self._journal, on_line=lambda _: None)
+        except CommandError as error:
+            said = error.output.strip()
+            if password := self._env.get("TWINE_PASSWORD"):
+                said = said.replace(password, "****")
+            lines = [line.strip() for line in said.splitlines() if line.strip()]
+            lines = lines[-1:] if "Traceback (most" in said else lines[-8:]
+            raise CubakeError("\n  ".join([f"twine {action} failed:", *lines]), hint) from None
+
+
+def _site(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc.rpartition("@")[2]
+
+
+def _same(file: BuiltFile, digests: dict[str, str]) -> bool:
+    if "sha256" in digests:
+        return digests["sha256"].lower() == file.artifact.sha256
+    for algorithm in sorted(digests.keys() & {"md5", "sha1", "sha224", "sha384", "sha512"}):
+        with file.file.open("rb") as stream:
+            return hashlib.file_digest(stream, algorithm).hexdigest() == digests[algorithm].lower()
+    message = f"the index has {file.file.name}, but gives no hash to compare"
+    raise CubakeError(message, "leave it out with --include")

@@ -1,0 +1,43 @@
+"""Getting published files back from a folder or a bucket."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from cubake import files
+from cubake.errors import CubakeError, InputError
+from cubake.journal import Journal
+from cubake.plan.records import Artifact, JobResult, Manifest
+from cubake.publish.ledger import Entry, path_in, read_ledger
+from cubake.publish.storage import Storage
+from cubake.store.built import MANIFEST
+
+
+def retrieve(
+    storage: Storage, wanted: Callable[[JobResult], bool], folder: Path, journal: Journal
+) -> None:
+    if (found := read_ledger(storage)) is None:
+        hint = "check the address, or run `cubake publish` with --yes first"
+        raise InputError(f"nothing has been published to {storage.address}", hint)
+    latest = {release.id: release for release in found[0].jobs}
+    jobs = []
+    for release in (release for release in latest.values() if wanted(release)):
+        artifacts = [_fetch(storage, entry, folder, journal) for entry in release.artifacts]
+        jobs.append(JobResult(**release.model_dump() | {"artifacts": artifacts}))
+    if not jobs:
+        message = f"{storage.address} holds none of the chosen jobs"
+        raise InputError(message, f"it has {', '.join(list(latest)[-10:])}")
+    files.write_text(folder / MANIFEST, Manifest(jobs=tuple(jobs)).model_dump_json(indent=2) + "\n")
+
+
+def _fetch(storage: Storage, entry: Entry, folder: Path, journal: Journal) -> Artifact:
+    path = path_in("index", entry.name, entry.listing.subdir)
+    file, source = folder / path, f"{storage.address}/{entry.path}"
+    if not (file.exists() and files.sha256(file) == entry.sha256):
+        journal.stage(f"fetching {entry.name}")
+        if not storage.fetch(entry.path, file, journal):
+            raise CubakeError(f"{source} is in the manifest, but missing", "publish it again")
+        if files.sha256(file) != entry.sha256:
+            file.unlink()
+            hint = "it was changed after it was published; remove it, and publish it again"
+            raise CubakeError(f"{source} does not have its recorded hash", hint)
+    return Artifact(**entry.model_dump(exclude={"listing"}) | {"path": path})
