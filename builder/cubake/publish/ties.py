@@ -20,7 +20,7 @@ def allows(specifier: str, minor: str) -> bool:
 @functools.cache
 def tied_minor(specifier: str) -> str | None:
     """The one release that it allows, if there is just one."""
-    around = {"0.0", "999.0"}
+    around = {"0.0", "0.1", "999.0"}  # so that an open end always allows two
     for version in _named(specifier):
         around |= {f"{version.major}.{max(0, version.minor + step)}" for step in (-1, 0, 1)}
     allowed = [minor for minor in around if allows(specifier, minor)]
