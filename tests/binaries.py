@@ -70,3 +70,23 @@ def inspect(capsys, path, *arguments):
     (report,) = json.loads(out)["files"]
     assert code == any(finding["severity"] == "error" for finding in report["findings"])
     return report
+
+
+NVML = r"""
+#include <stdlib.h>
+#include <string.h>
+typedef struct { unsigned long long total, free, used; } Memory;
+int nvmlInitWithFlags(unsigned flags) { return atoi(getenv("INIT_STATUS")); }
+int nvmlShutdown(void) { return 0; }
+const char* nvmlErrorString(int status) { return "failed"; }
+int nvmlSystemGetDriverVersion(char* text, unsigned size) { return !strcpy(text, "570.86.15"); }
+int nvmlDeviceGetCount_v2(unsigned* count) { *count = 3; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned n, long* gpu) { *gpu = n + 1; return n == 2 ? 15 : 0; }
+int nvmlDeviceGetName(long gpu, char* text) { return !strcpy(text, gpu == 1 ? "H100" : "L4"); }
+int nvmlDeviceGetMemoryInfo(long gpu, Memory* m) { m->total = 80L << 30; return gpu == 1 ? 0 : 3; }
+int nvmlDeviceGetCudaComputeCapability(long gpu, int* major, int* minor) {
+  *major = gpu == 1 ? 9 : 8;
+  *minor = gpu == 1 ? 0 : 9;
+  return 0;
+}
+"""

@@ -60,6 +60,10 @@ class CommandError(CubakeError):
         self.output = output
 
 
+class TimedOut(CubakeError):
+    """A program was ended for running too long."""
+
+
 class Interrupted(CubakeError):
     """The run was told to stop."""
 

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from cubake.errors import CommandError, CubakeError, Interrupted
+from cubake.errors import CommandError, Interrupted, TimedOut
 from cubake.journal import Journal, redact
 
 Command = Sequence[str | Path]
@@ -79,7 +79,7 @@ def run(
             child.stdout.close()
     check_stop()
     if expired.is_set():
-        raise CubakeError(f"{Path(words[0]).name} ran out of time", "raise build.timeout")
+        raise TimedOut(f"{Path(words[0]).name} ran out of time", "raise build.timeout")
     output = redact("".join(lines))
     if status:
         raise CommandError(Path(words[0]).name, status, output)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from binaries import NVML, compile_library
 from cubake import files
 from cubake.store.cache import open_cache
 
@@ -23,3 +24,10 @@ def cache():
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield root
     files.remove(root)
+
+
+@pytest.fixture
+def nvml(tmp_path):
+    """Variables under which the driver seems to have an H100, an L4 and a lost GPU."""
+    compile_library(tmp_path, "libnvidia-ml.so.1", NVML)
+    return {"LD_LIBRARY_PATH": str(tmp_path), "INIT_STATUS": "0"}

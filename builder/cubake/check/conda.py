@@ -19,7 +19,7 @@ from cubake.spec.names import split_conda_name
 from cubake.store.cache import Cache
 
 # Activation scripts expect a lenient shell.
-_ACTIVATE = """set +e
+ACTIVATE = """set +e
 for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do
   [ -f "$script" ] && . "$script" >/dev/null
 done
@@ -73,7 +73,7 @@ def check_conda(
         import_modules(job, imports, box, journal)
     if requires:  # only now, so that they cannot hide a dependency that is not declared
         install([*exact, *requires])
-    run_commands(job, prefix, box, journal, _ACTIVATE)
+    run_commands(job, prefix, box, journal, ACTIVATE)
 
 
 def prefetch_conda(

@@ -43,7 +43,7 @@ def import_modules(job: Job, modules: Sequence[str], box: Sandbox, journal: Jour
         box.run(
             command,
             journal,
-            cwd=box.folder("work"),
+            cwd=box["work"],
             timeout=_timeout(job),
             shown=["import", *modules],
         )
@@ -70,13 +70,14 @@ def run_commands(
     for template in job.settings.check.commands:
         script = job.command(template, folders)
         try:
-            box.bash(preamble + script, journal, cwd=box.folder("work"), timeout=_timeout(job))
+            box.bash(preamble + script, journal, cwd=box["work"], timeout=_timeout(job))
         except CommandError as error:
             raise CubakeError(f"the check `{script}` failed: {error.message}") from None
 
 
 def _keep(job: Job, box: Sandbox) -> None:
-    box.folder("work")
+    if "work" not in box.mounts:
+        box.folder("work")
     keep(box, job.id, "work", box.scratch.parent)
 
 

@@ -44,10 +44,11 @@ def check_wheel(
             )
 
     install([wheel_line(wheel)])
-    import_modules(job, imports, box, journal)
+    if imports:
+        import_modules(job, imports, box, journal)
     # Only now, so that they cannot hide a dependency that the wheel fails to declare.
     extra = pins.check.applicable(map(job.fill, job.settings.check.requires))
-    if extra and job.settings.check.commands:
+    if extra:
         install([pinned_line(requirement, pins.check) for requirement in extra])
     run_commands(job, box["venv"], box, journal)
 

@@ -24,6 +24,8 @@ for _name in (
     "inspect",
     "doctor",
     "verify",
+    "test",
+    "publish",
     "fetch",
     "cache",
     "toolchains",

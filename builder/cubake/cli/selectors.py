@@ -87,10 +87,12 @@ class Selectors:
         )
 
 
-def planned(recipes: Sequence[str], selectors: Selectors | None) -> tuple[Plan, Workspace]:
+def planned(
+    recipes: Sequence[str], selectors: Selectors | None, *, building: bool = True
+) -> tuple[Plan, Workspace]:
     workspace = load_workspace(Path.cwd())
     selectors = selectors or Selectors()
-    selection = selectors.selection()
+    selection = replace(selectors.selection(), building=building)
     if selectors.toolkit:
         selection = selection.with_toolkit(find_toolkit(selectors.toolkit, workspace.catalog))
     if selectors.framework_from:
@@ -99,7 +101,10 @@ def planned(recipes: Sequence[str], selectors: Selectors | None) -> tuple[Plan, 
         workspace = replace(workspace, catalog=with_framework(workspace.catalog, installed))
         selection = selection.with_framework(installed)
     plan = make_plan(find_recipes(recipes, Path.cwd(), workspace.root), workspace, selection)
-    for warning in [*plan.warnings, *dict.fromkeys(n for job in plan.jobs for n in job.notes)]:
+    for warning in [
+        *plan.warnings,
+        *dict.fromkeys(n for job in plan.jobs for n in job.notes if building),
+    ]:
         terminal.warn(warning)
     return plan, workspace
 

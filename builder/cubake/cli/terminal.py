@@ -12,7 +12,8 @@ from cubake.journal import redact
 
 console = Console(stderr=True, highlight=False, markup=False, emoji=False)
 
-STYLES = {"built": "green", "cached": "green", "failed": "bold red", "skipped": "yellow"}
+STYLES = dict.fromkeys(("built", "cached", "passed"), "green") | {"failed": "bold red"}
+STYLES |= dict.fromkeys(("skipped", "flaky"), "yellow")
 
 
 def say(text: str, label: str = "", style: str = "") -> None:

@@ -18,6 +18,7 @@ from cubake.spec.catalog import Toolchain
 from cubake.spec.lock import Asked, Request
 from cubake.spec.names import SUBDIRS
 from cubake.spec.project import Project
+from cubake.spec.recipe import Stage
 from cubake.spec.workspace import Workspace
 from cubake.store.cache import Cache
 
@@ -88,19 +89,10 @@ class Locks:
             nothing = Pins(Request(kind="pypi", platform=platform, requires=()), {})
             return JobPins(base, toolchain, nothing, nothing, nothing)
         asked = lock.asked(job.cell.name) or Asked()
-        index = framework_index(job)
-        common = [*requirements.framework_to_build_with(job), *inherited]
+        inherited = list(inherited)
 
         def pypi(role: str, platform: str, *requires: str) -> Pins:
-            request = Request(
-                kind="pypi",
-                platform=platform,
-                python=python,
-                index=index.name if index else "",
-                requires=_tidy(requirements.from_index(job, [*common, *requires])),
-            )
-            uv = Uv(self._cache, journal, index)
-            return lock.pins(f"{job.cell.name} {role}", request, lambda old: uv.solve(request, old))
+            return self._pypi(job, role, platform, [*inherited, *requires], journal)
 
         return JobPins(
             base,
@@ -121,6 +113,36 @@ class Locks:
                 *map(job.fill, settings.check.requires),
             ),
         )
+
+    def of_stage(
+        self,
+        job: Job,
+        stage: Stage,
+        project: Project,
+        inherited: Iterable[str],
+        journal: Journal,
+        *,
+        on_gpu: bool,
+    ) -> Pins:
+        own = requirements.of_stage(job, stage, on_gpu=on_gpu)
+        differs = own != requirements.of_stage(job, stage, on_gpu=False)
+        requires = [*inherited, *self.run_requirements(job, project), *own]
+        role = f"test-{stage.name}" + " gpu" * differs
+        return self._pypi(job, role, job.cell.platform, requires, journal)
+
+    def _pypi(
+        self, job: Job, role: str, platform: str, requires: Iterable[str], journal: Journal
+    ) -> Pins:
+        index, framework = framework_index(job), requirements.framework_to_build_with(job)
+        request = Request(
+            kind="pypi",
+            platform=platform,
+            python=job.cell.python or "",
+            index=index.name if index else "",
+            requires=_tidy(requirements.from_index(job, [*framework, *requires])),
+        )
+        uv, user = Uv(self._cache, journal, index), f"{job.cell.name} {role}"
+        return self.file_of(job).pins(user, request, lambda old: uv.solve(request, old))
 
     def run_requirements(self, job: Job, project: Project) -> list[str]:
         """All that the job's wheel may turn out to require, but for the framework."""

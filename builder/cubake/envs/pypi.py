@@ -237,7 +237,9 @@ class Uv:
 
 def wheel_line(wheel: Path) -> str:
     """A requirement line for a wheel on disk."""
-    return _hashed(f"{wheel.name.split('-')[0]} @ {wheel.as_uri()}", [files.sha256(wheel)])
+    return _hashed(
+        f"{wheel.name.split('-')[0]} @ {wheel.absolute().as_uri()}", [files.sha256(wheel)]
+    )
 
 
 def pinned_line(requirement: Requirement, pins: Pins) -> str:

@@ -15,7 +15,7 @@ from cubake.sandbox.patches import patched
 from cubake.spec.lock import Asked
 from cubake.spec.placeholders import used_in
 from cubake.spec.project import Project, read_project
-from cubake.spec.templates import templates
+from cubake.spec.templates import stage_templates, templates
 from cubake.store import sources
 from cubake.store.sources import Snapshot
 
@@ -40,12 +40,15 @@ class Inputs:
     def parts(self, context: Context, journal: Journal) -> dict[str, Any]:
         """All that the digest covers, by names that can tell a user what changed."""
         job = self.job
+        uses_recipe = any("dir.recipe" in used_in(text) for _, text in templates(job.settings))
         return {
             "cubake": __version__,
             "job": {"id": job.id, "kernels": job.expects_kernels, **job.identity()},
             "source": self.unpatched_content,
             "patches": self.patches,
-            "recipe-folder": self.recipe_files and self.recipe_files.digest,
+            "recipe-folder": self.recipe_files.digest
+            if self.recipe_files and uses_recipe
+            else None,
             "locks": self.pins.digests(),
             "needs": {need.id: context.results[need.id].digest for need in job.needs},
             "--toolkit": job.toolkit and job.toolkit.digest,
@@ -88,7 +91,7 @@ def gather(job: Job, context: Context, journal: Journal) -> Inputs:
         )
     job = identify(job, project.name, project.version, source.folder)
     recipe_files = None
-    for key, template in templates(job.settings):
+    for key, template in (*templates(job.settings), *stage_templates(job.settings)):
         names = used_in(template)
         if "dir.recipe" in names:
             recipe_files = recipe_files or sources.recipe_files(job, context.cache, skip)

@@ -1,5 +1,6 @@
 """Pinning all that a plan's jobs need, without building them."""
 
+import itertools
 from pathlib import Path
 
 from cubake import files, host
@@ -36,6 +37,11 @@ def lock_plan(plan: Plan, context: Context) -> list[Path]:
             if kin not in answers:
                 answers[kin] = _ask(inputs, context, journal)
             inputs.having_learned(context, journal, **answers[kin])
+        if job.cell.python and not (job.settings.conda.recipe or job.cell.sdist):
+            for stage, on_gpu in itertools.product(job.settings.test, (False, True)):
+                context.locks.of_stage(
+                    job, stage, inputs.project, inputs.inherited, journal, on_gpu=on_gpu
+                )
         context.watcher.done(job.id, "locked", "")
     if plan.is_whole and context.options.locks is not Mode.LOCKED:
         for recipe in plan.recipes:

@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from cubake import files
 from cubake.errors import CubakeError, InputError, Location
 from cubake.plan.job import Job
 from cubake.plan.records import JobResult, Manifest
-from cubake.spec.document import SCHEMA
+from cubake.store.built import MANIFEST, read_manifest
 
 _INDEXED = ".indexed"
 
@@ -22,7 +20,7 @@ class Output:
     def __init__(self, folder: Path, index_channel: Callable[[Path], None]) -> None:
         self._index_channel = index_channel
         self.folder = folder
-        self._manifest = folder / "manifest.json"
+        self._manifest = folder / MANIFEST
         try:
             if not any(folder.glob("*")):
                 files.write_text(folder / ".gitignore", "*\n")  # so it never counts as source
@@ -38,24 +36,7 @@ class Output:
         return f"logs/{job.slug}.log"
 
     def read(self) -> Manifest:
-        if not self._manifest.exists():
-            return Manifest.model_validate({})
-        where = Location(self._manifest)
-        try:
-            manifest = Manifest.model_validate_json(
-                self._manifest.read_bytes().removeprefix(b"\xef\xbb\xbf")
-            )
-        except ValidationError:
-            manifest = None
-        if manifest is None or not {"version", "jobs"} <= manifest.model_fields_set:
-            raise InputError(
-                "is not a manifest of cubake's",
-                "remove it, or choose another folder with -o",
-                where,
-            )
-        if manifest.version > SCHEMA:
-            raise InputError(f"has schema {manifest.version}", "upgrade cubake", where)
-        return manifest
+        return read_manifest(self._manifest)
 
     def has(self, job: Job) -> bool:
         return any(entry.id == job.id and entry.artifacts for entry in self.read().jobs)

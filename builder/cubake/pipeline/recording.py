@@ -72,7 +72,9 @@ def _recorded(inputs: Inputs) -> RecordedJob:
 
 
 def _portable(settings: Settings) -> Settings:
-    data = settings.model_dump(exclude_defaults=True, exclude={"check": True, "source": {"path"}})
+    data = settings.model_dump(
+        exclude_defaults=True, exclude={"check": True, "test": True, "source": {"path"}}
+    )
     source = data.setdefault("source", {})
     if "url" in source:
         source["url"] = [redact(url).replace("****@", "") for url in source["url"]]

@@ -104,7 +104,10 @@ class Runner:
     def _restore(self, earlier: JobResult, folder: Path) -> JobResult:
         fresh = self._record("cached")
         result = earlier.model_copy(
-            update={k: getattr(fresh, k) for k in ("status", "seconds", "compiles")}
+            update={
+                k: getattr(fresh, k)
+                for k in ("status", "seconds", "compiles", "axes", "toolchain_tag")
+            }
         )
         files.copy(folder / result.log, self._output.folder / result.log)
         self._output.deliver(self._job, result, {a.path: folder / a.path for a in result.artifacts})
@@ -119,6 +122,8 @@ class Runner:
                 "id": self._job.id,
                 "status": status,
                 "seconds": seconds,
+                "axes": self._job.cell.axes,
+                "toolchain_tag": "" if self._job.cell.sdist else self._job.cell.toolchain.tag,
                 "log": Output.log_name(self._job),
                 **fields,
             }

@@ -35,7 +35,7 @@ from cubake.plan.requirements import from_index
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.driver import expose_gpu, lend_stubs
 from cubake.sandbox.rocm import provide_rocm
-from cubake.sandbox.workshop import cuda_files, framework_site, toolkit_root
+from cubake.sandbox.workshop import cuda_files, framework_site
 
 
 @dataclass
@@ -206,8 +206,8 @@ class Stages:
     def _check_sandbox(self, made: _Packaged) -> Sandbox:
         box = new_sandbox(self.inputs, "check", self.context, self.journal)
         job, has_driver = made.job, expose_gpu(box, made.job.catalog.libraries)
-        if made.built_in and job.cell.toolchain.is_rocm:
-            provide_rocm(box, job, made.needed, toolkit_root(made.built_in, job), self.journal)
+        if (built_in := made.built_in) and job.cell.toolchain.is_rocm:
+            provide_rocm(box, job, made.needed, lambda: built_in.host("toolchain"), self.journal)
         elif made.built_in and not has_driver:
             stubs = cuda_files(made.built_in, job)[1] / "stubs"
             lend_stubs(box, stubs, job, made.needed, self.journal)

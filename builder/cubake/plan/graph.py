@@ -49,7 +49,8 @@ class Graph:
                 "remove one of these needs",
                 chain[-1].document.locate("build", "recipes"),
             )
-        if cell.toolchain.facts.needs_toolkit and not self._for_needed.toolkit:
+        selection = self._for_needed
+        if cell.toolchain.facts.needs_toolkit and selection.building and not selection.toolkit:
             reason = f"{cell.toolchain.name} cannot be downloaded"
             return Conflict(("toolchain",), reason, "name an installed one with --toolkit PATH")
         own = conflict(cell, self.resolver(file).settings(cell), self._workspace.catalog)

@@ -134,7 +134,9 @@ class Job:
             "name": self.name and canonicalize_name(self.name),
             "version": self.version,
             "date": self.date if "date" in used else None,
-            "recipe": self.settings.model_dump(mode="json", exclude_defaults=True),
+            "recipe": self.settings.model_dump(
+                mode="json", exclude_defaults=True, exclude={"test"}
+            ),
         }
 
 

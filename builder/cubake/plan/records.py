@@ -41,6 +41,8 @@ class JobResult(Record):
     artifacts: tuple[Artifact, ...] = ()
     findings: tuple[Finding, ...] = ()
     log: str = ""
+    axes: dict[str, str] = {}
+    toolchain_tag: str = ""
     digest: str = ""
     sandbox: bool = True
     checked: bool = False
@@ -53,5 +55,5 @@ class JobResult(Record):
 
 
 class Manifest(Record):
-    version: int = Field(1, alias="schema")
+    version: int = Field(default=1, alias="schema")
     jobs: tuple[JobResult, ...] = ()

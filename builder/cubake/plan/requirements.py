@@ -8,6 +8,7 @@ from packaging.utils import canonicalize_name
 from cubake.plan.job import Job
 from cubake.spec.catalog import Library, RuntimeWheel
 from cubake.spec.project import Project
+from cubake.spec.recipe import Stage
 
 
 def framework_to_build_with(job: Job) -> list[str]:
@@ -90,3 +91,8 @@ def possible_runtime(job: Job) -> list[str]:
     libraries = job.catalog.libraries.library
     names = ["cudart", *toolkit_libraries(job)]
     return [text for name in names if (text := runtime_requirement(job, libraries[name]))]
+
+
+def of_stage(job: Job, stage: Stage, *, on_gpu: bool) -> list[str]:
+    """An empty one is left out, so that a variable can turn it off."""
+    return list(filter(None, map(job.fill, stage.requires + stage.gpu_requires * on_gpu)))

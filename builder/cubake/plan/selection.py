@@ -32,6 +32,8 @@ class Selection:
     assigned: Recipe = field(default_factory=Recipe)
     """The keys that `--set` replaces."""
     date: str = field(default_factory=today)
+    building: bool = True
+    """False for commands that use built files, and so need no toolkit."""
     toolkit: Toolkit | None = None
     framework: InstalledFramework | None = None
 

@@ -8,9 +8,9 @@ from cubake.plan.compatibility import check_archs
 from cubake.plan.job import Job
 from cubake.spec.model import Mistake, parse_requirement
 from cubake.spec.overrides import ORIGINS
-from cubake.spec.placeholders import used_in
+from cubake.spec.placeholders import fill, used_in
 from cubake.spec.recipe import NAME
-from cubake.spec.templates import COMMANDS, REQUIREMENTS, templates
+from cubake.spec.templates import COMMANDS, REQUIREMENTS, stage_templates, templates
 
 Problem = tuple[tuple[str, ...], Mistake]
 
@@ -31,6 +31,23 @@ def problems(job: Job) -> Iterator[Problem]:
             yield path, mistake
             if path[0] == "vars":
                 return  # every other template would fail for the same reason
+    yield from _stages(job)
+
+
+def _stages(job: Job) -> Iterator[Problem]:
+    names = [stage.name for stage in job.settings.test]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        yield ("test",), Mistake(f"has two stages called {twice!r}", "rename one")
+    later = [*(f"dir.{name}" for name in (*_FOLDERS, "suite", "cache")), "target"]
+    later += [f"target.{part}" for part in ("name", "arch", "marker")]
+    for path, template in stage_templates(job.settings):
+        try:
+            if not path[1].endswith("requires"):
+                fill(template, job.values() | dict.fromkeys(later, ""))
+            elif (text := job.fill(template)) and job.cell.python and parse_requirement(text).url:
+                raise Mistake("is a URL, which a lock cannot hold", "name a package of an index")
+        except Mistake as mistake:
+            yield path[:1], Mistake(f"{path[1]}: {mistake}", mistake.hint)
 
 
 def _source(job: Job) -> Iterator[Problem]:

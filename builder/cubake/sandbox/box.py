@@ -11,6 +11,13 @@ ROOT = Path("/cubake")
 
 # Beside glibc, the libraries that a manylinux wheel may take from the system.
 _SYSTEM_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")
+_NETWORK_FILES = (
+    "/etc/resolv.conf",
+    "/etc/hosts",
+    "/etc/ssl",
+    "/etc/pki",
+    "/usr/share/ca-certificates",
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,7 @@ class Sandbox:
     path: list[Path] = field(default_factory=list)
     host_libraries: bool = False
     """This machine's glibc is mounted, in place of the old one."""
+    network: bool = False
 
     def __post_init__(self) -> None:
         self.path.append(self.mount("tools", self.ground.tools) / "bin")
@@ -96,6 +104,16 @@ class Sandbox:
         inside = inside or host
         self.mounts[str(inside)] = Mount(host, inside, "--dev-bind" if device else "--ro-bind")
 
+    def allow_network(self, settings: Mapping[str, str]) -> None:
+        """With this machine's names and certificates, and the proxies in `settings`."""
+        self.network = True
+        self.env |= settings
+        named = (Path(value) for name, value in settings.items() if "proxy" not in name.lower())
+        for path in (*map(Path, _NETWORK_FILES), *named):
+            shown = any(path.is_relative_to(mount.inside) for mount in self.mounts.values())
+            if path.is_absolute() and path.exists() and not shown:
+                self.expose(path)
+
     def to_inside(self, host: Path) -> Path:
         holders = [m for m in self.mounts.values() if host.is_relative_to(m.host)]
         mount = max(holders, key=lambda m: len(m.host.parts))
@@ -138,6 +156,7 @@ class Sandbox:
         glibc = next(self.ground.system.glob("*-conda-linux-gnu/sysroot/lib64"))
         options: list[str | Path] = [
             *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000"),
+            *["--share-net"] * self.network,
             *("--hostname", "cubake", "--die-with-parent", "--cap-drop", "ALL"),
             *("--proc", "/proc", "--dev", "/dev", "--bind", self.host("tmp"), "/tmp"),
             *("--ro-bind", self.host("shell"), "/usr/bin", "--symlink", "usr/bin", "/bin"),

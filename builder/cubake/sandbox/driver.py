@@ -11,13 +11,13 @@ from cubake.sandbox.box import Sandbox
 from cubake.spec.catalog import Libraries
 
 
-def expose_gpu(box: Sandbox, libraries: Libraries) -> bool:
+def expose_gpu(box: Sandbox, libraries: Libraries, *, devices: bool = True) -> bool:
     """Show the driver's devices and libraries, and nothing of an installed toolkit."""
-    if Path("/dev/kfd").exists():
+    if devices and Path("/dev/kfd").exists():
         for device in (Path("/dev/kfd"), *Path("/dev").glob("dri")):
             box.expose(device, device=True)
         box.expose(Path("/sys"))
-    if not Path("/dev/nvidiactl").exists():
+    if not (devices and Path("/dev/nvidiactl").exists()):
         if (cpus := Path("/sys/devices/system/cpu")).is_dir():
             box.expose(cpus)  # frameworks read it to size their thread pools
         return False

@@ -1,8 +1,9 @@
 """Giving a check the ROCm runtime, which no wheel bundles or requires."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from cubake.errors import CubakeError
 from cubake.formats.elf import read_elf
 from cubake.journal import Journal
 from cubake.plan.job import Job
@@ -14,9 +15,9 @@ _USUAL = Path("/opt/rocm/lib")
 
 
 def provide_rocm(
-    box: Sandbox, job: Job, needed: Iterable[str], toolkit: Path, journal: Journal
+    box: Sandbox, job: Job, needed: Iterable[str], toolchain: Callable[[], Path], journal: Journal
 ) -> None:
-    """This machine's, or else that of `toolkit`, which the job was built with."""
+    """This machine's, or else the one that the job was built with."""
     wanted = sorted(filter(job.catalog.libraries.is_rocm, needed))
     if not wanted:
         return
@@ -26,13 +27,18 @@ def provide_rocm(
         return
     if job.toolkit:
         expose_libraries(box, [])
+    elif job.cell.toolchain.facts.needs_toolkit:
+        raise CubakeError(
+            f"it needs {wanted[0]}, which {_USUAL} lacks", "name a ROCm with --toolkit"
+        )
     else:
         journal.warn(
             f"this machine has no ROCm, so checks load {job.cell.toolchain.name}'s runtime"
         )
     # Only these and what they need, so that the toolchain hides no other missing library.
-    folder, lent = rocm_parts(toolkit).libraries, box.scratch / "rocm"
-    inside = box.mount("toolkit", toolkit) / folder.relative_to(toolkit)
+    root = job.toolkit.root if job.toolkit else toolchain()
+    folder, lent = rocm_parts(root).libraries, box.scratch / "rocm"
+    inside = box.mount("toolkit", root) / folder.relative_to(root)
     lent.mkdir()
     while wanted:
         name = wanted.pop()

@@ -52,6 +52,15 @@ Archs = Annotated[
     Words[Annotated[Text, parsed_by(lambda text: parse_archs([text]))]],
     AfterValidator(lambda texts: tuple(map(str, parse_archs(texts)))),
 ]
+Repository = Annotated[Text, matching(r"[^-\s].*", "a repository", '"https://…"')]
+Commit = Annotated[
+    Text,
+    matching(
+        "[0-9a-f]{40}([0-9a-f]{24})?",
+        "a whole commit hash",
+        "what `git rev-parse TAG^{commit}` prints; a tag can move",
+    ),
+]
 Output = Literal["wheel", "sdist", "conda"]
 Rule = Literal[
     "absolute-rpath",
@@ -118,19 +127,9 @@ class Source(Model):
     """An sdist on the package index, as `name==version`. Needs `sha256`."""
     url: Many[Annotated[Text, matching(r"(https?|file)://\S.*", "an address", '"https://…"')]] = ()
     """A tar or zip archive; several addresses are mirrors, tried in order. Needs `sha256`."""
-    git: Annotated[Text, matching(r"[^-\s].*", "a repository", '"https://…"')] | None = None
+    git: Repository | None = None
     """A git repository's address or folder. Needs `rev`."""
-    rev: (
-        Annotated[
-            Text,
-            matching(
-                "[0-9a-f]{40}([0-9a-f]{24})?",
-                "a whole commit hash",
-                "what `git rev-parse TAG^{commit}` prints; a tag can move",
-            ),
-        ]
-        | None
-    ) = None
+    rev: Commit | None = None
     """The commit to take, with its submodules."""
     patches: Many[Text] = ()
     """Patch files to apply, in order."""
@@ -238,6 +237,40 @@ class Check(Model):
     """Audit rules to accept."""
 
 
+class Suite(Model):
+    git: Repository
+    """A git repository's address or folder."""
+    rev: Commit
+    """The commit to take, with its submodules."""
+    lfs: bool = False
+    """Also fetch its Git LFS files."""
+
+
+class Stage(Model):
+    name: Name
+    """What targets and results call it."""
+    command: Text
+    """Runs in the work folder that the stages share, with the artifact installed."""
+    requires: Many[Text] = ()
+    """What it needs: Python packages, or conda packages for a project with no Python."""
+    gpu_requires: Many[Text] = ()
+    """What it also needs on a target that has a GPU, such as JAX's CUDA plug-in."""
+    env: dict[Variable, Value] = {}
+    """Its environment variables."""
+    pass_env: Words[Variable] = ()
+    """Variables to take from the caller, such as a token."""
+    network: bool = True
+    """Let it reach the network."""
+    timeout: Duration = "1h"
+    """How long each attempt may take."""
+    retries: Annotated[int, Field(ge=0, le=20)] = 0
+    """More attempts after a failure. A pass after one is shown as flaky."""
+    summary: PathText | None = None
+    """A Markdown file that it writes in the work folder, to add to the results."""
+    suite: Suite | None = None
+    """Tests from another repository, at `{dir.suite}`: `{ git = "…", rev = "…", lfs = true }`."""
+
+
 class Settings(Model):
     """The keys that can differ from job to job."""
 
@@ -258,6 +291,8 @@ class Settings(Model):
     """The conda package. Having this table asks for one."""
     check: Check = Check()
     """What must hold on the build machine, with the artifact installed in a clean environment."""
+    test: Many[Stage] = ()
+    """What `cubake test` runs on a target, in this order."""
 
 
 class Override(Settings):

@@ -34,7 +34,8 @@ def _sections(schema: JsonSchemaValue, tables: JsonSchemaValue) -> Iterator[str]
     yield _keys(schema, tables, [key for key in top if key not in nested])
     for key, table in nested.items():
         repeats = _usual(top[key]).get("type") == "array"
-        yield f"### `[[{key}]]`" if repeats else f"### `[{key}]`"
+        named = ".NAME" * (_usual(top[key]).get("type") == "object")
+        yield f"### `[[{key}]]`" if repeats else f"### `[{key}{named}]`"
         yield _line(top[key]["description"])
         # An override repeats the file's own keys, so only its others are listed.
         inherited = top if key == "override" else {}
@@ -55,7 +56,8 @@ def _keys(table: JsonSchemaValue, tables: JsonSchemaValue, keys: list[str]) -> s
 
 def _table(value: JsonSchemaValue, tables: JsonSchemaValue) -> JsonSchemaValue | None:
     value = _usual(value)
-    link = value.get("items", value).get("$ref")
+    named = next(iter(value.get("patternProperties", {}).values()), None)
+    link = (value.get("items") or value.get("additionalProperties") or named or value).get("$ref")
     return tables[link.rpartition("/")[2]] if link else None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from cubake.spec.recipe import Settings
 
 COMMANDS = {("build", "before"), ("check", "commands")}
+STAGE_KEYS = ("command", "env", "summary", "requires", "gpu-requires")
 REQUIREMENTS = {("build", "pypi"), ("wheel", "requires"), ("check", "requires")}
 _TEXT = {
     ("package", "version-suffix"),
@@ -27,6 +28,13 @@ def templates(settings: Settings) -> Iterator[tuple[tuple[str, ...], str]]:
     yield from _texts(("vars",), settings.vars)
     for table, key in sorted(COMMANDS | REQUIREMENTS | _TEXT):
         yield from _texts((table, key), getattr(getattr(settings, table), key.replace("-", "_")))
+
+
+def stage_templates(settings: Settings) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The same for the test stages, which are no input of a build."""
+    for stage in settings.test:
+        for key in STAGE_KEYS:
+            yield from _texts(("test", key), getattr(stage, key.replace("-", "_")))
 
 
 def _texts(path: tuple[str, ...], value: object) -> Iterator[tuple[tuple[str, ...], str]]:

@@ -14,17 +14,24 @@ _ATTEMPTS = 3
 _SETTINGS = ["core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.hooksPath=/dev/null"]
 
 
-def check_out(address: str, rev: str, folder: Path, journal: Journal) -> None:
-    """Fill the new `folder`. It uses this machine's git, which knows the user's credentials."""
+def check_out(
+    address: str, rev: str, folder: Path, journal: Journal, lfs: Path | None = None
+) -> None:
+    """Fill the new `folder`. It uses this machine's git, which knows the user's credentials.
+
+    With `lfs`, the git-lfs program, large files take the place of their pointers.
+    """
     program = host.program("git")
     if program is None:
-        raise CubakeError("source.git needs git, which is not on PATH", "install git")
+        raise CubakeError("a git repository needs git, which is not on PATH", "install git")
     env = {
         k: v
         for k, v in host.environment().items()
         if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     }
     settings = list(_SETTINGS)
+    if lfs:
+        env["PATH"] = f"{env.get('PATH', '')}:{lfs.parent}"
     if address.startswith(("/", "file:")):
         settings.append("protocol.file.allow=always")  # its submodules are local too
 
@@ -56,6 +63,9 @@ def check_out(address: str, rev: str, folder: Path, journal: Journal) -> None:
             retried("fetch", "--quiet", "--tags", "origin")
         git("checkout", "--quiet", "--detach", rev)
         retried("submodule", "update", "--init", "--recursive")
+        if lfs:
+            git("lfs", "install", "--local", "--skip-repo")
+            retried("lfs", "pull", "origin")
         if read_project(folder).version_from_git:
             retried(
                 "fetch",
@@ -68,7 +78,7 @@ def check_out(address: str, rev: str, folder: Path, journal: Journal) -> None:
     except CommandError as error:
         raise CubakeError(
             f"commit {rev} of {redact(address)} could not be fetched:\n{error.output.strip()}",
-            "check source.git and source.rev, and that the commit was pushed",
+            "check `git` and `rev`, and that the commit was pushed",
         ) from None
     finally:
         for made in list(folder.rglob(".git")):  # its config may hold credentials

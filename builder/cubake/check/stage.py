@@ -1,0 +1,73 @@
+"""Running one test stage's command, with its time limit and retries."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from cubake import host
+from cubake.errors import CommandError, CubakeError, TimedOut
+from cubake.journal import Journal
+from cubake.plan.job import Job
+from cubake.plan.verdicts import StageResult
+from cubake.sandbox.box import Sandbox
+from cubake.sandbox.kept import keep
+from cubake.spec.model import parse_duration
+from cubake.spec.placeholders import fill
+from cubake.spec.recipe import Stage
+
+_MAX_SUMMARY = 200_000  # GitHub drops a step's summary of over 1 MiB
+
+
+def run_stage(
+    job: Job,
+    stage: Stage,
+    values: Mapping[str, str],
+    preamble: str,
+    box: Sandbox,
+    journal: Journal,
+) -> StageResult:
+    """`box` has the artifact installed and `work` mounted. `values` are for placeholders."""
+    values = job.values() | dict(values)
+    box.env |= {name: fill(text, values) for name, text in stage.env.items()}
+    box.env["GITHUB_STEP_SUMMARY"] = str(box["tmp"] / "summary.md")
+    keep(box, job.id, "work", box.scratch.parent)
+    # Only now, so that they are not written to disk with the sandbox.
+    box.env |= {name: value for name in stage.pass_env if (value := host.variable(name))}
+    script, start = preamble + fill(stage.command, values, quote=True), time.monotonic()
+    error, attempts = "", 0
+    while attempts <= stage.retries and (error or not attempts):
+        attempts += 1
+        (box.host("tmp") / "summary.md").unlink(missing_ok=True)
+        error = _attempt(script, stage, box, journal)
+    written = [box.host("tmp") / "summary.md"]
+    written += [box.host("work") / fill(stage.summary, values)] if stage.summary else []
+    return StageResult(
+        name=stage.name,
+        status="failed" if error else "flaky" if attempts > 1 else "passed",
+        attempts=attempts,
+        seconds=round(time.monotonic() - start, 2),
+        error=error,
+        summary="\n\n".join(filter(None, (_read(path, box) for path in written))),
+    )
+
+
+def _attempt(script: str, stage: Stage, box: Sandbox, journal: Journal) -> str:
+    try:
+        box.bash(script, journal, cwd=box["work"], timeout=parse_duration(stage.timeout))
+    except TimedOut:
+        error = CubakeError(f"it ran for over {stage.timeout}", "raise the stage's timeout")
+    except CommandError as failure:
+        error = failure
+    else:
+        return ""
+    journal.write(f"error: {error}")
+    return str(error)
+
+
+def _read(path: Path, box: Sandbox) -> str:
+    # A link would be followed out here, where it can lead to the user's own files.
+    inside = any(path.resolve().is_relative_to(box.host(name)) for name in ("tmp", "work"))
+    if not (inside and path.is_file()):
+        return ""
+    with path.open(errors="replace") as text:
+        return text.read(_MAX_SUMMARY).strip()

@@ -1,0 +1,60 @@
+"""What `cubake test` found on one target, tied to the files' hashes."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from cubake.errors import InputError, Location
+from cubake.plan.records import Record
+from cubake.spec.document import SCHEMA
+
+FOLDER = "tests"
+"""Beside the manifest."""
+
+
+class StageResult(Record):
+    name: str
+    status: Literal["passed", "flaky", "failed", "skipped"]
+    attempts: int = 0
+    seconds: float = 0
+    error: str = ""
+    summary: str = ""
+    """Markdown that the stage wrote."""
+
+
+class TestedFile(Record):
+    job: str
+    path: str
+    sha256: str
+    status: Literal["passed", "flaky", "failed", "unfit"]
+    """`unfit`: the target cannot run it, so it was not tried."""
+    reason: str = ""
+    stages: tuple[StageResult, ...] = ()
+    log: str = ""
+
+
+class TargetResult(Record):
+    version: int = Field(default=SCHEMA, alias="schema")
+    target: str
+    gpu: str | None = None
+    arch: str | None = None
+    driver: str | None = None
+    error: str = ""
+    """Why nothing could be tested."""
+    artifacts: tuple[TestedFile, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.error) or any(file.status == "failed" for file in self.artifacts)
+
+
+def read_result(path: Path) -> TargetResult:
+    try:
+        result = TargetResult.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except ValidationError:
+        hint = "remove it, and run `cubake test` again"
+        raise InputError("is not a result of cubake's", hint, Location(path)) from None
+    if result.version > SCHEMA:
+        raise InputError(f"has schema {result.version}", "upgrade cubake", Location(path))
+    return result

@@ -1,0 +1,24 @@
+"""The artifacts of an earlier GitHub Actions run."""
+
+from pathlib import Path
+
+from cubake import host, process
+from cubake.errors import CommandError, CubakeError, InputError, Location
+from cubake.journal import Journal
+
+
+def download_run(id: str, folder: Path, journal: Journal) -> None:
+    """Each upload lands in a subfolder. gh knows the repository and the user's login."""
+    if not id.isdecimal():
+        hint = "give the number in its address"
+        raise InputError(f"{id!r} is not a run's id", hint, Location("--run"))
+    if (gh := host.program("gh")) is None:
+        raise CubakeError("--run needs GitHub's gh, which is not on PATH", "install gh")
+    command = [gh, "run", "download", id, "--dir", str(folder)]
+    try:
+        process.run(command, env=host.environment(), journal=journal)
+    except CommandError as error:
+        raise CubakeError(
+            f"the artifacts of run {id} could not be downloaded:\n{error.output.strip()}",
+            "they may have expired; gh needs a login or GH_TOKEN, and GH_REPO outside a clone",
+        ) from None

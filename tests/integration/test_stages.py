@@ -1,0 +1,165 @@
+"""`cubake test`."""
+
+import json
+import os
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+
+from cubake import files
+from helpers import (
+    KERNEL,
+    ROOT,
+    build,
+    commit,
+    cubake,
+    git,
+    scripted,
+    solved_prefix,
+    write,
+)
+
+WORKSPACE = """
+schema = 1
+target.h100.arch = "H100"
+target.first = { stages = ["one"], marker = "a b", cache = "kept", env = { SKU = "x" } }
+"""
+STAGES = """
+[[test]]
+name = "one"
+command = '''
+python -c 'import scripted, six'; ! command -v gcc
+echo {target.marker} "${SKU:-}" "$OWN" "${TOKEN:-}" "${OTHER:-}" >> {dir.cache}/runs
+echo made > output; echo '**from one**' > one.md
+'''
+requires = "six"
+env = { OWN = "{target.name}" }
+pass-env = "TOKEN"
+summary = "one.md"
+
+[[test]]
+name = "two"
+command = '''
+python -c 'import six' && exit 1
+grep made output; echo '_from two_' >> $GITHUB_STEP_SUMMARY
+test -e tried || {{ touch tried; false; }}
+'''
+retries = 1
+"""
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = scripted(tmp_path_factory.mktemp("tested"), "true", "", {"cubake.toml": WORKSPACE})
+    build(folder, "--no-check")
+    return folder
+
+
+@pytest.fixture
+def folder(built, tmp_path):
+    return shutil.copytree(built, tmp_path / "project")
+
+
+def run(folder, stages, *options, **more):
+    write(folder, {"recipe.toml": f"schema = 1\n{stages}"})
+    return cubake(folder, "test", "--json", *options, **more)
+
+
+def statuses(target):
+    (file,) = target["artifacts"]
+    return file["status"], [stage["status"] for stage in file["stages"]]
+
+
+def test_stages_share_a_folder_but_no_environment(folder):
+    env = {"GITHUB_STEP_SUMMARY": str(folder / "summary"), "TOKEN": "t", "OTHER": "o"}
+    cpu, first = run(folder, STAGES, "--target", "cpu,first", env=env).json["targets"]
+    assert statuses(cpu) == ("flaky", ["passed", "flaky"])
+    assert statuses(first) == ("passed", ["passed"])
+    assert cpu["artifacts"][0]["sha256"] == files.sha256(next(folder.glob("dist/wheelhouse/*")))
+    assert json.loads((folder / "dist/tests/cpu.json").read_text()) == cpu
+    assert (folder / "kept/runs").read_text() == "a b x first t \n"
+    summary = (folder / "summary").read_text()
+    assert all(text in summary for text in ("Tests on first", "**from one**", "_from two_"))
+    (suite,) = ElementTree.parse(folder / "dist/tests/cpu.xml").getroot()
+    assert [len(case) for case in suite.iter("testcase")] == [0, 1]
+
+
+def test_a_failure_stops_later_stages_and_no_other_target(folder):
+    stages = '[[test]]\nname = "one"\ncommand = "test {target} = first || sleep 600"\n'
+    stages += 'timeout = "2s"\n[[test]]\nname = "two"\ncommand = "true"'
+    done = run(folder, stages, "--target", "h100,cpu,first", expect=1)
+    h100, cpu, first = done.json["targets"]
+    assert statuses(cpu) == ("failed", ["failed", "skipped"])
+    assert "it ran for over 2s" in done.stderr
+    assert statuses(first)[0] == "passed"
+    assert h100["gpu"] or "no such GPU: h100 is sm_90" in done.stderr
+
+
+def test_stages_are_no_input_of_a_build(folder):
+    write(folder, {"recipe.toml": f"schema = 1\n{STAGES}"})
+    assert build(folder, "--no-check").job["status"] == "cached"
+
+
+def test_bare_wheels_a_ci_run_a_destination_and_a_changed_file(folder, tmp_path):
+    shutil.copytree(folder / "dist/wheelhouse", tmp_path / "wheels")
+    (bare,) = run(folder, "", "--from", tmp_path / "wheels").json["targets"]
+    assert statuses(bare) == ("passed", ["passed"])
+
+    script = f'#!/bin/sh\n[ "$1 $2 $3" = "run download 7" ] && cp -r {folder}/dist "$5/build-1"\n'
+    (write(tmp_path / "bin", {"gh": script}) / "gh").chmod(0o755)
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    assert statuses(run(folder, "", "--run", "7", env=env).json["targets"][0])[0] == "passed"
+    assert "may have expired" in run(folder, "", "--run", "8", env=env, expect=1).stderr
+
+    cubake(folder, "publish", tmp_path / "site", "--yes")
+    with next(folder.glob("dist/wheelhouse/*")).open("ab") as wheel:
+        wheel.write(b"x")
+    assert "does not have its recorded hash" in run(folder, "", expect=1).stderr
+    (published,) = run(folder, "", "--from", tmp_path / "site").json["targets"]
+    assert published["artifacts"][0]["sha256"] == bare["artifacts"][0]["sha256"]
+
+
+def test_a_suite_with_large_files_at_a_commit(folder, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", f"{os.environ['PATH']}:{solved_prefix('git-lfs')}/bin")
+        suite = write(tmp_path / "suite", {"weights.bin": "large", "check.sh": "grep -x large $1"})
+        for command in ("init --quiet", "lfs install --local", "lfs track *.bin"):
+            git(suite, *command.split())
+        rev = commit(suite)
+        assert "oid sha256" in git(suite, "show", "HEAD:weights.bin")
+        commit(write(suite, {"check.sh": "false"}))
+    stage = '[[test]]\nname = "a"\ncommand = "bash {dir.suite}/check.sh {dir.suite}/weights.bin"\n'
+    run(folder, stage + f'suite = {{ git = "{suite}", rev = "{rev}", lfs = true }}')
+
+
+def test_only_files_that_fit_the_probed_gpu_run(tmp_path, nvml):
+    recipe = 'matrix.axis.a = ["80", "90"]\nwheel.local = "{axis.a}"\nbuild.archs = "80"\n'
+    recipe += '[[override]]\nwhen.axis.a = "90"\nbuild.archs = "90"'
+    script = "nvcc -shared -Xcompiler -fPIC k.cu -o scripted/libk.so"
+    folder = scripted(tmp_path / "p", script, recipe, {"k.cu": KERNEL, "cubake.toml": WORKSPACE})
+    options = ["--set", "matrix.toolchain=cuda13.0"]
+    build(folder, "--no-check", *options)
+    (h100,) = cubake(folder, "test", "--target", "h100", "--json", *options, env=nvml).json[
+        "targets"
+    ]
+    assert "H100" in h100["gpu"] and h100["driver"]
+    assert [file["status"] for file in h100["artifacts"]] == ["unfit", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options"),
+    [
+        ("fusedops", ["--only", "cuda13.0-jax0.10-py3.12-*"]),
+        pytest.param("fusedops", ["--only", "*torch2.14-py3.12*"], marks=pytest.mark.matrix),
+        pytest.param("fusedops", ["--only", "*tensorflow*py3.12*"], marks=pytest.mark.matrix),
+        pytest.param("batchla-py", ["--toolchain", "rocm6.3"], marks=pytest.mark.matrix),
+    ],
+)
+def test_our_recipes_pass_from_a_published_copy(tmp_path, recipe, options):
+    build(ROOT, recipe, *options, "--locked", "--no-check", "-o", tmp_path / "dist")
+    cubake(ROOT, "publish", tmp_path / "site", "--from", tmp_path / "dist", "--yes")
+    places = ["--from", tmp_path / "site", "-o", tmp_path / "results"]
+    (cpu,) = cubake(ROOT, "test", recipe, *options, *places, "--locked", "--json").json["targets"]
+    assert {file["status"] for file in cpu["artifacts"]} == {"passed"}
+    assert "float64" in cpu["artifacts"][0]["stages"][1]["summary"]
