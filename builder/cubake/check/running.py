@@ -8,6 +8,7 @@ from pathlib import Path
 from cubake import files
 from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal
+from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.emulation import find_emulator
@@ -19,7 +20,7 @@ _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS)
 
 def why_unchecked(job: Job) -> str:
     platform = job.cell.platform
-    if job.cell.is_cross and not find_emulator(platform):
+    if images.compiles(job) and job.cell.is_cross and not find_emulator(platform):
         return f"not checked: there is no qemu-{platform}-static to run it"
     return ""
 

@@ -1,6 +1,7 @@
 """`cubake cache`."""
 
 from dataclasses import asdict
+from pathlib import Path
 
 from cyclopts import App
 
@@ -8,8 +9,9 @@ from cubake.cli import terminal
 from cubake.errors import InputError, Location
 from cubake.spec.document import SCHEMA
 from cubake.spec.model import Mistake, parse_size
+from cubake.spec.workspace import load_workspace
 from cubake.store import upkeep
-from cubake.store.cache import open_cache
+from cubake.store.cache import Cache, open_cache
 
 cache = App(name="cache", help="Show and limit the cache's use of the disk.")
 
@@ -43,6 +45,12 @@ def info(*, json: bool = False) -> None:
     )
 
 
+def _forget_images(opened: Cache) -> None:
+    from cubake.pipeline.imaging import forget_layers
+
+    forget_layers(load_workspace(Path.cwd()), opened)
+
+
 @cache.command
 def prune(*, max_size: str = "20G", json: bool = False) -> None:
     """Remove what was used longest ago, until the cache fits. It is safe during a build.
@@ -60,7 +68,7 @@ def prune(*, max_size: str = "20G", json: bool = False) -> None:
         budget = 0 if max_size == "0" else parse_size(max_size)
     except Mistake as mistake:
         raise InputError(str(mistake), mistake.hint, Location("--max-size")) from None
-    pruned = upkeep.prune(open_cache(), budget)
+    pruned = upkeep.prune(open_cache(), budget, _forget_images)
     if json:
         terminal.emit({"schema": SCHEMA, **asdict(pruned)})
     terminal.say(

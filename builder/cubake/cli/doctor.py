@@ -45,6 +45,7 @@ def _rows(machine: Machine) -> list[list[str]]:
             f"{machine.platform}, {machine.cores} cores, {terminal.size(machine.memory)} of memory",
         ],
         ["sandbox", "works" if machine.sandbox else machine.sandbox_problem or ""],
+        ["images", f"need {' and '.join(machine.images_lack)}" if machine.images_lack else "ready"],
         [
             "cache",
             f"{machine.cache}: {used} used, {free} free",

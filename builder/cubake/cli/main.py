@@ -26,6 +26,7 @@ for _name in (
     "verify",
     "test",
     "publish",
+    "save",
     "fetch",
     "cache",
     "toolchains",

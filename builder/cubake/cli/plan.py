@@ -3,6 +3,7 @@
 from cubake.cli import terminal
 from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
 from cubake.errors import InputError, suggest
+from cubake.plan import images
 from cubake.plan.artifacts import file_names
 from cubake.plan.job import Job
 from cubake.plan.planner import Plan
@@ -41,7 +42,8 @@ def plan(
         )
     else:
         rows = (
-            [job.id, " ".join(map(str, job.archs)), "\n".join(file_names(job))] for job in made.jobs
+            [job.id, " ".join(map(str, job.archs)), "\n".join([*file_names(job), *_tags(job)])]
+            for job in made.jobs
         )
         terminal.table(["job", "architectures", "artifacts"], rows)
         for job in (job for job in made.jobs if job.covers):
@@ -67,6 +69,10 @@ def _outlook(job: Job, workspace: Workspace) -> dict[str, object]:
     return {"digest": verdict.digest, "rebuild": verdict.reasons}
 
 
+def _tags(job: Job) -> list[str]:
+    return images.tags(job) if "image" in job.outputs else []
+
+
 def _describe(job: Job) -> dict[str, object]:
     axes = job.cell.axes
     return {
@@ -78,5 +84,7 @@ def _describe(job: Job) -> dict[str, object]:
         "needs": [need.id for need in job.needs],
         "notes": list(job.notes),
         "artifacts": file_names(job),
+        "tags": _tags(job),
+        "manifest_tags": images.manifest_tags(job),
         "covers": list(job.covers),
     }

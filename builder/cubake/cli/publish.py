@@ -29,13 +29,13 @@ def publish(
     Parameters
     ----------
     destination
-        A destination of the workspace, a folder, or s3://BUCKET/PREFIX.
+        A destination of the workspace, a folder, s3://BUCKET/PREFIX or oci://HOST/REPOSITORY.
     source
         The output of a build, or a folder of wheels. Default: dist.
     yes
         Make the changes.
     include
-        Only the files whose name or path matches this glob. It can be repeated.
+        Only the files whose name, path or tag matches this glob. It can be repeated.
     json
         Print the changes, and the files that were held back.
     """

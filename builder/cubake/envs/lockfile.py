@@ -76,13 +76,23 @@ class LockFile:
             lock = self._lock()
             self._write(lock.model_copy(update={"asked": lock.asked | {job: asked}}))
 
-    def keep_only(self, jobs: Collection[str]) -> None:
-        """Forget the jobs that the recipe no longer has."""
+    def image(self, name: str) -> str | None:
+        return self._lock().images.get(name)
+
+    def pin_image(self, name: str, digest: str) -> None:
+        with self._cache.exclusive(self.path):
+            lock = self._lock()
+            self._write(lock.model_copy(update={"images": lock.images | {name: digest}}))
+
+    def keep_only(self, jobs: Collection[str], bases: Collection[str] = ()) -> None:
+        """Forget the jobs and base images that the recipe no longer has."""
         with self._cache.exclusive(self.path):
             lock = self._lock()
             env = [_used_by(e, [u for u in e.used_by if u.split()[0] in jobs]) for e in lock.env]
             asked = {job: value for job, value in lock.asked.items() if job in jobs}
-            self._write(Lock(env=tuple(e for e in env if e.used_by), asked=asked, files=lock.files))
+            kept = {"env": tuple(e for e in env if e.used_by), "asked": asked}
+            images = {name: digest for name, digest in lock.images.items() if name in bases}
+            self._write(lock.model_copy(update=kept | {"images": images}))
 
     def _preferred(self, lock: Lock, user: str, request: Request) -> list[str]:
         """The user's old pins, and its neighbours' for the rest, so that jobs share downloads."""
@@ -130,7 +140,9 @@ def _with(lock: Lock, user: str, pins: Pins) -> Lock:
     )
     others = [_used_by(entry, set(entry.used_by) - users) for entry in lock.env]
     hashes = lock.files | {o: {**lock.files.get(o, {}), **found} for o, found in pins.files.items()}
-    return Lock(env=(*(e for e in others if e.used_by), new), asked=lock.asked, files=hashes)
+    return lock.model_copy(
+        update={"env": (*(e for e in others if e.used_by), new), "files": hashes}
+    )
 
 
 def _used_by(entry: Entry, users: Iterable[str]) -> Entry:

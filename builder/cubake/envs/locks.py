@@ -11,7 +11,7 @@ from cubake.envs.lockfile import LockFile, Mode, Solver
 from cubake.envs.pins import Pins
 from cubake.envs.pypi import FrameworkIndex, Uv
 from cubake.journal import Journal
-from cubake.plan import requirements
+from cubake.plan import images, requirements
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile
 from cubake.spec.catalog import Toolchain
@@ -77,7 +77,15 @@ class Locks:
     ) -> JobPins:
         """`inherited` is what the wheels of the jobs that it needs require."""
         lock, settings, platform = self.file_of(job), job.settings, job.cell.platform
-        base, toolchain = self.base(journal), self._with_extras(job, lock, journal)
+        base, nothing = (
+            self.base(journal),
+            Pins(Request(kind="pypi", platform=platform, requires=()), {}),
+        )
+        if "image" in job.outputs:
+            base["images"] = self.on_demand("images", journal)
+        if not images.compiles(job):
+            return JobPins(base, nothing, nothing, nothing, nothing)
+        toolchain = self._with_extras(job, lock, journal)
         if settings.conda.recipe:
             base["conda-build"] = self.on_demand("conda-build", journal)
         if job.cell.toolchain.facts.headers and not job.toolkit:
@@ -86,7 +94,6 @@ class Locks:
             base |= self._for_target(job, lock, journal)
         python = job.cell.python
         if python is None or settings.conda.recipe:
-            nothing = Pins(Request(kind="pypi", platform=platform, requires=()), {})
             return JobPins(base, toolchain, nothing, nothing, nothing)
         asked = lock.asked(job.cell.name) or Asked()
         inherited = list(inherited)

@@ -3,7 +3,7 @@
 import datetime
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
@@ -38,9 +38,13 @@ def bill_of_materials(
     ]
     if job.toolkit:
         components.append(
-            _component(f"{job.toolkit.kind}-toolkit", job.toolkit.version, "toolchain")
+            component(f"{job.toolkit.kind}-toolkit", job.toolkit.version, "toolchain")
         )
-    time = datetime.datetime.fromtimestamp(box.epoch, datetime.UTC)
+    return render({"type": "library", "name": name, "version": version}, components, box.epoch)
+
+
+def render(subject: Mapping[str, str], components: list[Component], epoch: int) -> str:
+    time = datetime.datetime.fromtimestamp(epoch, datetime.UTC)
     document = {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -50,19 +54,19 @@ def bill_of_materials(
             "tools": {
                 "components": [{"type": "application", "name": "cubake", "version": __version__}]
             },
-            "component": {"type": "library", "name": name, "version": version},
+            "component": subject,
         },
         "components": components,
     }
     return json.dumps(document, indent=1) + "\n"
 
 
-def _component(name: str, version: str | None, role: str) -> Component:
+def component(name: str, version: str | None, role: str) -> Component:
     return {
         "type": "library",
         "name": name,
         **({"version": version} if version else {}),
-        "scope": "required" if role in ("bundled", "static") else "excluded",
+        "scope": "excluded" if role in ("toolchain", "build") else "required",
         "properties": [{"name": "cubake:role", "value": role}],
     }
 
@@ -76,7 +80,7 @@ def _packages(pins: Pins, role: str) -> Iterator[Component]:
             name, _, version = pin.partition("==")
             purl = f"pkg:pypi/{name}@{quote(version)}"
         digests = [{"alg": "SHA-256", "content": sha256} for sha256 in hashes]
-        yield _component(name, version, role) | {"purl": purl, "hashes": digests}
+        yield component(name, version, role) | {"purl": purl, "hashes": digests}
 
 
 def _library(file: str, role: str, box: Sandbox) -> Component:
@@ -85,8 +89,8 @@ def _library(file: str, role: str, box: Sandbox) -> Component:
     for prefix in (name for name in ("needs", "target", "toolchain") if name in box.mounts):
         for package in read_installed(box.host(prefix)).values():
             if any(Path(path).name == original for path in package.libraries):
-                return _component(file, package.version, role) | {"group": package.name}
-    return _component(file, None, role)
+                return component(file, package.version, role) | {"group": package.name}
+    return component(file, None, role)
 
 
 def _static_archives(box: Sandbox) -> set[str]:

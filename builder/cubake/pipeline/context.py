@@ -10,6 +10,7 @@ from cubake import host
 from cubake.compile.remote import Remote
 from cubake.compile.session import Sharing
 from cubake.compile.turns import Budget
+from cubake.envs import conda
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
 from cubake.journal import Journal, Watcher
@@ -22,6 +23,7 @@ from cubake.spec.workspace import Workspace
 from cubake.store import results
 from cubake.store.cache import open_cache
 from cubake.store.history import Costs
+from cubake.store.registry import Skopeo
 
 _MOST_AT_ONCE = 8
 
@@ -80,6 +82,10 @@ class Context:
         path = Costs.file_of(job, self.cache)
         costs = self.once(path, lambda: Costs(path))
         return Sharing(self.budget, costs, self.options.reuse, self.options.remote_cache)
+
+    def skopeo(self, journal: Journal) -> Skopeo:
+        pins = self.locks.on_demand("images", journal)
+        return Skopeo(conda.environment(pins, None, self.cache, journal), self.cache, journal)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """What many jobs of the run would work out alike."""

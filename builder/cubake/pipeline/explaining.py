@@ -9,7 +9,7 @@ from cubake.envs.lockfile import Mode
 from cubake.errors import CubakeError
 from cubake.journal import Journal, Watcher
 from cubake.pipeline.context import Context, Options
-from cubake.pipeline.inputs import Inputs, gather
+from cubake.pipeline.inputs import Inputs, gather, with_image_inputs
 from cubake.plan.job import Job
 from cubake.plan.records import JobResult
 from cubake.spec.workspace import Workspace
@@ -46,12 +46,12 @@ def why_rebuilt(job: Job, workspace: Workspace) -> Verdict:
 
     def digest_of(inputs: Inputs) -> str:
         for need in inputs.needs:
-            digest = digest_of(need)
+            digest = digest_of(with_image_inputs(need, context, journal))
             context.results[need.job.id] = JobResult(id=need.job.id, status="cached", digest=digest)
         return inputs.digest(context, journal)
 
     try:
-        inputs = gather(job, context, journal)
+        inputs = with_image_inputs(gather(job, context, journal), context, journal)
         digest = digest_of(inputs)
     except CubakeError as error:
         before, now = last.inputs["job"]["recipe"], job.identity()["recipe"]
@@ -63,7 +63,7 @@ def why_rebuilt(job: Job, workspace: Workspace) -> Verdict:
         )
     reasons = []
     for key, value in inputs.parts(context, journal).items():
-        if key in ("source", "recipe-folder") and value != last.inputs.get(key):
+        if key in ("source", "recipe-folder", "image-context") and value != last.inputs.get(key):
             reasons += _changed_files(key, last.inputs.get(key), value, context.cache)
         else:
             reasons += _changes(key, last.inputs.get(key), value)

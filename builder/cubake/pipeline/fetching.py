@@ -8,11 +8,13 @@ from cubake.check.wheel import prefetch_wheels
 from cubake.journal import Journal
 from cubake.package.condadeps import likely_dependencies
 from cubake.pipeline.context import Context
-from cubake.pipeline.inputs import gather
+from cubake.pipeline.inputs import gather, with_image_inputs
 from cubake.pipeline.locking import lock_plan
 from cubake.pipeline.workfolder import new_sandbox, work_folder
+from cubake.plan import images
 from cubake.plan.planner import Plan
 from cubake.sandbox.workshop import furnish
+from cubake.store.bases import fetch_base
 
 
 def fetch_plan(plan: Plan, context: Context) -> None:
@@ -25,6 +27,13 @@ def fetch_plan(plan: Plan, context: Context) -> None:
             continue
         inputs = gather(job, context, journal)
         journal.stage("download")
+        if "image" in job.outputs:
+            skopeo = context.skopeo(journal)
+            if base := with_image_inputs(inputs, context, journal).base:
+                fetch_base(base, job.cell.platform, skopeo)
+        if not images.compiles(job):
+            context.watcher.done(job.id, "fetched", "")
+            continue
         with cache.exclusive(work):
             box = new_sandbox(inputs, "fetch", context, journal)
             furnish(box, job, inputs.pins, [], cache, journal)

@@ -8,6 +8,7 @@ from cubake.envs.locks import JobPins
 from cubake.errors import InputError
 from cubake.journal import Journal
 from cubake.pipeline.context import Context
+from cubake.plan import images
 from cubake.plan.identity import identify
 from cubake.plan.inference import frameworks_used
 from cubake.plan.job import Job
@@ -17,6 +18,7 @@ from cubake.spec.placeholders import used_in
 from cubake.spec.project import Project, read_project
 from cubake.spec.templates import stage_templates, templates
 from cubake.store import sources
+from cubake.store.bases import Base, find_base
 from cubake.store.sources import Snapshot
 
 
@@ -36,6 +38,8 @@ class Inputs:
     """What the wheels of the jobs that it needs require."""
     pins: JobPins
     needs: tuple["Inputs", ...]
+    base: Base | None = None
+    image_context: Snapshot | None = None
 
     def parts(self, context: Context, journal: Journal) -> dict[str, Any]:
         """All that the digest covers, by names that can tell a user what changed."""
@@ -49,6 +53,10 @@ class Inputs:
             "recipe-folder": self.recipe_files.digest
             if self.recipe_files and uses_recipe
             else None,
+            "base": self.base and self.base.digest,
+            "image-context": self.image_context and self.image_context.digest,
+            "containerfile": self.image_context
+            and files.sha256(job.recipe.folder / (job.settings.image.containerfile or "")),
             "locks": self.pins.digests(),
             "needs": {need.id: context.results[need.id].digest for need in job.needs},
             "--toolkit": job.toolkit and job.toolkit.digest,
@@ -84,7 +92,11 @@ def gather(job: Job, context: Context, journal: Journal) -> Inputs:
     if patches:
         source = patched(job, source, context.ground(journal), context.cache, journal)
     project = _project(job, source, context)
-    if not job.cell.framework and (used := frameworks_used(project, job.catalog)):
+    if (
+        images.compiles(job)
+        and not job.cell.framework
+        and (used := frameworks_used(project, job.catalog))
+    ):
         journal.warn(
             f"{job.recipe.name} is built with {used[0]}, but its jobs name no framework, so "
             "nothing matches its CUDA or pins it in the wheel. Set matrix.framework"
@@ -118,11 +130,38 @@ def gather(job: Job, context: Context, journal: Journal) -> Inputs:
     )
 
 
+def named_base(job: Job) -> str:
+    """The base that is neither another job's image nor empty."""
+    name = images.base_of(job) if "image" in job.outputs else ""
+    return "" if name == "scratch" or images.needed_base(job) else name
+
+
+def _base(job: Job, context: Context, journal: Journal) -> Base | None:
+    if not (name := named_base(job)):
+        return None
+    pinned, folder = context.locks.of_recipe(job.recipe).image(name), job.recipe.folder
+    return context.once(
+        ("base", folder, name), lambda: find_base(name, folder, pinned, context.skopeo(journal))
+    )
+
+
+def with_image_inputs(inputs: Inputs, context: Context, journal: Journal) -> Inputs:
+    """Apart from `gather`, since only a build needs the registry to answer."""
+    job, image, found = inputs.job, inputs.job.settings.image, None
+    if "image" in job.outputs and image.containerfile:
+        skip = {context.options.output.resolve(), context.cache.root, *sources.own_files(job)}
+        folder = (job.recipe.folder / image.context).resolve()
+        found = sources.local(folder, (), context.cache, skip)
+    return replace(inputs, base=_base(job, context, journal), image_context=found)
+
+
 def _project(job: Job, source: Snapshot, context: Context) -> Project:
     """The project, which must be of the kind that the plan took it for."""
     if job.settings.conda.recipe:
         return Project(is_python=False)
     project = context.once(source, lambda: read_project(source.folder))
+    if not images.compiles(job):
+        return project
     where = job.recipe.document.locate("source")
     if job.cell.python and not project.is_python:
         hint = 'for a CMake project, set outputs = ["conda"] and leave Python out of the matrix'

@@ -7,13 +7,17 @@ from cubake import files, host
 from cubake.compile.pep517 import Backend
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
+from cubake.errors import CubakeError, Interrupted
 from cubake.journal import Journal, Watcher
 from cubake.pipeline.context import Context
-from cubake.pipeline.inputs import Inputs, gather
+from cubake.pipeline.inputs import Inputs, gather, named_base
 from cubake.pipeline.workfolder import compiling, work_folder
+from cubake.plan import images
+from cubake.plan.job import Job
 from cubake.plan.planner import Plan
 from cubake.plan.requirements import from_index
 from cubake.spec.workspace import Workspace
+from cubake.store.bases import find_base
 from cubake.store.cache import open_cache
 
 
@@ -37,17 +41,23 @@ def lock_plan(plan: Plan, context: Context) -> list[Path]:
             if kin not in answers:
                 answers[kin] = _ask(inputs, context, journal)
             inputs.having_learned(context, journal, **answers[kin])
-        if job.cell.python and not (job.settings.conda.recipe or job.cell.sdist):
+        if (
+            job.cell.python
+            and images.compiles(job)
+            and not (job.settings.conda.recipe or job.cell.sdist)
+        ):
             for stage, on_gpu in itertools.product(job.settings.test, (False, True)):
                 context.locks.of_stage(
                     job, stage, inputs.project, inputs.inherited, journal, on_gpu=on_gpu
                 )
+        _pin_base(job, context, journal)
         context.watcher.done(job.id, "locked", "")
     if plan.is_whole and context.options.locks is not Mode.LOCKED:
         for recipe in plan.recipes:
             names = {job.cell.name for job in plan.unmerged if job.recipe is recipe}
+            bases = {named_base(job) for job in plan.unmerged if job.recipe is recipe}
             if context.locks.of_recipe(recipe).path.exists():
-                context.locks.of_recipe(recipe).keep_only(names)
+                context.locks.of_recipe(recipe).keep_only(names, bases)
     return context.locks.changed
 
 
@@ -79,10 +89,29 @@ def lock_toolchains(workspace: Workspace, watcher: Watcher, *, update: bool) -> 
     return locks.changed
 
 
+def _pin_base(job: Job, context: Context, journal: Journal) -> None:
+    name, lock, mode = named_base(job), context.locks.of_recipe(job.recipe), context.options.locks
+    if not name or "@" in name or (job.recipe.folder / name).exists() or mode is Mode.LOCKED:
+        return
+
+    def pin() -> None:
+        try:
+            base = find_base(name, job.recipe.folder, None, context.skopeo(journal))
+        except Interrupted:
+            raise
+        except CubakeError as error:
+            journal.warn(f"{name} is not pinned, so each build takes the newest. {error.message}")
+        else:
+            lock.pin_image(name, base.digest)
+
+    if mode is Mode.UPDATE or not lock.image(name):
+        context.once(("pin", lock.path, name), pin)
+
+
 def _must_ask(inputs: Inputs, context: Context) -> bool:
     """Whether the project keeps requirements in code, where only running it can find them."""
     job, mode = inputs.job, context.options.locks
-    if job.cell.build_platform != host.machine():
+    if job.cell.build_platform != host.machine() or not images.compiles(job):
         return False
     if not job.cell.python or job.settings.conda.recipe or job.needs:
         return False  # what it needs is not built yet, so its first build must tell

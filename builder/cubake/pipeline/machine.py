@@ -10,6 +10,7 @@ from cubake.errors import CubakeError
 from cubake.gpus import find_gpus
 from cubake.journal import Journal, Watcher
 from cubake.nvml import Devices, Gpu
+from cubake.sandbox.buildah import what_is_lacking
 from cubake.sandbox.ground import FORBIDDEN, find_bubblewrap
 from cubake.spec.catalog import Catalog, Toolchain
 from cubake.spec.names import version_of
@@ -25,6 +26,8 @@ class Machine:
     memory: int
     sandbox: bool
     sandbox_problem: str | None
+    images_lack: list[str]
+    """What this user lacks to run an image's steps."""
     cache: str
     cache_size: int
     disk_free: int
@@ -46,6 +49,7 @@ def examine(workspace: Workspace, watcher: Watcher) -> Machine:
         memory=host.memory(),
         sandbox=problem is None,
         sandbox_problem=problem,
+        images_lack=what_is_lacking() + ["user namespaces"] * (problem == FORBIDDEN),
         cache=str(cache.root),
         cache_size=sum(usage(cache).values()),
         disk_free=shutil.disk_usage(cache.root).free,

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from cubake import files
 from cubake.errors import CubakeError, InputError, Location
+from cubake.formats import oci
+from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.plan.records import JobResult, Manifest
 from cubake.store.built import MANIFEST, read_manifest
@@ -58,6 +60,9 @@ class Output:
                             'serves every Python, set wheel.abi = "abi3" or "none"',
                         )
                     replaced.add(other.id)  # the same wheel, built on another Python
+            for path, file in image_parts(made).items():
+                if not ((blob := self.folder / path).exists() and files.sha256(blob) == blob.name):
+                    files.copy(file, blob)
             for path, file in made.items():
                 target = self.folder / path
                 if not (target.exists() and files.sha256(target) == ours[path]):
@@ -77,10 +82,27 @@ class Output:
                 if (self.folder / path).resolve().is_relative_to(self.folder.resolve()):
                     self._unindex(path)
                     (self.folder / path).unlink(missing_ok=True)
+            if (self.folder / images.LAYOUT).exists():
+                self._index_images(jobs)
             channel = self.folder / "conda"
             if channel.exists() and not (channel / _INDEXED).exists():
                 self._index_channel(channel)
                 (channel / _INDEXED).touch()
+
+    def _index_images(self, jobs: Iterable[JobResult]) -> None:
+        found = {
+            tag: self.folder / artifact.path
+            for job in jobs
+            for artifact in job.artifacts
+            for tag in artifact.tags
+            if (self.folder / artifact.path).exists()
+        }
+        layout = self.folder / images.LAYOUT
+        oci.write_index(layout, [(tag, oci.describe(blob)) for tag, blob in sorted(found.items())])
+        listed = (self.folder / path for path in _paths(jobs) if path.startswith(images.BLOBS))
+        used = {part for blob in listed if blob.exists() for part in (blob, *oci.parts(blob))}
+        for blob in set((self.folder / images.BLOBS).glob("*")) - used:
+            blob.unlink()
 
     def _unindex(self, path: str) -> None:
         """Note on disk that the channel's index is stale, so that a killed run's is mended."""
@@ -96,6 +118,12 @@ class Output:
             yield
         finally:
             os.close(descriptor)
+
+
+def image_parts(made: Mapping[str, Path]) -> dict[str, Path]:
+    """By path, the blobs that the images' manifests among `made` stand for."""
+    manifests = (file for path, file in made.items() if path.startswith(images.BLOBS))
+    return {f"{images.BLOBS}/{part.name}": part for file in manifests for part in oci.parts(file)}
 
 
 def _family(id: str) -> str:

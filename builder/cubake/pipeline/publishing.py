@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from cubake import host
+from cubake.envs import conda
+from cubake.envs.lockfile import Mode
+from cubake.envs.locks import Locks
 from cubake.errors import InputError, suggest
 from cubake.journal import Journal, redact
 from cubake.plan.records import JobResult
@@ -15,12 +19,15 @@ from cubake.publish.gate import held_back
 from cubake.publish.github import GitHub
 from cubake.publish.ledger import read_ledger
 from cubake.publish.pypi import PackageIndex
+from cubake.publish.registry import SCHEME, Registry, repository_of
 from cubake.publish.retrieving import retrieve
 from cubake.publish.s3 import Bucket
 from cubake.publish.static import Static
 from cubake.publish.storage import Storage
 from cubake.spec.workspace import Destination, Workspace
 from cubake.store.built import Built, BuiltFile, read_built
+from cubake.store.cache import open_cache
+from cubake.store.registry import Skopeo
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ def plan_publication(
     built = read_built(source)
     publisher = _publisher(settings, workspace, journal)
     able = [file for file in built.files if file.artifact.kind in publisher.kinds]
+    able = [file for file in able if getattr(file.artifact, "publish", True)]
     offered = [file for file in able if _matches(file, settings.include)]
     chosen = [file for file in offered if _matches(file, include or ["*"])]
     if not chosen:
@@ -90,6 +98,21 @@ def is_destination(text: str, workspace: Workspace) -> bool:
         return False
 
 
+def image_repository(text: str, workspace: Workspace) -> str | None:
+    """The registry's repository that a destination's name or address stands for."""
+    named = workspace.settings.destination.get(text)
+    url = named.url if named else text
+    return repository_of(url) if url.startswith(SCHEME) else None
+
+
+def skopeo_for(repository: str | None, workspace: Workspace, journal: Journal) -> Skopeo:
+    host.require_linux()
+    cache = open_cache()
+    pins = Locks(workspace, cache, Mode.COMPLETE).on_demand("images", journal)
+    tools = conda.environment(pins, None, cache, journal)
+    return Skopeo(tools, cache, journal, repository and repository.partition("/")[0])
+
+
 def _resolve(text: str, workspace: Workspace) -> Destination:
     known = workspace.settings.destination
     if named := known.get(text):
@@ -106,6 +129,8 @@ def _resolve(text: str, workspace: Workspace) -> Destination:
 
 
 def _publisher(settings: Destination, workspace: Workspace, journal: Journal) -> Publisher:
+    if repository := image_repository(settings.url, workspace):
+        return Registry(repository, skopeo_for(repository, workspace, journal))
     if settings.kind == "pypi":
         return PackageIndex(settings, workspace.catalog, journal)
     if settings.kind == "github":
@@ -127,5 +152,7 @@ def _storage(settings: Destination) -> Storage:
 
 def _matches(file: BuiltFile, globs: Sequence[str]) -> bool:
     return any(
-        fnmatchcase(name, glob) for glob in globs for name in (file.file.name, file.artifact.path)
+        fnmatchcase(name, glob)
+        for glob in globs
+        for name in (file.file.name, file.artifact.path, *file.artifact.tags)
     )

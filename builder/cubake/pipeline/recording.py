@@ -6,6 +6,7 @@ from pathlib import Path
 from cubake import __version__
 from cubake.journal import redact
 from cubake.pipeline.inputs import Inputs
+from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.plan.provenance import LocalFolder, Provenance, RecordedJob, RecordedPins
 from cubake.spec.document import SCHEMA
@@ -66,8 +67,9 @@ def _recorded(inputs: Inputs) -> RecordedJob:
                 },
             )
             for name, found in sorted(environments.items())
+            if name != "images"
         },
-        needs=tuple(map(_recorded, inputs.needs)),
+        needs=tuple(_recorded(need) for need in inputs.needs if images.compiles(need.job)),
     )
 
 
@@ -75,6 +77,8 @@ def _portable(settings: Settings) -> Settings:
     data = settings.model_dump(
         exclude_defaults=True, exclude={"check": True, "test": True, "source": {"path"}}
     )
+    data.pop("image", None)
+    data["outputs"] = [output for output in settings.outputs if output != "image"]
     source = data.setdefault("source", {})
     if "url" in source:
         source["url"] = [redact(url).replace("****@", "") for url in source["url"]]

@@ -9,10 +9,12 @@ from cubake.check.running import why_unchecked
 from cubake.errors import CubakeError, InputError, Interrupted
 from cubake.journal import Journal, redact
 from cubake.pipeline.context import Context
-from cubake.pipeline.inputs import gather
-from cubake.pipeline.output import Output
+from cubake.pipeline.imaging import Imaging
+from cubake.pipeline.inputs import gather, with_image_inputs
+from cubake.pipeline.output import Output, image_parts
 from cubake.pipeline.stages import Stages
 from cubake.pipeline.workfolder import admitted, work_folder
+from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.plan.records import Artifact, JobResult
 from cubake.sandbox.kept import is_kept
@@ -64,11 +66,12 @@ class Runner:
 
     def _attempt(self, journal: Journal) -> JobResult:
         job, context, options = self._job, self._context, self._context.options
-        if job.cell.build_platform != host.machine():
+        if images.compiles(job) and job.cell.build_platform != host.machine():
             reason = f"{job.cell.toolchain.name} cannot cross-compile for {job.cell.platform}"
             raise InputError(reason, f"build this job on {job.cell.platform}")
-        inputs = gather(job, context, journal)
-        if unchecked := why_unchecked(job) if options.check else "":
+        inputs = with_image_inputs(gather(job, context, journal), context, journal)
+        unchecked = images.why_unchecked(job) or why_unchecked(job) if options.check else ""
+        if unchecked:
             journal.warn(f"{job.cell.platform} files are {unchecked}")
         checking = options.check and not unchecked
         found = (
@@ -80,6 +83,9 @@ class Runner:
         with admitted(inputs, context, journal):
             self._start = time.monotonic()
             made = {_artifact(job, file): file for file in self._stages.run()}
+            if "image" in job.outputs:
+                imaging = Imaging(self._stages.inputs, context, journal)
+                made.update([imaging.run(list(made.values()), self._stages.imports)])
         result = self._record(
             "built",
             artifacts=tuple(made),
@@ -92,7 +98,9 @@ class Runner:
         )
         by_path = {artifact.path: file for artifact, file in made.items()}
         results.save(
-            context.cache, result, {**by_path, result.log: self._output.folder / result.log}
+            context.cache,
+            result,
+            {**by_path, **image_parts(by_path), result.log: self._output.folder / result.log},
         )
         parts = self._stages.inputs.parts(context, journal)
         history.note_build(
@@ -106,7 +114,7 @@ class Runner:
         result = earlier.model_copy(
             update={
                 k: getattr(fresh, k)
-                for k in ("status", "seconds", "compiles", "axes", "toolchain_tag")
+                for k in ("status", "seconds", "compiles", "date", "axes", "toolchain_tag")
             }
         )
         files.copy(folder / result.log, self._output.folder / result.log)
@@ -122,6 +130,7 @@ class Runner:
                 "id": self._job.id,
                 "status": status,
                 "seconds": seconds,
+                "date": self._job.date,
                 "axes": self._job.cell.axes,
                 "toolchain_tag": "" if self._job.cell.sdist else self._job.cell.toolchain.tag,
                 "log": Output.log_name(self._job),

@@ -28,6 +28,7 @@ from cubake.pipeline.inputs import Inputs
 from cubake.pipeline.inspection import expected_of
 from cubake.pipeline.recording import provenance_of
 from cubake.pipeline.workfolder import compiling, new_sandbox
+from cubake.plan import images
 from cubake.plan.identity import identify
 from cubake.plan.job import Job
 from cubake.plan.records import Compiles, Finding
@@ -61,10 +62,13 @@ class Stages:
     journal: Journal
     compiles: Compiles = field(default_factory=Compiles)
     findings: list[Finding] = field(default_factory=list)
+    imports: Sequence[str] = ()
 
     def run(self) -> list[Path]:
         """The job's artifacts, audited and checked."""
         job = self.inputs.job
+        if not images.compiles(job):
+            return []
         if "conda" in job.outputs:
             # They take a tenth of a second to load, which is free while the compilers run.
             for module in ("rattler_build", "rattler.index"):
@@ -77,6 +81,7 @@ class Stages:
             )
         else:
             made = self._python_project() if job.cell.python else self._cmake_project()
+        self.imports = made.imports
         self.journal.stage("audit")
         if made.wheel:
             self._audit(made, [made.wheel.file], made.wheel.provided)

@@ -9,6 +9,7 @@ from cubake.compile.session import Session, open_session
 from cubake.journal import Journal
 from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import Inputs
+from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.workshop import furnish, mount_needs
@@ -38,7 +39,7 @@ def admitted(inputs: Inputs, context: Context, journal: Journal) -> Iterator[Non
     """Hold one of the places for jobs that build. One that must wait downloads meanwhile."""
     job = inputs.job
     if not context.places.acquire(blocking=False):
-        if not job.settings.conda.recipe:
+        if images.compiles(job) and not job.settings.conda.recipe:
             journal.stage("download")
             scratch = work_folder(job, context.cache) / "download"
             box = Sandbox(context.ground(journal), scratch, context.epoch)

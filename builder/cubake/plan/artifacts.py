@@ -96,7 +96,7 @@ def _sameness(job: Job) -> object:
         axes.pop("python", None)
     if framework and (job.stable_abi or framework.facts.abi == "forward"):
         axes["framework"] = framework.name
-    if axes == job.cell.axes or job.settings.conda.recipe:
+    if axes == job.cell.axes or job.settings.conda.recipe or "image" in job.outputs:
         return job.id
     local = job.settings.wheel.local and job.wheel_local
     return job.recipe.name, *axes.items(), job.wheel_name, local, job.settings.model_dump_json()

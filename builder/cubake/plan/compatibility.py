@@ -22,6 +22,8 @@ class Conflict:
 
 def conflict(cell: Cell, settings: Settings, catalog: Catalog) -> Conflict | None:
     toolchain, framework = cell.toolchain, cell.framework
+    if settings.outputs == ("image",):
+        return None  # it uses no toolchain, and installs no framework
     if cell.platform not in toolchain.facts.platforms:
         able = [t.name for t in catalog.toolchains.values() if cell.platform in t.facts.platforms]
         reason = f"{toolchain.name} has no packages for {cell.platform}"

@@ -5,13 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from cubake.errors import InputError
+from cubake.plan import images
 from cubake.plan.cell import Cell
 from cubake.plan.compatibility import Conflict, conflict
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile, find_needed
 from cubake.plan.resolver import Resolver
 from cubake.plan.selection import Selection
-from cubake.spec.recipe import Recipe
+from cubake.spec.recipe import RECIPE_BASE, Recipe
 from cubake.spec.workspace import Workspace
 
 # What the command line sets for one recipe and those that it needs must agree on.
@@ -49,11 +50,12 @@ class Graph:
                 "remove one of these needs",
                 chain[-1].document.locate("build", "recipes"),
             )
-        selection = self._for_needed
-        if cell.toolchain.facts.needs_toolkit and selection.building and not selection.toolkit:
+        selection, settings = self._for_needed, self.resolver(file).settings(cell)
+        compiles = selection.building and settings.outputs != ("image",)
+        if cell.toolchain.facts.needs_toolkit and compiles and not selection.toolkit:
             reason = f"{cell.toolchain.name} cannot be downloaded"
             return Conflict(("toolchain",), reason, "name an installed one with --toolkit PATH")
-        own = conflict(cell, self.resolver(file).settings(cell), self._workspace.catalog)
+        own = conflict(cell, settings, self._workspace.catalog)
         for needed in self._needed(file, cell):
             match = self._match(needed, file, cell)
             if match is None:
@@ -74,11 +76,20 @@ class Graph:
                 (needed, self._match(needed, file, cell)) for needed in self._needed(file, cell)
             ]
             needs = tuple(self.job(needed, match) for needed, match in matches if match)
-            self._jobs[key] = replace(job, needs=needs) if needs else job
+            self._jobs[key] = job = replace(job, needs=needs) if needs else job
+            if (base := images.needed_base(job)) and "image" not in base.outputs:
+                where = file.document.locate("image", "base")
+                raise InputError(f"{base.id} makes no image", "give it an [image] table", where)
         return self._jobs[key]
 
     def _needed(self, file: RecipeFile, cell: Cell) -> list[RecipeFile]:
-        names = self.resolver(file).settings(cell).build.recipes
+        settings = self.resolver(file).settings(cell)
+        names = list(settings.build.recipes)
+        if "image" in settings.outputs and settings.image.base:
+            base = images.base_of(self.resolver(file).job(cell))
+            if base.startswith(RECIPE_BASE):
+                name = base.removeprefix(RECIPE_BASE)
+                names = [*(other for other in names if other != name), name]
         for name in names:
             if (_key(file), name) not in self._found:
                 needed = find_needed(name, file, self._workspace.root)

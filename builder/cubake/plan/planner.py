@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 
 from cubake.errors import InputError, InputErrors
-from cubake.plan import artifacts
+from cubake.plan import artifacts, images
 from cubake.plan.cell import Cell
 from cubake.plan.compatibility import Conflict, pair_conflict
 from cubake.plan.graph import Graph, in_order
@@ -57,6 +57,7 @@ def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Se
         raise _nothing_selected(plan, offered, selection, workspace.catalog)
     plan.jobs = in_order(artifacts.merge_equivalent(plan.unmerged))
     artifacts.check_names(plan.jobs)
+    images.check_tags(plan.jobs)
     return plan
 
 

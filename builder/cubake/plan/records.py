@@ -41,6 +41,8 @@ class JobResult(Record):
     artifacts: tuple[Artifact, ...] = ()
     findings: tuple[Finding, ...] = ()
     log: str = ""
+    date: str = ""
+    """The run's `{date}`."""
     axes: dict[str, str] = {}
     toolchain_tag: str = ""
     digest: str = ""

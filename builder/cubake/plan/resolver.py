@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cubake import host
 from cubake.errors import InputError, InputErrors, Location
-from cubake.plan import matrix
+from cubake.plan import images, matrix
 from cubake.plan.cell import Cell, CellIndex
 from cubake.plan.compatibility import archs_for, conflict, framework_build, why_no_conda
 from cubake.plan.identity import identify
@@ -98,7 +98,7 @@ class Resolver:
             outputs = tuple(output for output in job.outputs if output != "conda")
             without = settings.model_copy(update={"outputs": outputs})
             job = replace(job, settings=without, notes=(f"no conda package: {reason}",))
-        if toolchain.facts.experimental and not job.toolkit:
+        if toolchain.facts.experimental and not job.toolkit and images.compiles(job):
             note = f"{toolchain.name} is experimental: {toolchain.facts.experimental}"
             job = replace(job, notes=(*job.notes, note))
         job = with_index(job, self._workspace)
@@ -129,10 +129,12 @@ class Resolver:
         return matrix.Defaults(
             toolchain=toolchain,
             platform=host.machine(),
-            python="" if settings.conda.recipe else python,
+            python="" if settings.conda.recipe or settings.outputs == ("image",) else python,
             # In a recipe's own matrix, no framework means none.
             frameworks=()
-            if self.file.recipe.matrix or any(t.framework for t in tables)
+            if self.file.recipe.matrix
+            or settings.outputs == ("image",)
+            or any(t.framework for t in tables)
             else infer_framework(project, axes, catalog),
         )
 
@@ -145,7 +147,13 @@ class Resolver:
         layers = [recipe, *(recipe.override[n] for n in numbers), self._selection.assigned]
         settings = overrides.resolve(layers)
         project = self._project(settings)
-        if not (project.is_python or project.backend or settings.conda.recipe):
+        asked = settings.model_fields_set
+        buildable = project.is_python or project.backend or settings.conda.recipe
+        if settings.outputs == ("image",) or (
+            not settings.outputs and "image" in asked and not buildable
+        ):
+            return settings.model_copy(update={"outputs": ("image",)})
+        if not buildable:
             raise InputError(
                 "has no pyproject.toml, setup.py or CMakeLists.txt",
                 "point source.path at the project",
@@ -153,7 +161,8 @@ class Resolver:
             )
         conda = "conda" in settings.model_fields_set or not project.is_python
         outputs = settings.outputs or ("wheel",) * project.is_python + ("conda",) * conda
-        if not project.is_python and set(outputs) != {"conda"}:
+        outputs += ("image",) * (not settings.outputs and "image" in asked)
+        if not project.is_python and set(outputs) - {"image"} != {"conda"}:
             kind = "conda-build" if settings.conda.recipe else "a project with no Python"
             where = self.file.document.locate("outputs")
             raise InputError(f"{kind} gives only conda packages", 'write ["conda"]', where)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from cubake.plan import images
 from cubake.plan.compatibility import check_archs
 from cubake.plan.job import Job
 from cubake.spec.model import Mistake, parse_requirement
@@ -24,14 +25,18 @@ def problems(job: Job) -> Iterator[Problem]:
         check_archs(job.archs, job.cell.toolchain, job.catalog)
     except Mistake as mistake:
         yield ("build", "archs"), mistake
+    sound = True
     for path, template in templates(job.settings):
         try:
             _check_template(job, path, template)
         except Mistake as mistake:
+            sound = False
             yield path, mistake
             if path[0] == "vars":
                 return  # every other template would fail for the same reason
     yield from _stages(job)
+    if "image" in job.outputs and sound:
+        yield from images.problems(job)
 
 
 def _stages(job: Job) -> Iterator[Problem]:
@@ -69,6 +74,9 @@ def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
     key = path[:2]
     if key in COMMANDS:
         job.command(template, _FOLDERS)
+        return
+    if key == ("image", "args"):
+        fill(template, job.values() | {"image.base": ""})
         return
     if path[0] == "vars" and any(name.startswith("vars.") for name in used_in(template)):
         raise Mistake("cannot refer to {vars.…}", "write the value out")

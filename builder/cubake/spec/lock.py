@@ -49,6 +49,8 @@ class Asked(Model):
 class Lock(Model):
     env: tuple[Entry, ...] = ()
     asked: dict[str, Asked] = {}
+    images: dict[str, Annotated[str, matching("sha256:[0-9a-f]{64}", "a digest", "sha256:…")]] = {}
+    """Each base image's digest, by the name that the recipe gives it."""
     files: dict[str, dict[FileName, Sha256]] = {}
     """By channel and subdir, or by index, each file's hash."""
 
@@ -106,6 +108,10 @@ def render_lock(lock: Lock) -> str:
             files.setdefault(origin, {}).update(hashes)
     for job, asked in sorted(lock.asked.items()):
         blocks.append(_table(f"[asked.{json.dumps(job)}]", asked.model_dump(exclude_defaults=True)))
+    if lock.images:
+        blocks.append(
+            _table("[images]", {json.dumps(k): v for k, v in sorted(lock.images.items())})
+        )
     for origin, hashes in sorted(files.items()):
         quoted = {json.dumps(name): hashes[name] for name in sorted(hashes)}
         blocks.append(_table(f"[files.{json.dumps(origin)}]", quoted))

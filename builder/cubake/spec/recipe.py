@@ -42,6 +42,8 @@ def _parse_pattern(text: str) -> object:
         raise Mistake(f"{text!r} is not a pattern", "use .gitignore's syntax") from None
 
 
+RECIPE_BASE = "recipe:"
+
 Name = Annotated[Text, matching(NAME, "a name", '"my-ops": letters, digits, ".", "_" and "-"')]
 Variable = Annotated[str, matching(r"[A-Za-z_]\w*", "a variable's name", "MAX_SIZE")]
 ToolchainName = Annotated[Text, AfterValidator(names.toolchain)]
@@ -61,7 +63,7 @@ Commit = Annotated[
         "what `git rev-parse TAG^{commit}` prints; a tag can move",
     ),
 ]
-Output = Literal["wheel", "sdist", "conda"]
+Output = Literal["wheel", "sdist", "conda", "image"]
 Rule = Literal[
     "absolute-rpath",
     "arch-missing",
@@ -226,6 +228,28 @@ class Conda(Model):
     """A `meta.yaml` in the source, to hand the job to conda-build."""
 
 
+class Image(Model):
+    containerfile: PathText | None = None
+    """Default: none; the job's wheel or conda package is installed on the base."""
+    context: PathText = "."
+    """The folder that `COPY` reads, without what git ignores."""
+    stage: Text | None = None
+    """The Containerfile's stage to stop at. Default: the last."""
+    base: Text | None = None
+    """An image's name, an archive or OCI folder, or `recipe:NAME` for that recipe's image.
+    It is `{image.base}` in `args`; if none uses that, it replaces the first `FROM`."""
+    args: dict[Variable, Value] = {}
+    """Build arguments."""
+    network: bool = False
+    """Let `RUN` reach the network."""
+    tags: Many[Text] = ()
+    """Its own tags. Default: the recipe's name, the version and the job's axes."""
+    manifest_tags: Many[Text] = ()
+    """Tags that it shares with the same job on other platforms."""
+    publish: bool = True
+    """False for one that only other images stand on."""
+
+
 class Check(Model):
     imports: Words[Text] | None = None
     """Modules to import. Default: the top-level packages, then every extension module."""
@@ -276,7 +300,7 @@ class Settings(Model):
 
     outputs: Words[Output] = ()
     """What to make. Default: a wheel for a Python project, and a conda package for any other
-    or if there is a `[conda]` table."""
+    or if there is a `[conda]` table; an image if there is an `[image]` table."""
     package: Package = Package()
     """What the package is called, and how it is described."""
     source: Source = Source()
@@ -289,6 +313,8 @@ class Settings(Model):
     """The wheel's name, version and requirements."""
     conda: Conda = Conda()
     """The conda package. Having this table asks for one."""
+    image: Image = Image()
+    """The container image. Having this table asks for one."""
     check: Check = Check()
     """What must hold on the build machine, with the artifact installed in a clean environment."""
     test: Many[Stage] = ()

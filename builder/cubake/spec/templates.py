@@ -20,6 +20,7 @@ _TEXT = {
     ("wheel", "name"),
     ("wheel", "local"),
     ("check", "imports"),
+    *(("image", key) for key in ("stage", "base", "args", "tags", "manifest-tags")),
 }
 
 

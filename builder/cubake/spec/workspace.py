@@ -56,7 +56,8 @@ _Address = Annotated[Text, matching(r"https?://\S+", "an address", '"https://…
 
 class Destination(Model):
     url: Annotated[Text, matching(r"\S.*", "a place", '"s3://bucket/nightly"')]
-    """A folder, `s3://BUCKET/PREFIX`, or with `kind` the address of an index or a repository."""
+    """A folder, `s3://BUCKET/PREFIX`, `oci://HOST/REPOSITORY`, or with `kind` the address of an
+    index or a repository."""
     kind: Literal["pypi", "github"] | None = None
     """Upload through twine, or to a GitHub release through `gh`."""
     layout: Literal["index", "flat"] = "index"

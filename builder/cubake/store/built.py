@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from cubake import files
 from cubake.errors import CubakeError, InputError, Location
+from cubake.formats import oci
 from cubake.plan import verdicts
 from cubake.plan.records import Artifact, JobResult, Manifest
 from cubake.plan.verdicts import TargetResult
@@ -26,7 +27,10 @@ class BuiltFile:
         if not self.file.is_file():
             hint = "build or download it again"
             raise CubakeError("is in the manifest, but missing", hint, Location(self.file))
-        if files.sha256(self.file) != self.artifact.sha256:
+        image = self.artifact.kind == "image"
+        if files.sha256(self.file) != self.artifact.sha256 or (
+            image and not oci.is_whole(self.file)
+        ):
             hint = "it was changed or damaged after the build; build or download it again"
             raise CubakeError("does not have its recorded hash", hint, Location(self.file))
 
@@ -51,8 +55,14 @@ def read_built(folder: Path) -> Built:
             if not found.file.resolve().is_relative_to(home.resolve()):
                 where = Location(home / MANIFEST)
                 raise InputError(f"{artifact.path} is outside its folder", "build again", where)
-            if known.setdefault(artifact.path, found).artifact.sha256 != artifact.sha256:
-                message = f"{known[artifact.path].file} and {found.file} differ"
+            # Two jobs may make the same image, each with its own tags.
+            if (
+                known.setdefault(
+                    key := " ".join([artifact.path, *artifact.tags]), found
+                ).artifact.sha256
+                != artifact.sha256
+            ):
+                message = f"{known[key].file} and {found.file} differ"
                 raise InputError(message, "keep the files of one build")
     built.files = list(known.values()) or _bare_wheels(folder)
     if not built.files:

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from cubake import files
+from cubake.formats import oci
 from cubake.plan.records import JobResult
 from cubake.store.cache import Cache
 
@@ -32,6 +33,8 @@ def find(cache: Cache, digest: str) -> tuple[JobResult, Path] | None:
     try:
         result = JobResult.model_validate_json((entry / _RECORD).read_bytes())
         whole = all(files.sha256(entry / a.path) == a.sha256 for a in result.artifacts)
+        images = (entry / a.path for a in result.artifacts if a.kind == "image")
+        whole = whole and all(map(oci.is_whole, images))
     except (OSError, ValidationError):
         return None
     return (result, entry) if whole and (entry / result.log).is_file() else None

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,8 @@ _OTHERS = {
     "history": "*",
     "objects": "[0-9a-fp]*/",  # ccache's own folders, and the probes
 }
+_IMAGES = "images"
+"""buildah's storage, which only buildah can empty."""
 
 
 @dataclass(frozen=True)
@@ -37,17 +39,23 @@ def usage(cache: Cache) -> dict[str, int]:
     """Bytes by area. A file that is linked into an environment counts as its package's."""
     seen: dict[int, int] = {}
     sizes = {}
-    for area in (*_PACKAGES, *_FOLDERS, *_OTHERS):
+    for area in (*_PACKAGES, *_FOLDERS, *_OTHERS, _IMAGES):
         found = files.inodes(cache.area(area))
         sizes[area] = sum(size for inode, size in found.items() if inode not in seen)
         seen |= found
     return sizes
 
 
-def prune(cache: Cache, budget: int) -> Pruned:
-    """Remove what was used longest ago, until the rest fits."""
+def prune(
+    cache: Cache, budget: int, forget_images: Callable[[Cache], None] = lambda _: None
+) -> Pruned:
+    """Remove images' layers, and then what was used longest ago, until the rest fits."""
     before = size = sum(usage(cache).values())
     with cache.if_unused(cache.root) as idle:
+        if idle and size > budget and any(cache.area(_IMAGES).glob("*/*-images/*/")):
+            forget_images(cache)
+            cache.release()
+            size = sum(usage(cache).values())
         areas = _FOLDERS | _PACKAGES | _OTHERS
         entries = {path: files.inodes(path) for path in _entries(cache, areas)}
         holders = Counter(inode for inodes in entries.values() for inode in inodes)

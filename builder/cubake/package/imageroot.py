@@ -1,0 +1,77 @@
+"""The content of an image that has no Containerfile: a job's own files, installed."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from cubake import files
+from cubake.envs import conda
+from cubake.envs.locks import JobPins, framework_index
+from cubake.envs.pypi import Uv, point_at, wheel_line
+from cubake.journal import Journal
+from cubake.plan.job import Job
+from cubake.spec.lock import Request
+from cubake.spec.names import split_conda_name
+from cubake.store.cache import Cache
+
+HOME = Path("/opt/cubake")
+PREFIX = HOME / "env"
+
+CONTAINERFILE = f"""\
+FROM scratch
+COPY . {HOME}/
+ENV PATH={PREFIX}/bin:${{PATH:-/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin}}
+"""
+
+_KEPT = ("name", "version", "build", "build_number", "subdir", "sha256", "fn", "depends", "files")
+
+
+def install_wheel(
+    job: Job,
+    wheel: Path,
+    siblings: Sequence[Path],
+    root: Path,
+    pins: JobPins,
+    cache: Cache,
+    journal: Journal,
+) -> None:
+    """With the locked Python, so the base needs none."""
+    venv, uv = root / PREFIX.name, Uv(cache, journal, framework_index(job))
+    python = pins.base.get("target-python", pins.python)
+    conda.install(python, root / "python", HOME / "python", cache, journal)
+    uv.create(venv, conda.environment(pins.python, None, cache, journal) / "bin/python")
+    where: list[str | Path] = ["--python", venv / "bin/python", "--no-installer-metadata"]
+    uv.install(pins.check, where, [wheel_line(wheel)], siblings)
+    point_at(venv, HOME / "python")
+    _forget_this_machine(root / "python")
+
+
+def install_conda(
+    job: Job,
+    package: Path,
+    siblings: Sequence[Path],
+    root: Path,
+    pins: JobPins,
+    cache: Cache,
+    journal: Journal,
+) -> None:
+    platform = job.cell.platform
+    channel = conda.make_channel(root.with_name("channel"), [package, *siblings], platform)
+    exact = "{} =={} {}".format(*split_conda_name(package.name))
+    request = Request(kind="conda", platform=platform, requires=(exact,))
+    locked = [*pins.toolchain.hashes, *pins.python.hashes]
+    prefer = {split_conda_name(file)[0]: file for file in locked}.values()
+    solved = conda.solve(request, prefer, cache, journal, local=channel)
+    conda.install(solved, root / PREFIX.name, PREFIX, cache, journal, channel)
+    _forget_this_machine(root / PREFIX.name)
+
+
+def _forget_this_machine(prefix: Path) -> None:
+    for path in prefix.glob("conda-meta/*"):
+        if path.suffix == ".json":
+            record = json.loads(path.read_bytes())
+            record["files"].sort()
+            files.write_text(path, json.dumps({key: record.get(key) for key in _KEPT}))
+            path.chmod(0o644)
+        else:
+            files.remove(path)

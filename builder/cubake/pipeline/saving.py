@@ -1,0 +1,62 @@
+"""Putting a job's image into an archive that `docker load` reads."""
+
+import json
+import tarfile
+import tempfile
+from pathlib import Path
+
+from cubake import files
+from cubake.errors import CubakeError, InputError, Location
+from cubake.formats import oci
+from cubake.store.built import BuiltFile
+from cubake.store.registry import Skopeo
+
+_PARTIAL = ".partial"
+
+
+def save_local(image: BuiltFile, name: str, file: Path, skopeo: Skopeo) -> bool:
+    """Whether `file` had to be written. `name` is what Docker will call the image."""
+    if _holds(file, oci.parts(image.file)[0].name, name):
+        return False
+    image.verify()
+    with tempfile.TemporaryDirectory(dir=skopeo.cache.area("tmp")) as scratch:
+        _write(oci.view(image.file, Path(scratch)), name, file, skopeo)
+    return True
+
+
+def save_remote(name: str, file: Path, skopeo: Skopeo) -> bool:
+    if (manifest := skopeo.manifest(name)) is None:
+        hint = "publish it first; if its tag holds another day's date, give --date"
+        raise CubakeError(f"the registry has no {name}", hint)
+    config = json.loads(manifest).get("config")
+    if config and _holds(file, oci.hash_of(config), name):
+        return False
+    _write(f"docker://{name}", name, file, skopeo)
+    return True
+
+
+def _holds(file: Path, config: str, name: str) -> bool:
+    """An image is known by its configuration's hash, which covers its layers."""
+    try:
+        with tarfile.open(file, "r:") as archive:
+            archive.getmembers()  # which fails if it is cut short
+            (entry,) = json.load(archive.extractfile("manifest.json"))  # type: ignore[arg-type]
+        tagged = any(tag.endswith(name) for tag in entry["RepoTags"])
+        return tagged and Path(entry["Config"]).stem == config
+    except (OSError, tarfile.TarError, KeyError, ValueError, TypeError):
+        return False
+
+
+def _write(source: str, name: str, file: Path, skopeo: Skopeo) -> None:
+    if file.is_dir() or ":" in str(file):
+        raise InputError("cannot be an archive", "name a file, with no colon", Location(file))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    # One fixed name, so that a killed run's gigabytes are removed by the next.
+    partial = file.with_name(f".{file.name}{_PARTIAL}")
+    with skopeo.cache.exclusive(file.resolve()):
+        files.remove(partial)
+        try:
+            skopeo.copy(source, f"docker-archive:{partial}:{name}")
+            partial.replace(file)
+        finally:
+            files.remove(partial)

@@ -1,0 +1,85 @@
+"""What planning knows of a job's image: its base and its tags."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cubake import host
+from cubake.errors import InputError, InputErrors
+from cubake.plan.job import Job
+from cubake.spec.model import Mistake
+from cubake.spec.recipe import RECIPE_BASE
+
+LAYOUT = "images"
+BLOBS = f"{LAYOUT}/blobs/sha256"
+
+
+def compiles(job: Job) -> bool:
+    return job.outputs != ("image",)
+
+
+def base_of(job: Job) -> str:
+    return job.fill(job.settings.image.base or "")
+
+
+def needed_base(job: Job) -> Job | None:
+    """The job whose image this one stands on. It is the last of its needs."""
+    chained = "image" in job.outputs and base_of(job).startswith(RECIPE_BASE)
+    return job.needs[-1] if chained else None
+
+
+def tags(job: Job) -> list[str]:
+    if job.settings.image.tags:
+        return list(dict.fromkeys(map(job.fill, job.settings.image.tags)))
+    return ["-".join(filter(None, [job.recipe.name, job.version, job.cell.name]))]
+
+
+def manifest_tags(job: Job) -> list[str]:
+    return list(dict.fromkeys(map(job.fill, job.settings.image.manifest_tags)))
+
+
+def why_unchecked(job: Job) -> str:
+    platform = job.cell.platform
+    emulated = Path("/proc/sys/fs/binfmt_misc", f"qemu-{platform}").exists()
+    if "image" in job.outputs and platform != host.machine() and not emulated:
+        return f"not checked: this machine has no binfmt entry to run {platform} images"
+    return ""
+
+
+def problems(job: Job) -> Iterator[tuple[tuple[str, ...], Mistake]]:
+    image, relative = job.settings.image, "give a path relative to the recipe's folder"
+    if image.containerfile and not (job.recipe.folder / image.containerfile).is_file():
+        yield (
+            ("image", "containerfile"),
+            Mistake(f"{image.containerfile!r} does not exist", relative),
+        )
+    if not (job.recipe.folder / image.context).is_dir():
+        yield ("image", "context"), Mistake(f"{image.context!r} is not a folder", relative)
+    if not image.containerfile and not compiles(job):
+        hint = "set image.containerfile, or add a wheel or a conda package to outputs"
+        yield ("image",), Mistake("has nothing to install", hint)
+    elif not base_of(job) and (not image.containerfile or "{image.base}" in str(image.args)):
+        yield ("image", "base"), Mistake("is not set for this job", "name an image to start from")
+
+
+def check_tags(jobs: Sequence[Job]) -> None:
+    """All go to one repository. Only a manifest tag is shared, by jobs that differ in platform."""
+    owners: dict[str, list[tuple[Job, bool]]] = {}
+    errors = []
+    for job in (job for job in jobs if "image" in job.outputs):
+        named = [*((tag, False) for tag in tags(job)), *((tag, True) for tag in manifest_tags(job))]
+        for tag, shared in named:
+            where = job.recipe.document.locate("image", "manifest-tags" if shared else "tags")
+            if not re.fullmatch(r"\w[\w.-]{0,127}", tag, re.ASCII):
+                hint = 'use up to 128 letters, digits, "_", "." and "-", with no "." or "-" first'
+                errors.append(InputError(f"gives {tag!r}, which is not a tag", hint, where))
+            for other, also_shared in owners.setdefault(tag, [])[:2]:
+                if not (shared and also_shared) or other.cell.platform == job.cell.platform:
+                    ours, theirs = job.cell.axes, other.cell.axes
+                    axes = [f"{{{axis}}}" for axis in ours if ours[axis] != theirs.get(axis)]
+                    message = f"{other.id} and {job.id} would both be tagged {tag}"
+                    hint = f"put {' or '.join(axes) or 'what differs'} in the tag"
+                    errors.append(InputError(message, hint, where))
+            owners[tag].append((job, shared))
+    if errors:
+        raise InputErrors(errors[:5])

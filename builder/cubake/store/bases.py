@@ -1,0 +1,64 @@
+"""Base images, fetched once into the cache."""
+
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubake import files
+from cubake.errors import CubakeError, InputError, Location
+from cubake.formats import oci
+from cubake.store.registry import Skopeo
+
+
+@dataclass(frozen=True)
+class Base:
+    name: str
+    """As the recipe gives it; of an archive, without its folder."""
+    digest: str
+    """The registry's, or an archive's own hash."""
+    source: str
+    """As skopeo names it."""
+
+
+def find_base(name: str, folder: Path, pinned: str | None, skopeo: Skopeo) -> Base:
+    if (path := folder / name).exists():
+        return _local(path.resolve())
+    if name.startswith((".", "/")) or name.endswith((".tar", ".tar.gz")):
+        raise InputError("does not exist", "give a path relative to the recipe", Location(path))
+    last = skopeo.cache.area("locks") / f"{files.digest(name)[:32]}.image"
+    digest = name.partition("@")[2] or pinned
+    if not digest and skopeo.cache.offline and last.exists():
+        digest = last.read_text()
+    if not (digest := digest or skopeo.digest(name)):
+        raise CubakeError(f"the registry has no {name}", "check image.base")
+    files.write_text(last, digest)
+    repository, colon, tag = name.partition("@")[0].rpartition(":")
+    repository = repository if colon and "/" not in tag else name.partition("@")[0]
+    return Base(name, digest, f"docker://{repository}@{digest}")
+
+
+def fetch_base(base: Base, platform: str, skopeo: Skopeo) -> Path:
+    """The manifest of its image for `platform`."""
+    architecture = oci.ARCHITECTURES[platform]
+
+    def fill(folder: Path) -> None:
+        choice = ["--override-os=linux", f"--override-arch={architecture}"]
+        skopeo.copy(base.source, f"oci:{folder}:image", *choice)
+
+    key = files.digest(base.digest, platform)[:32]
+    manifest = oci.only_manifest(skopeo.cache.folder("unpacked", key, fill))
+    if (found := oci.read(oci.parts(manifest)[0]).get("architecture")) != architecture:
+        raise CubakeError(f"{base.name} is for {found}, not {architecture}", "choose another base")
+    return manifest
+
+
+def _local(path: Path) -> Base:
+    if (path / "index.json").is_file():
+        return Base(path.name, f"sha256:{oci.only_manifest(path).name}", f"oci:{path}")
+    try:
+        with tarfile.open(path) as archive:
+            kind = "docker" if "manifest.json" in archive.getnames() else "oci"
+    except (tarfile.TarError, OSError, EOFError):
+        hint = "make one with `docker save` or `cubake save`"
+        raise InputError("is not an image's archive or OCI folder", hint, Location(path)) from None
+    return Base(path.name, f"sha256:{files.sha256(path)}", f"{kind}-archive:{path}")

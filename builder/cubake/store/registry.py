@@ -1,0 +1,93 @@
+"""Container registries and image archives. All use of skopeo is here."""
+
+import base64
+import hashlib
+import json
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubake import host, process
+from cubake.errors import CommandError, CubakeError
+from cubake.journal import Journal
+from cubake.store.cache import Cache
+
+_USER, _PASSWORD = "CUBAKE_REGISTRY_USERNAME", "CUBAKE_REGISTRY_PASSWORD"
+_ABSENT = r"manifest unknown|name unknown|NAME_UNKNOWN|not found|StatusCode: 404"
+_REFUSED = r"(?i)unauthorized|authentication required|invalid username|denied"
+
+
+@dataclass(frozen=True)
+class Skopeo:
+    tools: Path
+    cache: Cache
+    journal: Journal
+    login: str | None = None
+    """The one registry that the password in the environment is sent to."""
+
+    def manifest(self, reference: str) -> bytes | None:
+        """What a tag or digest stands for; None if the registry has no such image."""
+        name = f"docker://{reference}"
+        try:
+            return self._run(reference, "inspect", *_tls("", name), "--raw", name).encode()
+        except _Absent:
+            return None
+
+    def digest(self, reference: str) -> str | None:
+        content = self.manifest(reference)
+        return None if content is None else f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+    def copy(self, source: str, target: str, *options: str) -> None:
+        remote = [
+            n.removeprefix("docker://") for n in (target, source) if n.startswith("docker://")
+        ]
+        checks = [*_tls("src-", source), *_tls("dest-", target), "--retry-times=3"]
+        self._run(next(iter(remote), source), "copy", *checks, *options, source, target)
+
+    def _run(self, subject: str, *arguments: str) -> str:
+        if self.cache.offline and any(word.startswith("docker://") for word in arguments):
+            raise CubakeError(f"{subject} is not in the cache", "run `cubake fetch` first")
+        with tempfile.TemporaryDirectory(dir=self.cache.area("tmp")) as scratch:
+            command = [f"{self.tools}/bin/skopeo", "--insecure-policy", "--tmpdir", scratch]
+            try:
+                return process.run(
+                    [*command, *arguments],
+                    env=host.environment() | self._credentials(Path(scratch)),
+                    journal=self.journal,
+                    shown=["skopeo", *arguments],
+                )
+            except CommandError as error:
+                raise _explained(subject, error.output) from None
+
+    def _credentials(self, scratch: Path) -> dict[str, str]:
+        """Through a file, since others can read a command line."""
+        user, password = host.variable(_USER), host.variable(_PASSWORD)
+        if not (self.login and user and password):
+            return {}
+        secret = base64.b64encode(f"{user}:{password}".encode()).decode()
+        (scratch / "auth.json").write_text(json.dumps({"auths": {self.login: {"auth": secret}}}))
+        return {"REGISTRY_AUTH_FILE": str(scratch / "auth.json")}
+
+
+class _Absent(CubakeError):
+    pass
+
+
+def _explained(subject: str, output: str) -> CubakeError:
+    last = output.strip().rpartition("\n")[2]
+    cause = last.partition('msg="')[2].removesuffix('"').replace('\\"', '"') or last
+    if re.search(_REFUSED, cause):
+        return CubakeError(
+            f"the registry refused the user name or password for {subject}: {cause}",
+            f"log in with `docker login` or `podman login`; to publish or save, {_USER} and "
+            f"{_PASSWORD} work too",
+        )
+    kind = _Absent if re.search(_ABSENT, cause) else CubakeError
+    return kind(f"{subject}: {cause}", "check the name, and that it can be reached")
+
+
+def _tls(side: str, name: str) -> list[str]:
+    """As with Docker, a registry on this machine may speak plain HTTP."""
+    local = re.match(r"docker://(localhost|127\.0\.0\.1|\[::1\])[:/]", name)
+    return [f"--{side}tls-verify=false"] * bool(local)
