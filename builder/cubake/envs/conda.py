@@ -93,13 +93,16 @@ def install(
     journal: Journal,
     local: Path | None = None,
 ) -> None:
+    platform = pins.request.platform
+    # rattler's cache goes by a package's name, which two platforms can share.
+    packages = cache.area("conda" if platform == host.machine() else f"conda/{platform}")
     order = {
         "action": "install",
         "files": pins.files,
-        "subdir": SUBDIRS[pins.request.platform],
+        "subdir": SUBDIRS[platform],
         "prefix": str(prefix),
         "seen_at": seen_at and str(seen_at),
-        "cache": str(cache.area("conda")),
+        "cache": str(packages),
     }
     # Two builds of one package share a name in rattler's cache, so they must take turns.
     ours = [

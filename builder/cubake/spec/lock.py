@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from cubake.errors import InputError
 from cubake.spec.document import SCHEMA, read_toml
 from cubake.spec.model import Model, Sha256, matching, validate
+from cubake.spec.names import SUBDIRS
 
 _HEADER = "# Written by cubake. Renew it with `cubake lock --update`."
 
@@ -57,10 +58,12 @@ class Lock(Model):
     def files_of(self, entry: Entry) -> dict[str, dict[str, str]]:
         """The part of `files` that an entry's pins stand for."""
         pins = set(entry.pins)
+        # Two platforms' conda packages can have one name.
+        folders = ("noarch", SUBDIRS.get(entry.platform)) if entry.kind == "conda" else ("",)
         chosen = {
             origin: {n: h for n, h in files.items() if pin_of(entry.kind, n) in pins}
             for origin, files in self.files.items()
-            if ("/" in origin) == (entry.kind == "conda")
+            if origin.partition("/")[2] in folders
         }
         return {origin: files for origin, files in chosen.items() if files}
 

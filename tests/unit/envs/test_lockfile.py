@@ -3,7 +3,9 @@ import pytest
 from cubake.envs.lockfile import LockFile, Mode, StaleLock
 from cubake.envs.pins import Pins
 from cubake.errors import InputError
+from cubake.spec.catalog import shipped_folder
 from cubake.spec.lock import Request, read_lock, render_lock
+from cubake.spec.names import SUBDIRS
 from cubake.store.cache import open_cache
 from helpers import ROOT
 
@@ -68,3 +70,11 @@ def test_unmet_requirements():
     pins = Pins(request("a[x]"), {"pypi": {"A-1.5-py3-none-any.whl": "0" * 64}})
     wanted = ["a>=1", "a[x]", "a[y]", "a>2", "b", "c; python_version < '3.11'", "d; extra == 'dev'"]
     assert pins.unmet(wanted) == ["a[y]", "a>2", "b"]
+
+
+def test_a_name_that_two_platforms_share_is_pinned_for_each():
+    lock = read_lock(shipped_folder() / "data/base.lock")
+    for entry in (entry for entry in lock.env if entry.kind == "conda"):
+        subdirs = {origin.partition("/")[2] for origin in lock.files_of(entry)}
+        assert subdirs <= {"noarch", SUBDIRS[entry.platform]}
+    assert lock.files["conda-forge/linux-64"].keys() & lock.files["conda-forge/linux-aarch64"]
