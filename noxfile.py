@@ -31,7 +31,7 @@ def build(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """The unit and integration tests. Arguments after `--` go to pytest."""
     install(session, "tests")
-    session.run("pytest", "-m", "not matrix", *session.posargs)
+    session.run("pytest", "-m", "not matrix", "-n2", "--dist=worksteal", *session.posargs)
 
 
 @nox.session

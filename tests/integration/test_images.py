@@ -118,7 +118,7 @@ def test_a_wheel_on_a_base_gives_one_digest_and_carries_another_image(tmp_path, 
     }
 
     top = plain(tmp_path / "top", "recipe:app", "RUN python -c 'import scripted'")
-    assert [job["status"] for job in build(top).json["jobs"]] == ["cached", "built"]
+    assert [job["status"] for job in build(top, "--no-check").json["jobs"]] == ["cached", "built"]
 
 
 @pytest.mark.matrix
