@@ -22,6 +22,17 @@ from cubake.spec.names import SUBDIRS
 from cubake.store import history, results
 from cubake.store.upkeep import discard_damaged
 
+_OF_THIS_RUN = (
+    "status",
+    "seconds",
+    "started",
+    "worker",
+    "compiles",
+    "date",
+    "axes",
+    "toolchain_tag",
+)
+
 
 class Runner:
     def __init__(self, job: Job, context: Context, output: Output) -> None:
@@ -111,12 +122,7 @@ class Runner:
 
     def _restore(self, earlier: JobResult, folder: Path) -> JobResult:
         fresh = self._record("cached")
-        result = earlier.model_copy(
-            update={
-                k: getattr(fresh, k)
-                for k in ("status", "seconds", "compiles", "date", "axes", "toolchain_tag")
-            }
-        )
+        result = earlier.model_copy(update={k: getattr(fresh, k) for k in _OF_THIS_RUN})
         files.copy(folder / result.log, self._output.folder / result.log)
         self._output.deliver(self._job, result, {a.path: folder / a.path for a in result.artifacts})
         return result
@@ -130,6 +136,7 @@ class Runner:
                 "id": self._job.id,
                 "status": status,
                 "seconds": seconds,
+                "started": round(time.time() - seconds, 2),
                 "date": self._job.date,
                 "axes": self._job.cell.axes,
                 "toolchain_tag": "" if self._job.cell.sdist else self._job.cell.toolchain.tag,

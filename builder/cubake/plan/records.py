@@ -37,6 +37,10 @@ class JobResult(Record):
     id: str
     status: Literal["built", "cached", "failed", "skipped"]
     seconds: float = 0
+    started: float = 0
+    """The Unix time at which its work began."""
+    worker: str = ""
+    """The cluster's worker that ran it."""
     compiles: Compiles = Field(default_factory=Compiles)
     artifacts: tuple[Artifact, ...] = ()
     findings: tuple[Finding, ...] = ()
