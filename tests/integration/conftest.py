@@ -20,7 +20,8 @@ def cache():
         (root / area).symlink_to(usual.area(area))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUBAKE_CACHE", str(root))
-        patch.delenv("SOURCE_DATE_EPOCH", raising=False)
+        for name in ("SOURCE_DATE_EPOCH", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITLAB_CI"):
+            patch.delenv(name, raising=False)
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield root
     files.remove(root)

@@ -51,3 +51,4 @@ def plan(tmp_path, monkeypatch, capsys):
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CUBAKE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.delenv("GITHUB_ACTIONS", raising=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from cubake import __version__, process
+from cubake import __version__, host, process
 from cubake.cli import terminal
 from cubake.errors import CubakeError, InputError, InputErrors, Interrupted
 
@@ -27,6 +27,8 @@ for _name in (
     "test",
     "publish",
     "save",
+    "merge",
+    "ci",
     "fetch",
     "cache",
     "toolchains",
@@ -52,4 +54,8 @@ def run(arguments: Sequence[str]) -> int:
         failure = CubakeError(f"{error.filename or 'a file'}: {error.strerror or error}")
     for each in failure.errors if isinstance(failure, InputErrors) else [failure]:
         terminal.say(str(each), "error", "bold red")
+        if host.variable("GITHUB_ACTIONS"):
+            from cubake.cli.annotations import report_error
+
+            report_error(each)
     return failure.exit_code

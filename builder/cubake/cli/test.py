@@ -7,8 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from cubake import host
-from cubake.cli import terminal
+from cubake.cli import annotations, terminal
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Repeated, Selectors, planned, split
 from cubake.envs.lockfile import Mode
@@ -17,6 +16,7 @@ from cubake.journal import Journal
 from cubake.pipeline.context import Context, Options
 from cubake.pipeline.matching import files_by_job
 from cubake.pipeline.publishing import download_published, is_destination
+from cubake.pipeline.reporting import write_report
 from cubake.pipeline.testbed import Testbed
 from cubake.pipeline.testing import Tester, save_result
 from cubake.plan.job import Job
@@ -86,6 +86,7 @@ def test(
             built = _chosen(plan, Path(scratch) if remote else Path(origin), run or origin)
             results = _run(plan, built, targets, workspace, context)
     _summarise(results, output)
+    write_report(output, workspace.catalog)
     if json:
         terminal.emit({"schema": SCHEMA, "targets": [r.model_dump(mode="json") for r in results]})
     return CubakeError.exit_code * any(result.failed for result in results)
@@ -114,9 +115,7 @@ def _run(
             [job for job in built if job.recipe in plan.recipes]
         )
         save_result(result, context.options.output)
-        if path := host.variable("GITHUB_STEP_SUMMARY"):
-            with open(path, "a", encoding="utf-8") as summary:
-                summary.write(as_markdown(result))
+        annotations.summarise(as_markdown(result))
         results.append(result)
     return results
 

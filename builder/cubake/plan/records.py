@@ -63,3 +63,8 @@ class JobResult(Record):
 class Manifest(Record):
     version: int = Field(default=1, alias="schema")
     jobs: tuple[JobResult, ...] = ()
+
+
+def is_inside(path: str) -> bool:
+    """Whether a path of a record stays in the record's folder."""
+    return not path.startswith("/") and ".." not in path.split("/")

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, ValidationError
 
 from cubake.errors import InputError, Location
-from cubake.plan.records import Record
+from cubake.plan.records import Record, is_inside
 from cubake.spec.document import SCHEMA
 
 FOLDER = "tests"
@@ -57,4 +57,6 @@ def read_result(path: Path) -> TargetResult:
         raise InputError("is not a result of cubake's", hint, Location(path)) from None
     if result.version > SCHEMA:
         raise InputError(f"has schema {result.version}", "upgrade cubake", Location(path))
+    if not all(map(is_inside, [result.target, *(file.log for file in result.artifacts)])):
+        raise InputError("names a file outside its folder", "remove it", Location(path))
     return result

@@ -9,7 +9,7 @@ from cubake import files
 from cubake.errors import CubakeError, InputError, Location
 from cubake.formats import oci
 from cubake.plan import verdicts
-from cubake.plan.records import Artifact, JobResult, Manifest
+from cubake.plan.records import Artifact, JobResult, Manifest, is_inside
 from cubake.plan.verdicts import TargetResult
 from cubake.spec.document import SCHEMA
 
@@ -43,11 +43,8 @@ class Built:
 
 def read_built(folder: Path) -> Built:
     """Hashes are as recorded: `verify` each file before it is used."""
-    if not folder.is_dir():
-        raise InputError("is not a folder", "run `cubake build`, or use --from", Location(folder))
-    homes = [folder] if (folder / MANIFEST).exists() else [folder, *sorted(folder.glob("*/"))]
     built, known = Built(), dict[str, BuiltFile]()
-    for home in homes:
+    for home in homes_in(folder):
         built.tests += map(verdicts.read_result, sorted(home.glob(f"{verdicts.FOLDER}/*.json")))
         jobs = read_manifest(home / MANIFEST).jobs
         for job, artifact in [(each, made) for each in jobs for made in each.artifacts]:
@@ -72,6 +69,15 @@ def read_built(folder: Path) -> Built:
     return built
 
 
+def homes_in(folder: Path) -> list[Path]:
+    """The output folders that `folder` may be, or hold side by side."""
+    if not folder.is_dir():
+        raise InputError(
+            "is not a folder", "run `cubake build`, or name its output", Location(folder)
+        )
+    return [folder] if (folder / MANIFEST).exists() else [folder, *sorted(folder.glob("*/"))]
+
+
 def read_manifest(path: Path) -> Manifest:
     """An empty one, if there is no such file."""
     return parse_manifest(path.read_bytes(), Location(path)) if path.exists() else Manifest()
@@ -87,6 +93,10 @@ def parse_manifest(content: bytes, where: Location) -> Manifest:
         raise InputError("is not a manifest of cubake's", hint, where)
     if manifest.version > SCHEMA:
         raise InputError(f"has schema {manifest.version}", "upgrade cubake", where)
+    for job in manifest.jobs:
+        for path in (job.log, *(artifact.path for artifact in job.artifacts)):
+            if not is_inside(path):
+                raise InputError(f"{path} is outside its folder", "build again", where)
     return manifest
 
 

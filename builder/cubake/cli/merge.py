@@ -1,0 +1,31 @@
+"""`cubake merge`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from cubake.cli import terminal
+from cubake.errors import InputError
+from cubake.pipeline.merging import merge_outputs
+from cubake.pipeline.reporting import PAGE, write_report
+from cubake.spec.workspace import load_workspace
+
+
+def merge(*folders: Path, output: Annotated[Path, Parameter(alias="-o")] = Path("dist")) -> None:
+    """Join the output of several builds and tests, with one manifest and one report.
+
+    Example: `cubake merge downloads -o dist`
+
+    Parameters
+    ----------
+    folders
+        Output folders, or folders that hold several side by side.
+    output
+        The folder to add them to.
+    """
+    if not folders:
+        raise InputError("no folder is named", "name the output folders to merge")
+    jobs = merge_outputs(folders, output)
+    write_report(output, load_workspace(Path.cwd()).catalog)
+    terminal.say(f"{len(jobs)} jobs into {output}; see {output / PAGE}", "merged", "green")

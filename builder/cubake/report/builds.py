@@ -1,0 +1,21 @@
+"""A build's results as Markdown."""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from cubake.plan.records import JobResult
+from cubake.report.tests import fenced
+
+_MOST_FAILURES = 20  # GitHub drops a step's summary of over 1 MiB
+
+
+def as_markdown(results: Sequence[JobResult]) -> str:
+    rows = ["| Job | Result | Time | Cache hits | Artifacts |", "|---|---|---|---|---|"]
+    for job in results:
+        hits, total = job.compiles.hits, job.compiles.hits + job.compiles.misses
+        names = (n for a in job.artifacts for n in a.tags or [PurePosixPath(a.path).name])
+        cells = [f"`{job.id}`", job.status, f"{job.seconds:.0f} s", f"{hits}/{total}" * bool(total)]
+        rows.append(f"| {' | '.join(cells)} | {'<br>'.join(f'`{name}`' for name in names)} |")
+    failed = [job for job in results if job.status == "failed"][:_MOST_FAILURES]
+    details = [f"### `{job.id}`\n\n{fenced(job.error)}" for job in failed]
+    return "\n\n".join(["## Build", "\n".join(rows), *details]) + "\n\n"

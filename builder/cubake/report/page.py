@@ -1,0 +1,180 @@
+"""`report.html`: one page, with no script and nothing to fetch."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path, PurePosixPath
+
+from cubake.plan.records import Artifact, JobResult
+from cubake.plan.verdicts import TargetResult
+from cubake.spec.names import split_conda_name
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_MARKS = {"native": "●", "jit": "◐", "none": "·"}
+
+
+@dataclass(frozen=True)
+class Facts:
+    size: int
+    gpus: Mapping[str, str]
+    """How each named GPU runs it; empty if it has no device code."""
+
+
+class Html(str):
+    """Markup. Any other string is text, and is escaped."""
+
+
+def tag(name: str, *children: object, **attributes: str) -> Html:
+    pairs = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items())
+    inner = "".join(c if isinstance(c, Html) else escape(str(c)) for c in children)
+    return Html(f"<{name}{pairs}>{inner}</{name}>")
+
+
+def render(
+    jobs: Sequence[JobResult], facts: Mapping[str, Facts], tests: Sequence[TargetResult]
+) -> str:
+    """`facts` is by hash."""
+    sections = {
+        "Matrix": _grids(jobs),
+        "Failures": _failures(jobs),
+        "Artifacts": _artifacts(jobs, facts),
+        "Findings": _findings(jobs),
+        "Tests": _tests(tests, facts),
+        "Timeline": _timeline(jobs),
+    }
+    shown = [tag("section", tag("h2", title), *parts) for title, parts in sections.items() if parts]
+    statuses = [job.status for job in jobs]
+    counts = [_badge(s, f"{statuses.count(s)} {s}") for s in sorted(set(statuses))]
+    head = tag(
+        "head",
+        Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
+        Html(f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'),
+        tag("title", "cubake report"),
+        tag("style", Html(Path(__file__).with_name("page.css").read_text())),
+    )
+    body = tag("body", tag("h1", "cubake report"), tag("p", *counts), *shown)
+    return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def _badge(status: str, text: str = "") -> Html:
+    return tag("span", text or status, class_=f"badge {status}")
+
+
+def _table(headings: Iterable[object], rows: Iterable[Iterable[object]], kind: str = "") -> Html:
+    lines = [tag("tr", *(tag("td", cell) for cell in row)) for row in rows]
+    head = tag("tr", *(tag("th", heading) for heading in headings))
+    return tag("div", tag("table", head, *lines, class_=kind), class_="scroll")
+
+
+def _grids(jobs: Sequence[JobResult]) -> list[Html]:
+    """For each recipe: a column for each toolchain, and a row for each point of the other axes."""
+    recipes: dict[str, dict[str, dict[str, JobResult]]] = {}
+    for job in jobs:
+        recipe, _, name = job.id.partition("/")
+        column = job.axes.get("toolchain") or name.partition("-")[0]
+        row = name.removeprefix(column).strip("-").replace("-", " ")
+        recipes.setdefault(recipe, {}).setdefault(row, {})[column] = job
+    grids = []
+    for recipe, rows in recipes.items():
+        columns = sorted({column for cells in rows.values() for column in cells})
+        lines = (
+            [row, *(_cell(cells[column]) if column in cells else "" for column in columns)]
+            for row, cells in sorted(rows.items())
+        )
+        grids.append(_table([recipe, *columns], lines, "grid"))
+    return [tag("div", *grids, class_="grids")] * bool(grids)
+
+
+def _cell(job: JobResult) -> Html:
+    return tag("a", _badge(job.status), href=f"#{job.id}") if job.error else _badge(job.status)
+
+
+def _failures(jobs: Sequence[JobResult]) -> list[Html]:
+    return [
+        tag("div", tag("h3", job.id), tag("pre", job.error), tag("p", job.log), id=job.id)
+        for job in jobs
+        if job.error
+    ]
+
+
+def _artifacts(jobs: Sequence[JobResult], facts: Mapping[str, Facts]) -> list[Html]:
+    made = [(job, a, facts[a.sha256]) for job in jobs for a in job.artifacts if a.sha256 in facts]
+    gpus = list(dict.fromkeys(gpu for _, _, known in made for gpu in known.gpus))
+    rows = [
+        [
+            tag("div", _name(artifact), tag("code", install_command(job, artifact))),
+            f"{known.size / 2**20:.1f} MiB" if known.size >= 2**20 else f"{known.size >> 10} KiB",
+            *(_mark(known.gpus.get(gpu)) for gpu in gpus),
+        ]
+        for job, artifact, known in made
+    ]
+    headings = ["File, and how to install it from this folder", "Size"]
+    table = _table([*headings, *(tag("span", gpu) for gpu in gpus)], rows, "cover")
+    legend = tag("p", "● native code   ◐ compiled by the driver   · does not run", class_="note")
+    return [table, *[legend] * bool(gpus)] * bool(rows)
+
+
+def _name(artifact: Artifact) -> str:
+    return ", ".join(artifact.tags) or PurePosixPath(artifact.path).name
+
+
+def _mark(cover: str | None) -> Html:
+    return tag("span", _MARKS[cover], class_=cover, title=cover) if cover else Html()
+
+
+def install_command(job: JobResult, artifact: Artifact) -> str:
+    if artifact.kind == "image":
+        return f"cubake save {shlex.quote(job.id)} image.tar --from . && docker load -i image.tar"
+    if artifact.kind == "conda":
+        spec = "=".join(split_conda_name(_name(artifact)))
+        return f"conda install -c ./conda -c conda-forge {shlex.quote(spec)}"
+    return f"pip install -f wheelhouse {shlex.quote(artifact.path)}"
+
+
+def _findings(jobs: Sequence[JobResult]) -> list[Html]:
+    rows = [
+        [job.id, _badge(found.severity, found.rule), found.member, found.message]
+        for job in jobs
+        for found in job.findings
+    ]
+    rows += [
+        [job.id, _badge("warning", "check"), "", job.unchecked] for job in jobs if job.unchecked
+    ]
+    return [_table(["Job", "Rule", "Member", "Message"], rows)] * bool(rows)
+
+
+def _tests(results: Sequence[TargetResult], facts: Mapping[str, Facts]) -> list[Html]:
+    rows: list[list[object]] = []
+    for result in results:
+        where = result.target + f" ({result.gpu}, driver {result.driver})" * bool(result.gpu)
+        rows += [[where, "", _badge("failed"), tag("pre", result.error)]] * bool(result.error)
+        # A result of other bytes under the same name says nothing of these.
+        for file in (file for file in result.artifacts if file.sha256 in facts):
+            stages = [
+                _badge(stage.status, f"{stage.name}: {stage.status}") for stage in file.stages
+            ]
+            errors = [tag("pre", stage.error) for stage in file.stages if stage.status == "failed"]
+            name, details = PurePosixPath(file.path).name, tag("div", *stages, *errors, file.reason)
+            rows.append([where, name, _badge(file.status), details])
+    return [_table(["Target", "File", "Result", "Stages"], rows)] * bool(rows)
+
+
+def _timeline(jobs: Sequence[JobResult]) -> list[Html]:
+    """Idle time between runs is cut out."""
+    placed, idle, end = [], 0.0, 0.0
+    for job in sorted((job for job in jobs if job.started), key=lambda job: job.started):
+        idle += max(job.started - end, 0)
+        end = max(end, job.started + job.seconds)
+        placed.append((job, job.started - idle))
+    span = max(end - idle, 0.01)
+    rows = []
+    for job, start in placed:
+        style = f"margin-left:{start / span:.1%};width:{job.seconds / span:.1%}"
+        hits, total = job.compiles.hits, job.compiles.hits + job.compiles.misses
+        reused = "the whole job" if job.status == "cached" else f"{hits} of {total}" * bool(total)
+        bar = tag("div", class_=f"bar {job.status}", style=style, title=job.worker)
+        rows.append([job.id, bar, f"{job.seconds:.0f} s", reused])
+    return [_table(["Job", f"{span:.0f} s in all", "Time", "Cache hits"], rows, "time")] * bool(
+        rows
+    )
