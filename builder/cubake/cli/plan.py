@@ -1,8 +1,10 @@
 """`cubake plan`."""
 
+from json import dumps
+
 from cubake.cli import terminal
 from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
-from cubake.errors import InputError, suggest
+from cubake.errors import InputError, Location, suggest
 from cubake.plan import images
 from cubake.plan.artifacts import file_names
 from cubake.plan.job import Job
@@ -15,6 +17,7 @@ def plan(
     *recipes: Recipes,
     selectors: Selectors | None = None,
     json: bool = False,
+    github_matrix: bool = False,
     explain: str | None = None,
 ) -> None:
     """List the jobs, their artifacts, and what was dropped and why.
@@ -25,11 +28,19 @@ def plan(
     ----------
     json
         Print the plan as JSON.
+    github_matrix
+        Print one line of JSON, with an entry for each CI runner: the jobs that share kernels.
     explain
         Print this job's recipe, with its overrides applied, and why it would be rebuilt.
     """
-    made, workspace = planned(recipes, selectors)
-    if explain:
+    if github_matrix and (json or explain):
+        where = Location("--github-matrix")
+        raise InputError("cannot be used with --json or --explain", "keep one", where)
+    # The runners have toolkits that this machine may lack.
+    made, workspace = planned(recipes, selectors, building=not github_matrix)
+    if github_matrix:
+        _print_matrix(made, workspace)
+    elif explain:
         job = find_job(made, explain)
         resolved = {"id": job.id, **job.identity(), "placeholders": job.values()}
         terminal.emit({"schema": SCHEMA, **resolved, **_outlook(job, workspace)})
@@ -40,7 +51,7 @@ def plan(
         terminal.emit(
             {"schema": SCHEMA, "jobs": list(map(_describe, made.jobs)), "excluded": excluded}
         )
-    else:
+    elif made.jobs:
         rows = (
             [job.id, " ".join(map(str, job.archs)), "\n".join([*file_names(job), *_tags(job)])]
             for job in made.jobs
@@ -56,6 +67,16 @@ def find_job(made: Plan, id: str) -> Job:
     if id not in jobs:
         raise InputError(f"there is no job {id!r}", suggest(id, list(jobs)[:50]))
     return jobs[id]
+
+
+def _print_matrix(made: Plan, workspace: Workspace) -> None:
+    from cubake.ci.matrix import make_matrix
+
+    entries, left_out = make_matrix(made.jobs, workspace.settings.ci)
+    report_excluded(made)
+    for id, reason in left_out.items():
+        terminal.say(f"{id}: {reason}", "left out", "yellow")
+    print(dumps({"include": entries}, separators=(",", ":")))
 
 
 def _outlook(job: Job, workspace: Workspace) -> dict[str, object]:

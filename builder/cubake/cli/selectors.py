@@ -10,6 +10,7 @@ from cyclopts import Parameter
 from cubake.cli import terminal
 from cubake.errors import InputError, Location
 from cubake.gpus import require_gpus
+from cubake.plan.changes import changed_files
 from cubake.plan.installed import find_framework, with_framework
 from cubake.plan.planner import Plan, make_plan
 from cubake.plan.recipes import find_recipes
@@ -46,6 +47,8 @@ class Selectors:
     """KEY=VALUE of an axis of the recipe's own."""
     only: Repeated = field(default_factory=list)
     """A job's id."""
+    changed_since: str | None = None
+    """A git commit or branch: only the jobs whose inputs have changed since."""
     set: Repeated = field(default_factory=list)
     """KEY=VALUE that replaces a recipe's key: matrix.python=3.14."""
     arch: Repeated = field(default_factory=list)
@@ -93,6 +96,8 @@ def planned(
     workspace = load_workspace(Path.cwd())
     selectors = selectors or Selectors()
     selection = replace(selectors.selection(), building=building)
+    if (ref := selectors.changed_since) is not None:
+        selection = replace(selection, changed=changed_files(ref, workspace.root))
     if selectors.toolkit:
         selection = selection.with_toolkit(find_toolkit(selectors.toolkit, workspace.catalog))
     if selectors.framework_from:
@@ -106,6 +111,8 @@ def planned(
         *dict.fromkeys(n for job in plan.jobs for n in job.notes if building),
     ]:
         terminal.warn(warning)
+    if not plan.jobs:
+        terminal.say(f"no job's inputs have changed since {ref}")
     return plan, workspace
 
 

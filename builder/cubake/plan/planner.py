@@ -7,6 +7,7 @@ from functools import cache, partial
 from cubake.errors import InputError, InputErrors
 from cubake.plan import artifacts, images
 from cubake.plan.cell import Cell
+from cubake.plan.changes import affected
 from cubake.plan.compatibility import Conflict, pair_conflict
 from cubake.plan.graph import Graph, in_order
 from cubake.plan.job import Job
@@ -58,6 +59,10 @@ def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Se
     plan.jobs = in_order(artifacts.merge_equivalent(plan.unmerged))
     artifacts.check_names(plan.jobs)
     images.check_tags(plan.jobs)
+    if selection.changed is not None:
+        plan.jobs = affected(plan.jobs, selection.changed, workspace)
+        kept = {id for job in plan.jobs for id in (job.id, *job.covers)}
+        plan.unmerged = [job for job in plan.unmerged if job.id in kept]
     return plan
 
 

@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Self
 
 from cubake.errors import InputError, Location
@@ -36,11 +37,14 @@ class Selection:
     """False for commands that use built files, and so need no toolkit."""
     toolkit: Toolkit | None = None
     framework: InstalledFramework | None = None
+    changed: frozenset[Path] | None = None
+    """With `--changed-since`, the files that differ."""
 
     @property
     def is_whole(self) -> bool:
         """Whether the plan holds every job of its recipes, as they are written."""
-        return not (self.axes or self.only or self.assigned.model_fields_set or self.toolkit)
+        narrowed = self.axes or self.only or self.changed is not None
+        return not (narrowed or self.assigned.model_fields_set or self.toolkit)
 
     def with_toolkit(self, toolkit: Toolkit) -> Self:
         self._agree("toolchain", toolkit.toolchain, f"--toolkit is {toolkit}")

@@ -1,0 +1,299 @@
+# Written by `cubake ci`. To change it, edit the workspace's [ci] table and run that again.
+name: cubake
+on:
+  pull_request:
+    paths:
+      - .github/workflows/cubake.yml
+      - builder/**
+      - cubake.toml
+      - pyproject.toml
+      - recipes/batchla/**
+      - recipes/batchla-py/**
+      - recipes/causal-conv1d/**
+      - recipes/fusedops/**
+      - recipes/graphgp-cuda/**
+      - recipes/torch-scatter/**
+      - recipes/torchsort/**
+      - toolchains/**
+  push:
+    branches:
+      - main
+    tags:
+      - '**'
+    paths:
+      - .github/workflows/cubake.yml
+      - builder/**
+      - cubake.toml
+      - pyproject.toml
+      - recipes/batchla/**
+      - recipes/batchla-py/**
+      - recipes/causal-conv1d/**
+      - recipes/fusedops/**
+      - recipes/graphgp-cuda/**
+      - recipes/torch-scatter/**
+      - recipes/torchsort/**
+      - toolchains/**
+  workflow_dispatch:
+    inputs:
+      run-id:
+        description: The id of an earlier run, to take its artifacts instead of building
+        type: string
+        required: false
+  workflow_call:
+    inputs:
+      run-id:
+        description: The id of an earlier run, to take its artifacts instead of building
+        type: string
+        required: false
+concurrency:
+  group: cubake-${{ github.workflow }}-${{ github.event.pull_request.number || github.run_id }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+permissions: {}
+defaults:
+  run:
+    shell: bash
+jobs:
+  plan:
+    name: plan
+    if: ${{ !github.event.repository.fork }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    outputs:
+      date: ${{ steps.plan.outputs.date }}
+      matrix: ${{ steps.plan.outputs.matrix }}
+    steps:
+      - name: Check out
+        uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+          submodules: recursive
+      - name: Install uv
+        uses: astral-sh/setup-uv@fac544c07dec837d0ccb6301d7b5580bf5edae39 # v8.2.0
+        with:
+          enable-cache: false
+      - name: Install cubake
+        env:
+          REQUIREMENT: .
+        run: |
+          uv tool install --reinstall --python 3.12 -- "$REQUIREMENT"
+          uv tool dir --bin >> "$GITHUB_PATH"
+      - name: Check that this workflow is current
+        run: cubake ci --check
+      - id: plan
+        name: Plan
+        env:
+          BASE: ${{ github.event.pull_request.base.sha }}
+        run: |
+          date=$(date -u +%Y%m%d)
+          matrix=$(cubake plan batchla batchla-py causal-conv1d fusedops graphgp-cuda torch-scatter torchsort --github-matrix --date "$date" ${BASE:+--changed-since "$BASE"})
+          printf 'date=%s\nmatrix=%s\n' "$date" "$matrix" >> "$GITHUB_OUTPUT"
+  build:
+    name: build ${{ matrix.name }}
+    needs: plan
+    if: ${{ !inputs.run-id && fromJSON(needs.plan.outputs.matrix).include[0] }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    runs-on: ${{ matrix.runs-on }}
+    timeout-minutes: 345
+    permissions:
+      contents: read
+    steps:
+      - name: Check out
+        uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+          submodules: recursive
+      - name: Install uv
+        uses: astral-sh/setup-uv@fac544c07dec837d0ccb6301d7b5580bf5edae39 # v8.2.0
+        with:
+          enable-cache: false
+      - name: Install cubake
+        env:
+          REQUIREMENT: .
+        run: |
+          uv tool install --reinstall --python 3.12 -- "$REQUIREMENT"
+          uv tool dir --bin >> "$GITHUB_PATH"
+      - name: Allow the sandbox
+        if: ${{ runner.environment == 'github-hosted' }}
+        run: sudo sysctl --ignore --write kernel.apparmor_restrict_unprivileged_userns=0
+      - id: toolchains
+        name: Restore toolchains
+        if: ${{ runner.environment == 'github-hosted' && github.ref_type != 'tag' }}
+        uses: actions/cache/restore@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
+        with:
+          path: |
+            ~/.cache/cubake/CACHEDIR.TAG
+            ~/.cache/cubake/conda
+          key: cubake-toolchains-${{ matrix.toolchains }}-${{ hashFiles('toolchains/**/*.lock', '**/recipe.lock') }}
+      - id: objects
+        name: Restore objects
+        if: ${{ runner.environment == 'github-hosted' && github.ref_type != 'tag' }}
+        uses: actions/cache/restore@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
+        with:
+          path: |
+            ~/.cache/cubake/CACHEDIR.TAG
+            ~/.cache/cubake/objects
+            ~/.cache/cubake/history
+          key: cubake-objects-${{ matrix.key }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: cubake-objects-${{ matrix.key }}-
+      - name: Build
+        env:
+          ONLY: ${{ matrix.only }}
+          DATE: ${{ needs.plan.outputs.date }}
+        run: cubake build batchla batchla-py causal-conv1d fusedops graphgp-cuda torch-scatter torchsort --only="$ONLY" --date "$DATE" --locked --time-budget 18000s
+      - name: Save toolchains
+        if: ${{ !cancelled() && runner.environment == 'github-hosted' && github.ref_type != 'tag' && steps.toolchains.outputs.cache-hit != 'true' }}
+        uses: actions/cache/save@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
+        with:
+          path: |
+            ~/.cache/cubake/CACHEDIR.TAG
+            ~/.cache/cubake/conda
+          key: cubake-toolchains-${{ matrix.toolchains }}-${{ hashFiles('toolchains/**/*.lock', '**/recipe.lock') }}
+      - name: Save objects
+        if: ${{ !cancelled() && runner.environment == 'github-hosted' && github.ref_type != 'tag' && steps.objects.outputs.cache-hit != 'true' }}
+        uses: actions/cache/save@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
+        with:
+          path: |
+            ~/.cache/cubake/CACHEDIR.TAG
+            ~/.cache/cubake/objects
+            ~/.cache/cubake/history
+          key: cubake-objects-${{ matrix.key }}-${{ github.run_id }}-${{ github.run_attempt }}
+      - name: Upload
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: part-${{ matrix.key }}
+          path: dist
+          retention-days: 7
+          overwrite: true
+  merge:
+    name: merge
+    needs:
+      - plan
+      - build
+    if: ${{ !cancelled() && needs.plan.result == 'success' && (inputs.run-id || needs.build.result != 'skipped') }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      actions: read
+    steps:
+      - name: Check out
+        uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - name: Install uv
+        uses: astral-sh/setup-uv@fac544c07dec837d0ccb6301d7b5580bf5edae39 # v8.2.0
+        with:
+          enable-cache: false
+      - name: Install cubake
+        env:
+          REQUIREMENT: .
+        run: |
+          uv tool install --reinstall --python 3.12 -- "$REQUIREMENT"
+          uv tool dir --bin >> "$GITHUB_PATH"
+      - name: Download
+        uses: actions/download-artifact@37930b1c2abaa49bbe596cd826c3c89aef350131 # v7.0.0
+        with:
+          pattern: part-*
+          path: ${{ runner.temp }}/parts
+          run-id: ${{ inputs.run-id || github.run_id }}
+          github-token: ${{ inputs.run-id && github.token || '' }}
+      - name: Merge
+        run: cubake merge "$RUNNER_TEMP/parts" -o dist
+      - name: Upload
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: dist
+          path: dist
+          retention-days: 7
+          overwrite: true
+  test-cpu:
+    name: test cpu
+    needs:
+      - plan
+      - merge
+    if: ${{ !cancelled() && needs.merge.result == 'success' }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    steps:
+      - name: Check out
+        uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+          submodules: recursive
+      - name: Install uv
+        uses: astral-sh/setup-uv@fac544c07dec837d0ccb6301d7b5580bf5edae39 # v8.2.0
+        with:
+          enable-cache: false
+      - name: Install cubake
+        env:
+          REQUIREMENT: .
+        run: |
+          uv tool install --reinstall --python 3.12 -- "$REQUIREMENT"
+          uv tool dir --bin >> "$GITHUB_PATH"
+      - name: Allow the sandbox
+        if: ${{ runner.environment == 'github-hosted' }}
+        run: sudo sysctl --ignore --write kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Download
+        uses: actions/download-artifact@37930b1c2abaa49bbe596cd826c3c89aef350131 # v7.0.0
+        with:
+          name: dist
+          path: dist
+      - name: Test
+        env:
+          DATE: ${{ needs.plan.outputs.date }}
+        run: cubake test batchla batchla-py causal-conv1d fusedops graphgp-cuda torch-scatter torchsort --target=cpu --date "$DATE" --locked -o "$RUNNER_TEMP/results"
+      - name: Upload
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: dist-tests-cpu
+          path: ${{ runner.temp }}/results
+          retention-days: 7
+          overwrite: true
+  report:
+    name: report
+    needs:
+      - merge
+      - test-cpu
+    if: ${{ !cancelled() && needs.merge.result == 'success' }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    steps:
+      - name: Check out
+        uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - name: Install uv
+        uses: astral-sh/setup-uv@fac544c07dec837d0ccb6301d7b5580bf5edae39 # v8.2.0
+        with:
+          enable-cache: false
+      - name: Install cubake
+        env:
+          REQUIREMENT: .
+        run: |
+          uv tool install --reinstall --python 3.12 -- "$REQUIREMENT"
+          uv tool dir --bin >> "$GITHUB_PATH"
+      - name: Download
+        uses: actions/download-artifact@37930b1c2abaa49bbe596cd826c3c89aef350131 # v7.0.0
+        with:
+          pattern: dist*
+          path: ${{ runner.temp }}/parts
+      - name: Merge
+        run: cubake merge "$RUNNER_TEMP/parts" -o dist
+      - name: Upload
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: report
+          path: dist/report.html
+          retention-days: 7
+          overwrite: true

@@ -1,0 +1,164 @@
+"""The jobs that plan, build, merge and test."""
+
+from cubake.ci import steps
+from cubake.ci.steps import HOSTED, NOT_CANCELLED, Table, expression
+from cubake.spec.model import parse_duration
+from cubake.spec.workspace import Ci, WorkspaceFile
+
+MERGED = f"{NOT_CANCELLED} && needs.merge.result == 'success'"
+_DATE = {"DATE": expression("needs.plan.outputs.date")}
+READ = {"contents": "read"}
+
+_MATRIX = "fromJSON(needs.plan.outputs.matrix)"
+_OWN_CODE = (
+    "(!github.event.pull_request"
+    " || github.event.pull_request.head.repo.full_name == github.repository)"
+)
+_CACHE = "~/.cache/cubake"
+_SPARE_MINUTES = 45
+
+
+def plan_job(ci: Ci) -> Table:
+    # Every other job needs this one, so one guard serves.
+    home = "!github.event.repository.fork"
+    home = f"github.repository == '{ci.repository}'" if ci.repository else home
+    script = [
+        "date=$(date -u +%Y%m%d)",
+        f'matrix=$({steps.cubake("plan", ci)} --github-matrix --date "$date"'
+        ' ${BASE:+--changed-since "$BASE"})',
+        'printf \'date=%s\\nmatrix=%s\\n\' "$date" "$matrix" >> "$GITHUB_OUTPUT"',
+    ]
+    base = {"BASE": expression("github.event.pull_request.base.sha")}
+    return {
+        "name": "plan",
+        "if": expression(home, _guard(ci.runs_on)),
+        "runs-on": ci.runs_on,
+        "permissions": READ,
+        "outputs": {name: expression(f"steps.plan.outputs.{name}") for name in ("date", "matrix")},
+        "steps": [
+            *steps.prepare(ci, sources=True),
+            steps.run("Check that this workflow is current", "cubake ci --check"),
+            {"id": "plan", **steps.run("Plan", *script, env=base)},
+        ],
+    }
+
+
+def build_job(ci: Ci) -> Table:
+    contained = bool(ci.container or any(each.container for each in ci.toolkit.values()))
+    runners = [ci.runs_on_aarch64, *(each.runs_on or () for each in ci.toolkit.values())]
+    guard = _guard(tuple(label for labels in runners for label in labels))
+    budget = parse_duration(ci.time_budget)
+    command = f'{steps.cubake("build", ci)} --only="$ONLY" --date "$DATE" --locked'
+    command += f" --time-budget {max(1, round(budget))}s"
+    env = {"ONLY": expression("matrix.only"), **_DATE}
+    if ci.toolkit:
+        command += ' ${TOOLKIT:+"--toolkit=$TOOLKIT"}'
+        env["TOOLKIT"] = expression("matrix.toolkit")
+    restore, save = _caches()
+    return {
+        "name": "build " + expression("matrix.name"),
+        "needs": "plan",
+        # GitHub fails a job whose matrix is empty.
+        "if": expression("!inputs.run-id", f"{_MATRIX}.include[0]", guard),
+        "strategy": {"fail-fast": False, "matrix": expression(_MATRIX)},
+        "runs-on": expression("matrix.runs-on"),
+        "container": expression("matrix.container") if contained else None,
+        "timeout-minutes": round(budget / 60) + _SPARE_MINUTES,
+        "permissions": READ,
+        "steps": [
+            *steps.prepare(ci, sources=True),
+            steps.allow_sandbox(HOSTED + " && !matrix.container" * contained),
+            *restore,
+            steps.run("Build", command, env=steps.secrets(ci.secrets.build) | env),
+            *save,
+            steps.upload("part-" + expression("matrix.key"), "dist", ci),
+        ],
+    }
+
+
+def merge_job(ci: Ci) -> Table:
+    earlier = {
+        "run-id": expression("inputs.run-id || github.run_id"),
+        "github-token": expression("inputs.run-id && github.token || ''"),
+    }
+    made = "(inputs.run-id || needs.build.result != 'skipped')"
+    return {
+        "name": "merge",
+        "needs": ["plan", "build"],
+        "if": expression(NOT_CANCELLED, "needs.plan.result == 'success'", made),
+        "runs-on": ci.runs_on,
+        "permissions": READ | {"actions": "read"},
+        "steps": [
+            *steps.prepare(ci),
+            *steps.merge("part-*", earlier),
+            steps.upload("dist", "dist", ci),
+            *([steps.upload("manifest", "dist/manifest.json", ci)] if ci.save else []),
+        ],
+    }
+
+
+def test_job(target: str, settings: WorkspaceFile) -> Table:
+    ci = settings.ci
+    labels = settings.targets[target].runs_on or ci.runs_on
+    command = f'{steps.cubake("test", ci)} --target={target} --date "$DATE" --locked'
+    return {
+        "name": f"test {target}",
+        "needs": ["plan", "merge"],
+        "if": expression(MERGED, _guard(labels)),
+        "runs-on": labels,
+        "permissions": READ,
+        "steps": [
+            *steps.prepare(ci, sources=True),
+            steps.allow_sandbox(),
+            steps.download("dist"),
+            steps.run(
+                "Test",
+                f'{command} -o "$RUNNER_TEMP/results"',
+                env=steps.secrets(ci.secrets.test) | _DATE,
+            ),
+            steps.upload(f"dist-tests-{target}", expression("runner.temp") + "/results", ci),
+        ],
+    }
+
+
+def report_job(tests: list[str], ci: Ci) -> Table:
+    return {
+        "name": "report",
+        "needs": ["merge", *tests],
+        "if": expression(MERGED),
+        "runs-on": ci.runs_on,
+        "permissions": READ,
+        "steps": [
+            *steps.prepare(ci),
+            *steps.merge("dist*"),
+            steps.upload("report", "dist/report.html", ci),
+        ],
+    }
+
+
+def _guard(labels: tuple[str, ...]) -> str:
+    """A fork's pull request gets only GitHub's own runners, which are thrown away after it."""
+    return "" if all(label.startswith("ubuntu-") for label in labels) else _OWN_CODE
+
+
+def _caches() -> tuple[list[Table], list[Table]]:
+    """Other runners keep their cache folder, and a release trusts none that it did not fill."""
+    used = f"{HOSTED} && github.ref_type != 'tag'"
+    pins = expression("hashFiles('toolchains/**/*.lock', '**/recipe.lock')")
+    attempt = f"{expression('github.run_id')}-{expression('github.run_attempt')}"
+    caches = [
+        ("toolchains", ["conda"], expression("matrix.toolchains"), pins),
+        ("objects", ["objects", "history"], expression("matrix.key"), attempt),
+    ]
+    restore, save = [], []
+    for name, folders, owner, version in caches:
+        # Without its tag, cubake would take the restored folder for someone else's.
+        path = "\n".join(f"{_CACHE}/{entry}" for entry in ("CACHEDIR.TAG", *folders))
+        prefix = f"cubake-{name}-{owner}-"
+        inputs = {"path": path, "key": prefix + version}
+        older = {"restore-keys": prefix} if name == "objects" else {}
+        step = steps.uses(f"Restore {name}", "actions/cache/restore", inputs | older, used)
+        restore.append({"id": name, **step})
+        when = f"{NOT_CANCELLED} && {used} && steps.{name}.outputs.cache-hit != 'true'"
+        save.append(steps.uses(f"Save {name}", "actions/cache/save", inputs, when))
+    return restore, save

@@ -1,0 +1,128 @@
+"""Sharing a plan's jobs out among CI runners."""
+
+import glob
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cubake import files
+from cubake.errors import InputError
+from cubake.plan import images
+from cubake.plan.job import Job
+from cubake.spec.workspace import Ci
+
+LIMIT = 256
+"""The most jobs that GitHub makes of one matrix."""
+
+Group = list[Job]
+
+
+@dataclass(frozen=True)
+class Runner:
+    labels: tuple[str, ...]
+    container: str
+    toolkit: str
+
+
+def make_matrix(jobs: Sequence[Job], ci: Ci) -> tuple[list[dict[str, object]], dict[str, str]]:
+    """An entry for each runner, and the reason for each job that none can build."""
+    left_out = {job.id: reason for job in jobs if (reason := _why_unbuildable(job, ci))}
+    by_runner: dict[Runner, list[Group]] = {}
+    for group in _sharing_kernels([job for job in jobs if job.id not in left_out]):
+        by_runner.setdefault(_runner(group, ci), []).append(group)
+    entries = [
+        _entry(group, runner)
+        for runner, count in _shares(by_runner).items()
+        for group in _packed(by_runner[runner], count)
+    ]
+    return entries, left_out
+
+
+def _why_unbuildable(job: Job, ci: Ci) -> str:
+    for each in (job, *job.all_needs):
+        toolchain = each.cell.toolchain
+        if not (toolchain.facts.needs_toolkit and images.compiles(each)):
+            continue
+        if each.cell.sdist:
+            return f"an sdist cannot be made with {toolchain.name}; list another toolchain first"
+        if toolchain.name not in ci.toolkit:
+            return (
+                f"{toolchain.name} cannot be downloaded; give its path and container in "
+                f'[ci.toolkit."{toolchain.name}"]'
+            )
+    return ""
+
+
+def _kernels(job: Job) -> str:
+    cell = job.cell
+    return job.id if cell.sdist else f"{job.recipe.name}/{cell.toolchain.name}-{cell.platform}"
+
+
+def _sharing_kernels(jobs: Sequence[Job]) -> list[Group]:
+    """A job is with those that it needs, so that none is built twice and no runner waits."""
+    joined: dict[str, str] = {}
+
+    def leader(job: Job) -> str:
+        key = _kernels(job)
+        while key in joined:
+            key = joined[key]
+        return key
+
+    for job in jobs:
+        for need in job.needs:
+            if leader(job) != leader(need):
+                joined[leader(job)] = leader(need)
+    groups: dict[str, Group] = {}
+    for job in jobs:
+        groups.setdefault(leader(job), []).append(job)
+    return list(groups.values())
+
+
+def _runner(group: Group, ci: Ci) -> Runner:
+    native = any(
+        job.cell.platform == "aarch64"
+        and ("image" in job.outputs or not job.cell.toolchain.facts.cross_packages)
+        for job in group
+    )
+    labels, container = ci.runs_on_aarch64 if native else ci.runs_on, ci.container or ""
+    for job in (job for job in group if images.compiles(job) and not job.cell.sdist):
+        if toolkit := ci.toolkit.get(job.cell.toolchain.name):
+            return Runner(toolkit.runs_on or labels, toolkit.container or container, toolkit.path)
+    return Runner(labels, container, "")
+
+
+def _shares(by_runner: dict[Runner, list[Group]]) -> dict[Runner, int]:
+    """How many entries each kind of runner gets. The kind with the most gives way."""
+    if len(by_runner) > LIMIT:
+        raise InputError(f"the jobs need over {LIMIT} kinds of runner", "narrow ci.recipes")
+    shares = {runner: len(groups) for runner, groups in by_runner.items()}
+    for _ in range(sum(shares.values()) - LIMIT):
+        shares[max(shares, key=shares.__getitem__)] -= 1
+    return shares
+
+
+def _packed(groups: list[Group], count: int) -> list[Group]:
+    if len(groups) <= count:
+        return groups
+    bins: list[tuple[int, int, Group]] = [(0, index, []) for index in range(count)]
+    for group in sorted(groups, key=len, reverse=True):
+        size, index, jobs = bins[0]
+        heapq.heapreplace(bins, (size + len(group), index, [*jobs, *group]))
+    return [jobs for _, _, jobs in sorted(bins, key=lambda each: each[1])]
+
+
+def _entry(group: Group, runner: Runner) -> dict[str, object]:
+    first, *others = dict.fromkeys(map(_kernels, group))
+    # With the jobs that they cover, the runner's plan merges them as this one did.
+    ids = [id for job in group for id in (job.id, *job.covers)]
+    toolchains = sorted({f"{job.cell.toolchain.name}-{job.cell.platform}" for job in group})
+    return {
+        "name": first + f" and {len(others)} more" * bool(others),
+        # It names caches too, so it stays the same when a dependent job is not selected.
+        "key": f"{first.replace('/', '-')[:80]}-{files.digest(first)[:6]}",
+        "toolchains": "_".join(toolchains)[:200],
+        "only": ",".join(map(glob.escape, ids)),
+        "runs-on": list(runner.labels),
+        "container": runner.container,
+        "toolkit": runner.toolkit,
+    }

@@ -1,0 +1,80 @@
+"""The steps that a workflow's jobs share.
+
+A script holds no expression: values of the event and the matrix reach it as variables. Text from
+the workspace is quoted as one word, and `cubake.spec.workspace` has refused any `${{` in it.
+"""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cubake.spec.workspace import Ci
+
+Table = dict[str, Any]
+
+HOSTED = "runner.environment == 'github-hosted'"
+NOT_CANCELLED = "!cancelled()"
+
+
+def expression(*conditions: str) -> str:
+    """All of those that are not empty."""
+    return "${{ " + " && ".join(filter(None, conditions)) + " }}"
+
+
+def run(name: str, *lines: str, env: Mapping[str, str] | None = None, when: str = "") -> Table:
+    return {"name": name, "if": when and expression(when), "env": env, "run": "\n".join(lines)}
+
+
+def uses(name: str, action: str, inputs: Table, when: str = "") -> Table:
+    return {"name": name, "if": when and expression(when), "uses": action, "with": inputs}
+
+
+def secrets(names: Mapping[str, str]) -> dict[str, str]:
+    return {variable: expression(f"secrets.{name}") for variable, name in names.items()}
+
+
+def cubake(command: str, ci: Ci) -> str:
+    """`command` on the workflow's recipes."""
+    return shlex.join(["cubake", command, *ci.recipes])
+
+
+def prepare(ci: Ci, *, sources: bool = False, packages: Sequence[str] = ()) -> list[Table]:
+    """Check out, and install cubake. A project may take its version from git's history."""
+    checkout: Table = {"persist-credentials": False}
+    checkout |= {"fetch-depth": 0, "submodules": "recursive"} if sources else {}
+    extra = [word for package in packages for word in ("--with", package)]
+    install = ["uv", "tool", "install", "--reinstall", "--python", "3.12", *extra]
+    return [
+        uses("Check out", "actions/checkout", checkout),
+        uses("Install uv", "astral-sh/setup-uv", {"enable-cache": False}),
+        run(
+            "Install cubake",
+            f'{shlex.join(install)} -- "$REQUIREMENT"',
+            'uv tool dir --bin >> "$GITHUB_PATH"',
+            env={"REQUIREMENT": ci.install or ""},
+        ),
+    ]
+
+
+def allow_sandbox(when: str = HOSTED) -> Table:
+    """Ubuntu 24.04 forbids the user namespaces that bubblewrap and buildah need."""
+    script = "sudo sysctl --ignore --write kernel.apparmor_restrict_unprivileged_userns=0"
+    return run("Allow the sandbox", script, when=when)
+
+
+def upload(name: str, path: str, ci: Ci) -> Table:
+    inputs = {"name": name, "path": path, "retention-days": ci.retention_days, "overwrite": True}
+    return uses("Upload", "actions/upload-artifact", inputs, NOT_CANCELLED)
+
+
+def download(name: str) -> Table:
+    return uses("Download", "actions/download-artifact", {"name": name, "path": "dist"})
+
+
+def merge(pattern: str, inputs: Table | None = None) -> list[Table]:
+    """Make one dist/ of the artifacts that match."""
+    where = {"pattern": pattern, "path": expression("runner.temp") + "/parts"}
+    return [
+        uses("Download", "actions/download-artifact", where | (inputs or {})),
+        run("Merge", 'cubake merge "$RUNNER_TEMP/parts" -o dist'),
+    ]

@@ -1,0 +1,124 @@
+"""The whole workflow, as the text of its file."""
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.scalarstring import LiteralScalarString
+
+from cubake import files
+from cubake.ci import building, releasing
+from cubake.ci.actions import pin_of
+from cubake.ci.steps import Table, expression
+from cubake.ci.triggers import triggers
+from cubake.errors import InputError, Location, suggest
+from cubake.plan.job import Job
+from cubake.spec.workspace import WORKSPACE_FILE, Workspace, WorkspaceFile
+
+HEADER = (
+    "# Written by `cubake ci`. To change it, edit the workspace's [ci] table and run that again.\n"
+)
+
+
+def workflow_path(workspace: Workspace) -> Path:
+    root = workspace.root
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    if top != root:
+        hint = f"move the settings to {top / WORKSPACE_FILE}, and name the recipes in ci.recipes"
+        message = "is not at the top of its repository, where workflows run"
+        raise InputError(message, hint, Location(workspace.file or root))
+    return root / ".github/workflows/cubake.yml"
+
+
+def workflow_text(jobs: Sequence[Job], workspace: Workspace) -> str:
+    _check(jobs, workspace)
+    # Any run but a pull request's is alone in its group, since GitHub drops a run that waits.
+    group = expression("github.event.pull_request.number || github.run_id")
+    workflow = {
+        "name": "cubake",
+        "on": triggers(jobs, workspace, workflow_path(workspace)),
+        "concurrency": {
+            "group": f"cubake-{expression('github.workflow')}-{group}",
+            "cancel-in-progress": expression("github.event_name == 'pull_request'"),
+        },
+        "permissions": {},
+        "defaults": {"run": {"shell": "bash"}},
+        "jobs": _jobs(workspace.settings),
+    }
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 4096
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(_as_yaml(workflow), text)
+    return HEADER + text.getvalue()
+
+
+def _check(jobs: Sequence[Job], workspace: Workspace) -> None:
+    ci, file = workspace.settings.ci, workspace.file or workspace.root / WORKSPACE_FILE
+    if not ci.install:
+        raise InputError(
+            "is not set, so runners would not know where to get cubake",
+            'under [ci], write install = "git+https://…@COMMIT", or the path of a wheel',
+            Location(file, key="ci.install"),
+        )
+    images = [job.id for job in jobs if "image" in job.outputs]
+    for glob in (image.job for image in ci.save):
+        if len(found := [id for id in images if fnmatchcase(id, glob)]) != 1:
+            message = f"{glob!r} matches {len(found)} of the workflow's images, not one"
+            hint = suggest(glob, found or images) or "add an image's recipe to ci.recipes"
+            raise InputError(message, hint, Location(file, key="ci.save"))
+
+
+def _jobs(settings: WorkspaceFile) -> Table:
+    ci = settings.ci
+    tests, publishes = _ids("test", settings.ci_targets), _ids("publish", ci.publish)
+    jobs = {
+        "plan": building.plan_job(ci),
+        "build": building.build_job(ci),
+        "merge": building.merge_job(ci),
+        **{id: building.test_job(target, settings) for target, id in tests.items()},
+    }
+    if tests:
+        jobs["report"] = building.report_job(list(tests.values()), ci)
+    if publishes:
+        jobs["dry-run"] = releasing.dry_run_job(tests, settings)
+    if publishes and ci.attest:
+        jobs["attest"] = releasing.attest_job(ci)
+    jobs |= {id: releasing.publish_job(name, tests, settings) for name, id in publishes.items()}
+    for number, image in enumerate(ci.save, 1):
+        registry = image.destination or settings.ci_registries[0]
+        jobs[f"save-{number}"] = releasing.save_job(image, registry, publishes[registry], ci)
+    return jobs
+
+
+def _ids(stage: str, names: Iterable[str]) -> dict[str, str]:
+    """A job's id has no dots and no case, and two names must not fall together."""
+    ids = {}
+    for name in names:
+        plain = re.sub(r"[^a-z0-9_-]", "-", name.lower())
+        ids[name] = f"{stage}-{plain}" + f"-{files.digest(name)[:6]}" * (plain != name)
+    return ids
+
+
+def _as_yaml(value: object) -> object:
+    """Without empty keys, with actions pinned, and with no object twice: it would be an alias."""
+    if isinstance(value, list | tuple):
+        return list(map(_as_yaml, value))
+    if isinstance(value, str) and "\n" in value:
+        return LiteralScalarString(value + "\n")
+    if not isinstance(value, dict):
+        return value
+    table = CommentedMap()
+    for key, item in value.items():
+        if key == "uses" and "with" in value:
+            commit, version = pin_of(item)
+            table[key] = f"{item}@{commit}"
+            table.yaml_add_eol_comment(version, key, column=0)
+        elif key == "runs-on" and len(item) == 1:
+            table[key] = item[0]
+        elif item not in (None, "", {}) or key == "permissions":
+            table[key] = _as_yaml(item)
+    return table

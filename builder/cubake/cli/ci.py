@@ -1,0 +1,52 @@
+"""`cubake ci`."""
+
+import difflib
+from pathlib import Path
+
+from cubake import files
+from cubake.cli import terminal
+from cubake.errors import CubakeError, InputError, Location
+from cubake.plan.planner import make_plan
+from cubake.plan.recipes import find_recipes
+from cubake.plan.selection import Selection
+from cubake.spec.workspace import load_workspace
+
+
+def ci(*, check: bool = False) -> None:
+    """Write the GitHub Actions workflow that builds, tests and publishes the workspace.
+
+    Example: `cubake ci --check`
+
+    Parameters
+    ----------
+    check
+        Write nothing, and fail if the workflow is missing or stale.
+    """
+    from cubake.ci.matrix import make_matrix
+    from cubake.ci.workflow import HEADER, workflow_path, workflow_text
+
+    workspace = load_workspace(Path.cwd())
+    path, root, settings = workflow_path(workspace), workspace.root, workspace.settings.ci
+    recipes = find_recipes(settings.recipes, root, root)
+    jobs = make_plan(recipes, workspace, Selection(building=False)).jobs
+    new = workflow_text(jobs, workspace)
+    for id, reason in make_matrix(jobs, settings)[1].items():
+        terminal.say(f"{id}: {reason}", "left out", "yellow")
+    old = path.read_text("utf-8", "replace") if path.is_file() else ""
+    if old == new:
+        terminal.say(str(path), "current", "green")
+    elif check:
+        lines = difflib.unified_diff(old.splitlines(), new.splitlines(), "is", "should be", n=1)
+        for line in lines if old else ():
+            terminal.say(line.rstrip())
+        problem = "is stale" if old else "is missing"
+        raise CubakeError(problem, "run `cubake ci`, and commit the file", Location(path))
+    elif old and not old.startswith(HEADER.partition(".")[0]):
+        raise InputError("was not written by cubake", "rename or remove it", Location(path))
+    else:
+        try:
+            files.write_text(path, new)
+        except OSError as error:
+            message = f"cannot be written: {error.strerror}"
+            raise InputError(message, "check .github/workflows", Location(path)) from None
+        terminal.say(str(path), "wrote")

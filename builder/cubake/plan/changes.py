@@ -1,0 +1,102 @@
+"""Which files each job depends on, and which jobs a change in git reaches."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from cubake import host, process
+from cubake.errors import InputError, Location
+from cubake.plan import images
+from cubake.plan.job import Job
+from cubake.spec.placeholders import used_in
+from cubake.spec.recipe import RECIPE_BASE, is_fetched
+from cubake.spec.templates import stage_templates, templates
+from cubake.spec.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A file or a folder, which need not exist."""
+
+    path: Path
+    exclude: tuple[str, ...] = ()
+
+    def holds_any(self, changed: Collection[Path]) -> bool:
+        from pathspec import GitIgnoreSpec
+
+        excluded = GitIgnoreSpec.from_lines(self.exclude)
+        # git names a link that was changed, and for a file in a submodule only the submodule.
+        for own in {self.path.resolve(), Path(os.path.normpath(self.path))}:
+            inside = (path.relative_to(own) for path in changed if path.is_relative_to(own))
+            if any(path in changed for path in (own, *own.parents)) or any(
+                not excluded.match_file(name) for name in inside
+            ):
+                return True
+        return False
+
+
+def changed_files(ref: str, root: Path) -> frozenset[Path]:
+    """What differs from where HEAD left `ref`, committed or not."""
+
+    def git(*arguments: str) -> str | None:
+        return process.ask(["git", *arguments], env=host.environment(), cwd=root)
+
+    where = Location("--changed-since")
+    if not (top := git("rev-parse", "--show-toplevel")):
+        hint = "run it in a clone, with git on PATH"
+        raise InputError(f"{root} is not in a git repository", hint, where)
+    root = Path(top.removesuffix("\n"))
+    if not (base := git("merge-base", "--end-of-options", ref, "HEAD")):
+        hint = "check its spelling; a shallow clone needs `git fetch --unshallow`"
+        raise InputError(f"{ref!r} is not a commit that shares history with HEAD", hint, where)
+    tracked = git("diff", "--name-only", "--no-renames", "-z", base.strip(), "--")
+    new = git("ls-files", "-z", "--others", "--exclude-per-directory=.gitignore")
+    if tracked is None or new is None:
+        raise InputError(f"git could not compare with {ref}", "see what `git status` says", where)
+    return frozenset(root / name for name in (tracked + new).split("\0") if name)
+
+
+def affected(jobs: Sequence[Job], changed: Collection[Path], workspace: Workspace) -> list[Job]:
+    """The jobs that changed or need one that did, with all that they need in turn."""
+    is_changed = cache(lambda watched: watched.holds_any(changed))
+    touched = {job.id for job in jobs if any(map(is_changed, watched_by(job, workspace)))}
+    kept: set[str] = set()
+    for job in jobs:
+        if touched & (ids := {each.id for each in (job, *job.all_needs)}):
+            kept |= ids
+    return [job for job in jobs if job.id in kept]
+
+
+def watched_by(job: Job, workspace: Workspace) -> Iterator[Watched]:
+    """The job's own inputs, without those of the jobs that it needs."""
+    source = job.settings.source
+    if not is_fetched(source):
+        yield Watched(job.recipe.folder / (source.path or "."), source.exclude)
+    yield from (Watched(job.recipe.folder / name) for name in _named_by_recipe(job))
+    if job.recipe.lock:
+        yield from map(Watched, (Path(job.recipe.document.origin), job.recipe.lock))
+    toolchain, root = job.cell.toolchain, workspace.root
+    for folder in {toolchain.file.parent, root / "toolchains"}:
+        for name in (f"{toolchain.name}.toml", f"{toolchain.name}.lock", "data"):
+            yield Watched(folder / name)
+    if workspace.file:
+        yield Watched(workspace.file)
+    yield from (Watched(root / name) for name in workspace.settings.ci.paths)
+
+
+def _named_by_recipe(job: Job) -> Iterator[str]:
+    settings = job.settings
+    yield from map(job.fill, settings.source.patches)
+    texts = (text for _, text in (*templates(settings), *stage_templates(settings)))
+    if any("dir.recipe" in used_in(text) for text in texts):
+        yield "."
+    if meta := settings.conda.recipe:
+        yield meta if (job.recipe.folder / meta).is_dir() else os.path.dirname(meta)
+    if "image" in job.outputs:
+        if settings.image.containerfile:
+            yield from (settings.image.containerfile, settings.image.context)
+        base = images.base_of(job)
+        if base and not base.startswith(RECIPE_BASE) and os.path.exists(job.recipe.folder / base):
+            yield base

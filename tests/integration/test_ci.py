@@ -1,0 +1,215 @@
+"""The generated workflows, under GitHub's linters and under a small stand-in for its runners."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from helpers import ROOT, commit, cubake, git, output, scripted, solved_prefix, write
+
+FILE = ".github/workflows/cubake.yml"
+
+EVERYTHING = """
+    schema = 1
+
+    [target."mi300.x"]
+    arch = "gfx942"
+    runs-on = ["self-hosted", "linux"]
+
+    [destination]
+    nightly = { url = "s3://bucket/nightly", require-tests = ["mi300.x"] }
+    index = { kind = "pypi", url = "pypi" }
+    images = { url = "oci://registry.example/team/app" }
+    release = { kind = "github", url = "owner/name" }
+
+    [ci]
+    install = "tools/cubake"
+    repository = "owner/name"
+    cron = "0 13 * * *"
+    publish = ["nightly", "index", "images", "release"]
+    environment = "release"
+    aws = { role = "arn:aws:iam::000000000000:role/release", region = "us-east-1" }
+    toolkit."rocm7.0" = { path = "/opt/rocm", container = "registry.example/rocm:7.0" }
+    secrets.build = { CUBAKE_REMOTE_CACHE = "REMOTE_CACHE" }
+    secrets.test = { MODEL_TOKEN = "MODEL_TOKEN" }
+    secrets.publish = { CUBAKE_REGISTRY_PASSWORD = "GITHUB_TOKEN" }
+    save = [{ job = "scripted/rocm7.0-*", runs-on = "self-hosted", path = "/data/it's here.tar" }]
+"""
+
+
+def test_the_workflows_pass_actionlint_and_zizmor(tmp_path):
+    recipe = '[matrix]\ntoolchain = ["rocm7.0"]\n[image]\nbase = "debian:13-slim"'
+    cubake(scripted(tmp_path, "", recipe, {"cubake.toml": EVERYTHING}), "ci")
+    tools = solved_prefix("actionlint", "shellcheck", "zizmor") / "bin"
+    for file in (ROOT / FILE, tmp_path / FILE):
+        output(tools / "actionlint", "-shellcheck", tools / "shellcheck", file)
+        output(tools / "zizmor", "--offline", "--strict-collection", file)
+        jobs = YAML(typ="safe").load(file)["jobs"].values()
+        assert not [s for job in jobs for s in job["steps"] if "${{" in s.get("run", "")]
+
+
+class Run:
+    """One run of a workflow, each job in a clone of its own.
+
+    Every `run` step is run, but for those that start with `sudo` or `uv tool install`. Of the
+    actions, checkout and the artifacts' are imitated, and the rest do nothing.
+    """
+
+    def __init__(self, repository, folder, github, earlier=None):
+        self.repository, self.folder, self.results = repository, folder, {}
+        self.artifacts = folder / "artifacts"
+        self.downloads = (earlier or self).artifacts
+        self.context = {
+            "github": {"run_id": folder.name, "token": "token", **github},
+            "inputs": {"run-id": earlier and earlier.folder.name},
+            "needs": {},
+        }
+        for id, job in YAML(typ="safe").load(repository / FILE)["jobs"].items():
+            done = self.context["needs"][id] = {"result": "skipped"}
+            if self.holds(job, self.context, job.get("needs", [])):
+                matrix = self.fill(job.get("strategy", {}).get("matrix"), self.context)
+                for number, entry in enumerate(matrix["include"] if matrix else [{}]):
+                    done |= self.job(job, entry, folder / f"{id}-{number}")
+                assert done["result"] != "skipped", "GitHub refuses an empty matrix"
+            self.results[id] = done["result"]
+
+    def job(self, job, entry, home):
+        work, temp = home / "work", home / "temp"
+        temp.mkdir(parents=True)
+        work.mkdir()
+        runner = {"temp": str(temp), "environment": "github-hosted"}
+        context = self.context | {"matrix": entry, "runner": runner, "steps": {}}
+        for number, step in enumerate(job["steps"]):
+            if not self.holds(step, context, []):
+                continue
+            if "uses" in step:
+                self.action(step["uses"], self.fill(step["with"], context), work)
+            elif not step["run"].startswith(("sudo ", "uv tool install ")):
+                (outputs := temp / f"outputs-{number}").touch()
+                env = {k: v or "" for k, v in self.fill(step.get("env", {}), context).items()}
+                env |= {"RUNNER_TEMP": str(temp), "GITHUB_OUTPUT": str(outputs)}
+                env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+                shell = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
+                done = subprocess.run(
+                    shell, cwd=work, env=os.environ | env, capture_output=True, text=True
+                )
+                assert done.returncode == 0, f"{step['run']}\n{done.stderr}"
+                lines = outputs.read_text().splitlines()
+                context["steps"][step.get("id")] = {"outputs": dict(x.split("=", 1) for x in lines)}
+        return {"result": "success", "outputs": self.fill(job.get("outputs", {}), context)}
+
+    def action(self, name, inputs, work):
+        path = work / inputs.get("path", "")
+        if name.startswith("actions/checkout@"):
+            git(work, "clone", "--quiet", self.repository, ".")
+        elif name.startswith("actions/upload-artifact@"):
+            (target := self.artifacts / inputs["name"]).mkdir(parents=True)
+            if path.is_file():
+                shutil.copy(path, target)
+            else:
+                shutil.copytree(
+                    path, target, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True
+                )
+        elif name.startswith("actions/download-artifact@"):
+            store = self.downloads if "run-id" in inputs else self.artifacts
+            found = list(store.glob(inputs.get("pattern") or inputs["name"]))
+            for artifact in found:  # a single one gets no folder of its own
+                shutil.copytree(artifact, path / artifact.name if len(found) > 1 else path)
+
+    def holds(self, table, context, needs):
+        needs = [needs] if isinstance(needs, str) else needs
+        condition = table.get("if", "")
+        ready = all(self.results[need] == "success" for need in needs)
+        return ("cancelled()" in condition or ready) and self.fill(condition or True, context)
+
+    def fill(self, value, context):
+        if isinstance(value, dict):
+            return {key: self.fill(item, context) for key, item in value.items()}
+        if not isinstance(value, str):
+            return value
+        if whole := re.fullmatch(r"\$\{\{([^}]*)\}\}", value):
+            return evaluate(whole[1], context)
+        return re.sub(r"\$\{\{(.*?)\}\}", lambda found: str(evaluate(found[1], context)), value)
+
+
+def evaluate(expression, context):
+    """As much of GitHub's language as the workflow uses, by way of Python's."""
+
+    def look_up(path):
+        value = context
+        for key in path.split("."):
+            value = (value or {}).get(key)
+        return value
+
+    def translate(found):
+        word = found[0]
+        if re.match(r"\w+\.", word):
+            return f"look_up({word!r})"
+        operators = {"&&": " and ", "||": " or ", "!": " not ", ".include[0]": "['include'][:1]"}
+        return operators.get(word, word)
+
+    words = r"'[^']*'|&&|\|\||!=?|\.include\[0\]|\w+(\.[\w-]+)+"
+    functions = {
+        "look_up": look_up,
+        "cancelled": lambda: False,
+        "contains": list.__contains__,
+        "fromJSON": json.loads,
+        "hashFiles": lambda *_: "hash",
+    }
+    return eval(f"({re.sub(words, translate, expression)})", functions)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    folder = tmp_path / "repository"
+    recipe = 'schema = 1\n[package]\nversion-suffix = ".dev{date}"\n[wheel]\nname = "NAME"\n'
+    for name in ("one", "two"):
+        files = {"recipe.toml": recipe.replace("NAME", name)}
+        scripted(folder / "recipes" / name, "echo > scripted/data", files=files)
+    settings = f"""
+        schema = 1
+        destination.site = {{ url = "{tmp_path}/site", require-tests = ["cpu"] }}
+        ci = {{ install = "cubake", publish = ["site"] }}
+    """
+    cubake(write(folder, {"cubake.toml": settings}), "lock")
+    cubake(folder, "ci")
+    commit(folder)
+    return folder
+
+
+def test_the_steps_run_in_order_from_plan_to_publish(repository, tmp_path):
+    def pull_request(name):
+        event = {"pull_request": {"base": {"sha": base}}}
+        return Run(repository, tmp_path / name, {"event_name": "pull_request", "event": event})
+
+    def ran(run):
+        return " ".join(id for id, result in run.results.items() if result == "success")
+
+    base, site = git(repository, "rev-parse", "HEAD"), tmp_path / "site"
+    commit(write(repository, {"README.md": ""}))
+    assert ran(pull_request("nothing")) == "plan"
+
+    commit(write(repository, {"recipes/two/build.sh": "true"}))
+    proposed = pull_request("proposed")
+    assert ran(proposed) == "plan build merge test-cpu report dry-run"
+    assert [file.name[:3] for file in proposed.artifacts.glob("dist/wheelhouse/*")] == ["two"]
+
+    on_main = {"ref": "refs/heads/main", "ref_type": "branch"}
+    by_hand = {"event_name": "workflow_dispatch", **on_main}
+    again = Run(repository, tmp_path / "again", by_hand, earlier=proposed)
+    assert ran(again) == "plan merge test-cpu report publish-site"
+    assert not site.exists()
+
+    pushed = Run(repository, tmp_path / "pushed", {"event_name": "push", **on_main})
+    assert ran(pushed) == "plan build merge test-cpu report attest publish-site"
+    assert len(list(pushed.artifacts.glob("part-*"))) == 2
+    assert (pushed.artifacts / "dist/SHA256SUMS").read_text().count(".whl") == 2
+    assert (pushed.artifacts / "report/report.html").exists()
+    date = pushed.context["needs"]["plan"]["outputs"]["date"]
+    assert len(list(site.glob(f"wheelhouse/*.dev{date}*.whl"))) == 2

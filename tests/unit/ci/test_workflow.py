@@ -1,0 +1,138 @@
+import json
+import shlex
+
+import pytest
+from ruamel.yaml import YAML
+
+from cubake.cli.main import run
+from helpers import ROOT, write
+
+FILE = ".github/workflows/cubake.yml"
+
+
+@pytest.fixture
+def ci(plan, capsys):
+    def ci(table, *arguments, expect=0):
+        write(plan.folder, {"cubake.toml": f'schema = 1\n[ci]\ninstall = "."\n{table}\n'})
+        code, said = run(["ci", *arguments]), capsys.readouterr().err
+        assert code == expect, said
+        return said if expect else YAML(typ="safe").load(plan.folder / FILE)
+
+    return ci
+
+
+def test_this_repository_uses_its_own_workflow(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert run(["ci", "--check"]) == 0
+
+
+def test_check_fails_when_it_is_missing_or_stale(ci):
+    assert "is missing" in ci("", "--check", expect=1)
+    written = ci("")
+    assert "+          retention-days: 3" in ci("retention-days = 3", "--check", expect=1)
+    assert ci("", "--check") == written
+
+
+def test_someone_elses_file_is_kept(plan, ci):
+    write(plan.folder, {FILE: "name: mine"})
+    assert "was not written by cubake" in ci("", expect=2)
+
+
+def test_it_must_be_told_where_cubake_comes_from(plan, capsys):
+    assert run(["ci"]) == 2
+    assert "ci.install: is not set" in capsys.readouterr().err
+
+
+def test_forks_do_not_run_it_nor_reach_own_runners(ci):
+    assert ci("")["jobs"]["plan"]["if"] == "${{ !github.event.repository.fork }}"
+    jobs = ci('repository = "a/b"\n[target.gpu]\nruns-on = "gpu"')["jobs"]
+    assert jobs["plan"]["if"] == "${{ github.repository == 'a/b' }}"
+    assert ["head.repo" in jobs[id]["if"] for id in ("test-cpu", "test-gpu")] == [False, True]
+
+
+def test_a_destination_gets_only_its_own_secrets_and_rights(ci):
+    jobs = ci("""
+publish = ["index", "images", "release"]
+secrets.publish = { TWINE_PASSWORD = "INDEX_TOKEN", CUBAKE_REGISTRY_PASSWORD = "GITHUB_TOKEN" }
+[destination]
+index = { kind = "pypi", url = "pypi" }
+images = { url = "oci://registry.example/app" }
+release = { kind = "github", url = "a/b" }
+""")["jobs"]
+    writes = {
+        id: [k for k, v in job["permissions"].items() if v == "write"] for id, job in jobs.items()
+    }
+    assert {id: rights for id, rights in writes.items() if rights} == {
+        "attest": ["id-token", "attestations"],
+        "publish-images": ["packages"],
+        "publish-release": ["contents"],
+    }
+    assert [id for id, job in jobs.items() if "INDEX_TOKEN" in str(job)] == ["publish-index"]
+
+
+@pytest.mark.parametrize("text", ["${{ secrets.TOKEN }}", "a\nb: c"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        *(f"{key} = TEXT" for key in ("repository", "branch", "cron", "recipes", "paths")),
+        *(f"{key} = TEXT" for key in ("runs-on", "runs-on-aarch64", "container", "environment")),
+        "aws = { role = TEXT, region = TEXT }",
+        "secrets.build.A = TEXT",
+        "secrets.build.TEXT = 'A'",
+        "toolkit.cpu.path = TEXT",
+        "save = { job = TEXT, runs-on = TEXT, path = TEXT }",
+        "[target.gpu]\nruns-on = TEXT",
+        "[target.TEXT]",
+    ],
+)
+def test_no_setting_can_become_an_expression(plan, ci, table, text):
+    assert "cubake.toml:" in ci(table.replace("TEXT", json.dumps(text)), expect=2)
+    assert not (plan.folder / FILE).exists()
+
+
+def test_odd_names_stay_words(plan, ci):
+    name = "it's $(odd); `very` #1"
+    recipe = 'schema = 1\n[source]\npath = "../src/${{ github.token }}"'
+    write(plan.folder, {f"{name}/recipe.toml": recipe, "src/${{ github.token }}/setup.py": ""})
+    workflow = ci(f"recipes = [{json.dumps(name)}]")
+    (build,) = (step for step in workflow["jobs"]["build"]["steps"] if step["name"] == "Build")
+    assert shlex.split(build["run"])[:3] == ["cubake", "build", name]
+    assert workflow["on"]["push"]["paths"] == ["**"]
+    assert "${{ github.token }}" not in str(workflow)
+
+
+def test_paths_follow_sources_into_submodules(plan, ci):
+    recipe = 'schema = 1\n[source]\npath = "../../vendor/ops/python"'
+    files = {"recipes/ops/recipe.toml": recipe, "vendor/ops/python/setup.py": ""}
+    write(plan.folder, files | {".gitmodules": '[submodule "ops"]\n\tpath = vendor/ops\n'})
+    paths = {
+        FILE,
+        "cubake.toml",
+        "recipes/**",
+        "toolchains/**",
+        "vendor/ops/python/**",
+        "vendor/ops",
+    }
+    assert set(ci("")["on"]["pull_request"]["paths"]) == paths
+    ci("", "--check")
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ('test = "h10"', "ci.test: 'h10' is not a target"),
+        ('test = "g"\n[target.g]\narch = "sm_90"', "set target.g.runs-on"),
+        ('publish = "d"', "add [destination.d]"),
+        ('publish = "d"\ntest = []\n[destination.d]\nurl = "x"\nrequire-tests = "cpu"', "not run"),
+        ('save = { job = "a", runs-on = "b", path = "c" }', "has no published registry"),
+        (
+            'save = { job = "a", runs-on = "b", path = "c" }\npublish = "d"\n'
+            '[destination.d]\nurl = "oci://registry.example/app"',
+            "matches 0 of the workflow's images",
+        ),
+        ('toolkit."cuda9.9".path = "/x"', "is not a toolchain"),
+        ("runs-on = []", "ci.runs-on"),
+    ],
+)
+def test_mistakes_are_explained(ci, table, message):
+    assert message in ci(table, expect=2)
