@@ -47,9 +47,9 @@ class Imaging:
         job = self.inputs.job
         self.journal.stage("image")
         base, base_manifest = self._base()
-        name = self._buildah.load(base_manifest, self._scratch) if base_manifest else None
-        order = self._order(name or images.base_of(job), made)
         try:
+            name = self._buildah.load(base_manifest, self._scratch) if base_manifest else None
+            order = self._order(name or images.base_of(job), made)
             # In turns, so that jobs on one base find each other's layers.
             with self.context.cache.exclusive((job.recipe.name, name)):
                 manifest = self._buildah.build(order, self._scratch)
