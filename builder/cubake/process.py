@@ -106,6 +106,31 @@ def attach(command: Command, *, env: Mapping[str, str], cwd: str | None) -> int:
         signal.signal(signal.SIGINT, previous)
 
 
+class Companion:
+    """A program that answers requests, and must end when its input closes, as it does if we die."""
+
+    def __init__(self, command: Command) -> None:
+        self._child = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        )
+        assert self._child.stdin and self._child.stdout
+        self.requests, self.answers = self._child.stdin, self._child.stdout
+
+    @property
+    def has_ended(self) -> bool:
+        return self._child.poll() is not None
+
+    def end(self) -> None:
+        with contextlib.suppress(OSError):
+            self.requests.close()
+        try:
+            self._child.wait(5)
+        except subprocess.TimeoutExpired:
+            self._child.kill()
+            self._child.wait()
+        self.answers.close()
+
+
 def stop_all() -> None:
     """End every running program, and refuse to start more."""
     _stopping.set()

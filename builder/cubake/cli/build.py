@@ -7,12 +7,13 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from cubake import host
-from cubake.cli import terminal
+from cubake.cli import annotations, terminal
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, parsed, planned, report_excluded
 from cubake.compile.remote import Remote, parse_remote
 from cubake.envs.lockfile import Mode
 from cubake.pipeline.context import Context, Options
+from cubake.pipeline.reporting import write_report
 from cubake.pipeline.scheduler import Scheduler
 from cubake.plan.records import JobResult, Manifest
 from cubake.spec.model import parse_duration, parse_size
@@ -26,6 +27,7 @@ def build(
     memory: str | None = None,
     time_budget: str | None = None,
     remote_cache: str | None = None,
+    cluster: str | None = None,
     locked: bool = False,
     offline: bool = False,
     no_cache: bool = False,
@@ -51,6 +53,8 @@ def build(
     remote_cache
         A folder or an HTTP address through which machines share compiled objects.
         Default: $CUBAKE_REMOTE_CACHE.
+    cluster
+        Run the jobs on the Dask cluster whose scheduler is here, such as tls://head:8786.
     locked
         Fail if a lock is missing or stale, instead of writing it.
     offline
@@ -83,11 +87,18 @@ def build(
     )
     with watching(len(plan.jobs)) as progress:
         context = Context(workspace, options, progress)
-        outcome = Scheduler(context).run(plan.jobs)
+        if cluster is None:
+            outcome = Scheduler(context).run(plan.jobs)
+        else:
+            from cubake.pipeline.cluster.scheduler import run_on_cluster
+
+            outcome = run_on_cluster(cluster, plan.jobs, context)
     for path in context.locks.changed:
         if not path.is_relative_to(context.cache.root):
             terminal.say(str(path), "wrote")
     _summarise(outcome.results, output)
+    write_report(output, workspace.catalog)
+    annotations.report_build(outcome.results, output)
     if json:
         terminal.emit(Manifest.model_validate({"jobs": outcome.results}).model_dump(mode="json"))
     return outcome.exit_code

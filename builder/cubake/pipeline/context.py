@@ -45,6 +45,11 @@ class Options:
     fail_fast: bool = False
 
 
+def jobs_at_once(cores: int) -> int:
+    """One more than cores, so that packaging or a check overlaps with the compiles."""
+    return 1 if cores == 1 else min(cores + 1, _MOST_AT_ONCE)
+
+
 class Context:
     def __init__(self, workspace: Workspace, options: Options, watcher: Watcher) -> None:
         host.require_linux()
@@ -56,10 +61,11 @@ class Context:
         self.locks = Locks(workspace, self.cache, options.locks)
         cores = options.cores or host.cores()
         self.budget = Budget(cores, options.memory or host.memory() * 9 // 10)
-        # One more job than cores, so that packaging or a check overlaps with the compiles.
-        self.jobs_at_once = 1 if cores == 1 else min(cores + 1, _MOST_AT_ONCE)
+        self.jobs_at_once = jobs_at_once(cores)
         self.places = threading.Semaphore(self.jobs_at_once)
         self.results: dict[str, JobResult] = {}
+        self.received: dict[str, Path] = {}
+        """On a cluster's worker, by job, the folder of the artifacts that were sent."""
         self.provenance: dict[str, str] = {}
         """By job, the record that a rebuild carries over as it is."""
         self._made: dict[Hashable, object] = {}
@@ -69,14 +75,18 @@ class Context:
         """The artifacts of the jobs that `job` needs; of a conda package, one format."""
         found = {}
         for need in job.all_needs:
-            # Not from the output folder, where another run may replace them.
-            kept = results.folder_of(self.cache, self.results[need.id].digest)
+            kept = self.folder_of(need)
             others = set(need.pythons) - {None, job.cell.python or need.cell.python}
             for artifact in self.results[need.id].artifacts:
                 if artifact.kind == kind and python_of(artifact.path) not in others:
                     stem = artifact.path.removesuffix(".conda").removesuffix(".tar.bz2")
                     found[stem] = kept / artifact.path
         return list(found.values())
+
+    def folder_of(self, job: Job) -> Path:
+        """That of a finished job's files. Not the output's, where another run may replace them."""
+        digest = self.results[job.id].digest
+        return self.received.get(job.id) or results.folder_of(self.cache, digest)
 
     def sharing(self, job: Job) -> Sharing:
         path = Costs.file_of(job, self.cache)

@@ -3,13 +3,14 @@
 import fcntl
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from cubake import files
 from cubake.errors import CubakeError, InputError, Location
 from cubake.formats import oci
+from cubake.pipeline.listing import Listing
 from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.plan.records import JobResult, Manifest
@@ -31,7 +32,8 @@ class Output:
             raise InputError(
                 f"cannot be written: {error.strerror}", "choose another with -o", Location(folder)
             ) from None
-        self.read()
+        self._known: tuple[bytes, Listing] | None = None
+        self._listing()
 
     @staticmethod
     def log_name(job: Job) -> str:
@@ -41,25 +43,34 @@ class Output:
         return read_manifest(self._manifest)
 
     def has(self, job: Job) -> bool:
-        return any(entry.id == job.id and entry.artifacts for entry in self.read().jobs)
+        with self._exclusive():
+            entry = self._listing().jobs.get(job.id)
+        return bool(entry and entry.artifacts)
+
+    def _listing(self) -> Listing:
+        """Parsed again only if another run has changed it, which times and sizes can hide."""
+        content = self._manifest.read_bytes() if self._manifest.exists() else b""
+        if not self._known or self._known[0] != content:
+            self._known = content, Listing(self.read().jobs)
+        return self._known[1]
 
     def deliver(self, job: Job, result: JobResult, made: Mapping[str, Path]) -> None:
         """Add `result`, replacing the job's old entry and files. `made` holds its files by path."""
         with self._exclusive():
-            old = self.read().jobs
+            listing = self._listing()
             ours = {artifact.path: artifact.sha256 for artifact in result.artifacts}
             replaced = {result.id, *(job.covers if ours else ())}
-            for other in (entry for entry in old if entry.id not in replaced):
-                for artifact in other.artifacts:
-                    if ours.get(artifact.path, artifact.sha256) == artifact.sha256:
+            for path, ours_hash in ours.items():
+                for other, sha256 in listing.owners[path].items():
+                    if other in replaced or sha256 == ours_hash:
                         continue
-                    if job.abi == "cpython" or _family(other.id) != _family(result.id):
+                    if job.abi == "cpython" or _family(other) != _family(result.id):
                         raise CubakeError(
-                            f"{other.id} has already made a different {artifact.path}",
+                            f"{other} has already made a different {path}",
                             "tell them apart by name or local version; or, if one wheel "
                             'serves every Python, set wheel.abi = "abi3" or "none"',
                         )
-                    replaced.add(other.id)  # the same wheel, built on another Python
+                    replaced.add(other)  # the same wheel, built on another Python
             for path, file in image_parts(made).items():
                 if not ((blob := self.folder / path).exists() and files.sha256(blob) == blob.name):
                     files.copy(file, blob)
@@ -68,28 +79,24 @@ class Output:
                 if not (target.exists() and files.sha256(target) == ours[path]):
                     self._unindex(path)
                     files.copy(file, target)
-            jobs = sorted([*(e for e in old if e.id not in replaced), result], key=lambda e: e.id)
-            files.write_text(
-                self._manifest,
-                Manifest.model_validate({"jobs": jobs}).model_dump_json(indent=2) + "\n",
-            )
-            sums = {a.path: a.sha256 for entry in jobs for a in entry.artifacts}
-            files.write_text(
-                self.folder / "SHA256SUMS",
-                "".join(f"{sums[path]}  {path}\n" for path in sorted(sums)),
-            )
-            for path in _paths(old) - _paths(jobs):
+            self._known = None  # until what is on disk agrees with it again
+            dropped = {path for id in replaced for path in listing.drop(id)}
+            listing.add(result)
+            files.write_text(self._manifest, text := listing.manifest())
+            self._known = text.encode(), listing
+            files.write_text(self.folder / "SHA256SUMS", listing.sums())
+            for path in (path for path in dropped if not listing.owners[path]):
                 if (self.folder / path).resolve().is_relative_to(self.folder.resolve()):
                     self._unindex(path)
                     (self.folder / path).unlink(missing_ok=True)
             if (self.folder / images.LAYOUT).exists():
-                self._index_images(jobs)
+                self._index_images([listing.jobs[id] for id in sorted(listing.jobs)])
             channel = self.folder / "conda"
             if channel.exists() and not (channel / _INDEXED).exists():
                 self._index_channel(channel)
                 (channel / _INDEXED).touch()
 
-    def _index_images(self, jobs: Iterable[JobResult]) -> None:
+    def _index_images(self, jobs: Collection[JobResult]) -> None:
         found = {
             tag: self.folder / artifact.path
             for job in jobs

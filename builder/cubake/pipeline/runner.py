@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 
 from cubake import files, host
@@ -9,16 +10,14 @@ from cubake.check.running import why_unchecked
 from cubake.errors import CubakeError, InputError, Interrupted
 from cubake.journal import Journal, redact
 from cubake.pipeline.context import Context
-from cubake.pipeline.imaging import Imaging
-from cubake.pipeline.inputs import gather, with_image_inputs
+from cubake.pipeline.inputs import Inputs, gather, with_image_inputs
+from cubake.pipeline.making import Making
 from cubake.pipeline.output import Output, image_parts
-from cubake.pipeline.stages import Stages
-from cubake.pipeline.workfolder import admitted, work_folder
+from cubake.pipeline.workfolder import work_folder
 from cubake.plan import images
 from cubake.plan.job import Job
-from cubake.plan.records import Artifact, JobResult
+from cubake.plan.records import JobResult
 from cubake.sandbox.kept import is_kept
-from cubake.spec.names import SUBDIRS
 from cubake.store import history, results
 from cubake.store.upkeep import discard_damaged
 
@@ -35,11 +34,18 @@ _OF_THIS_RUN = (
 
 
 class Runner:
-    def __init__(self, job: Job, context: Context, output: Output) -> None:
+    def __init__(
+        self,
+        job: Job,
+        context: Context,
+        output: Output,
+        maker: Callable[[Inputs, Context, Journal], Making],
+    ) -> None:
+        self._maker = maker
         self._job = job
         self._context = context
         self._output = output
-        self._stages: Stages | None = None
+        self._making: Making | None = None
         self._start = time.monotonic()
         self.error: CubakeError | None = None
 
@@ -90,17 +96,12 @@ class Runner:
         )
         if found and (found[0].checked or not checking):
             return self._restore(*found)
-        self._stages = Stages(inputs, context, journal)
-        with admitted(inputs, context, journal):
-            self._start = time.monotonic()
-            made = {_artifact(job, file): file for file in self._stages.run()}
-            if "image" in job.outputs:
-                imaging = Imaging(self._stages.inputs, context, journal)
-                made.update([imaging.run(list(made.values()), self._stages.imports)])
+        self._making = making = self._maker(inputs, context, journal)
+        made = making.run()
         result = self._record(
             "built",
             artifacts=tuple(made),
-            digest=self._stages.inputs.digest(context, journal),
+            digest=making.inputs.digest(context, journal),
             sandbox=context.ground(journal).isolated and not job.settings.conda.recipe,
             checked=checking,
             unchecked=unchecked,
@@ -113,7 +114,7 @@ class Runner:
             result,
             {**by_path, **image_parts(by_path), result.log: self._output.folder / result.log},
         )
-        parts = self._stages.inputs.parts(context, journal)
+        parts = making.inputs.parts(context, journal)
         history.note_build(
             job, context.cache, history.LastBuild(seconds=result.seconds, inputs=parts)
         )
@@ -128,9 +129,9 @@ class Runner:
         return result
 
     def _record(self, status: str, **fields: object) -> JobResult:
-        if self._stages:
-            fields |= {"compiles": self._stages.compiles, "findings": self._stages.findings}
-        seconds = round(time.monotonic() - self._start, 2)
+        if making := self._making:
+            fields |= {name: getattr(making, name) for name in ("compiles", "findings", "worker")}
+        seconds = round(time.monotonic() - (making.began if making else self._start), 2)
         return JobResult.model_validate(
             {
                 "id": self._job.id,
@@ -144,12 +145,3 @@ class Runner:
                 **fields,
             }
         )
-
-
-def _artifact(job: Job, file: Path) -> Artifact:
-    if file.suffix == ".whl":
-        return Artifact(kind="wheel", path=f"wheelhouse/{file.name}", sha256=files.sha256(file))
-    if job.cell.sdist:
-        return Artifact(kind="sdist", path=f"wheelhouse/{file.name}", sha256=files.sha256(file))
-    subdir = "noarch" if file.parent.name == "noarch" else SUBDIRS[job.cell.platform]
-    return Artifact(kind="conda", path=f"conda/{subdir}/{file.name}", sha256=files.sha256(file))

@@ -12,7 +12,10 @@ from dataclasses import dataclass
 from cubake import process
 from cubake.envs import conda
 from cubake.errors import CubakeError, InputError, Interrupted
+from cubake.journal import Journal
 from cubake.pipeline.context import Context
+from cubake.pipeline.inputs import Inputs
+from cubake.pipeline.making import Making
 from cubake.pipeline.output import Output
 from cubake.pipeline.runner import Runner
 from cubake.plan.job import Job
@@ -39,14 +42,13 @@ class Scheduler:
     def run(self, jobs: Sequence[Job]) -> Outcome:
         """`jobs` come after those that they need."""
         context, seconds = self._context, self._context.options.time_budget
-        width = context.jobs_at_once + _AHEAD
-        pool = ThreadPoolExecutor(width)
+        pool = ThreadPoolExecutor(max(len(jobs), 1))  # it starts only the threads that are used
         reason = "the time budget ran out; the next run goes on from the cache"
         timer = threading.Timer(seconds or 0, self._give_up, [reason])
         try:
             if seconds:
                 timer.start()
-            self._run_all(jobs, pool, width)
+            self._run_all(jobs, pool)
         except BaseException:
             process.stop_all()
             raise
@@ -55,7 +57,13 @@ class Scheduler:
             pool.shutdown(cancel_futures=True)
         return Outcome([context.results[job.id] for job in jobs], max(self._exit_codes))
 
-    def _run_all(self, jobs: Sequence[Job], pool: ThreadPoolExecutor, width: int) -> None:
+    def _places(self) -> int:
+        return self._context.jobs_at_once
+
+    def _making(self, inputs: Inputs, context: Context, journal: Journal) -> Making:
+        return Making(inputs, context, journal)
+
+    def _run_all(self, jobs: Sequence[Job], pool: ThreadPoolExecutor) -> None:
         context = self._context
         waiting = {job.id: len(job.needs) for job in jobs}
         dependents = defaultdict(list)
@@ -68,7 +76,7 @@ class Scheduler:
         finished: queue.SimpleQueue[Future[JobResult]] = queue.SimpleQueue()
         running = 0
         for _ in jobs:
-            while ready and running < width:
+            while ready and running < self._places() + _AHEAD:
                 job = jobs[heapq.heappop(ready)[1]]
                 pool.submit(self._run, job).add_done_callback(finished.put)
                 running += 1
@@ -112,7 +120,7 @@ class Scheduler:
             if not (InputError.exit_code in self._exit_codes and self._output.has(job)):
                 self._output.deliver(job, result, {})
             return result
-        runner = Runner(job, self._context, self._output)
+        runner = Runner(job, self._context, self._output, self._making)
         try:
             return runner.run()
         except Interrupted:

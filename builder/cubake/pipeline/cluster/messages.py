@@ -1,0 +1,56 @@
+"""What the client and a worker's agent tell each other."""
+
+from dataclasses import dataclass, field
+
+from cubake.pipeline.context import Options
+from cubake.pipeline.inputs import Inputs
+from cubake.plan.records import Artifact, Compiles, Finding, JobResult
+
+CHUNK = 4 * 2**20
+"""The most bytes of files or of a log in one message."""
+
+LEASE = 60
+"""An agent that hears nothing for this many seconds takes its client for dead."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The next part of a file, or a link."""
+
+    name: str
+    content: bytes = b""
+    executable: bool = False
+    link: str | None = None
+
+
+@dataclass(frozen=True)
+class Order:
+    inputs: Inputs
+    options: Options
+    epoch: int
+    provenance: str
+    trees: dict[str, str]
+    """The keys of what was sent: by the field of `inputs`, `containerfile`, or a needed job."""
+    needs: dict[str, JobResult]
+    costs: str
+
+
+@dataclass(frozen=True)
+class Ending:
+    artifacts: tuple[Artifact, ...]
+    compiles: Compiles
+    findings: list[Finding]
+    error: str
+    exit_code: int
+    log_sha256: str
+    costs: str
+
+
+@dataclass(frozen=True)
+class News:
+    log: bytes
+    events: list[tuple[str, str]] = field(default_factory=list)
+    """Each is `stage`, `detail` or `warn`, with its text."""
+    learned: dict[str, list[str]] | None = None
+    """Requirements that the job waits to have locked."""
+    ending: Ending | None = None

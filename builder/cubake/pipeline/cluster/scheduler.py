@@ -1,0 +1,56 @@
+"""A run whose jobs are planned, locked and delivered here, and made on a cluster."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from cubake.errors import InputError
+from cubake.journal import Journal
+from cubake.pipeline.cluster.connection import Connection
+from cubake.pipeline.cluster.sending import RemoteMaking
+from cubake.pipeline.cluster.workers import Workers
+from cubake.pipeline.context import Context
+from cubake.pipeline.inputs import Inputs
+from cubake.pipeline.making import Making
+from cubake.pipeline.scheduler import Outcome, Scheduler
+from cubake.plan.job import Job
+from cubake.plan.records import JobResult
+
+
+def run_on_cluster(address: str, jobs: Sequence[Job], context: Context) -> Outcome:
+    for job in jobs:
+        _require_portable(job)
+    with (
+        closing(Connection(address)) as connection,
+        closing(Workers(connection, jobs, context)) as workers,
+    ):
+        return _ClusterScheduler(context, workers).run(jobs)
+
+
+class _ClusterScheduler(Scheduler):
+    def __init__(self, context: Context, workers: Workers) -> None:
+        super().__init__(context)
+        self._workers = workers
+
+    def _places(self) -> int:
+        # Twice as many, so that jobs which wait for one worker leave some for the others.
+        return 2 * self._workers.places
+
+    def _making(self, inputs: Inputs, context: Context, journal: Journal) -> Making:
+        return RemoteMaking(inputs, context, journal, workers=self._workers)
+
+    def _run(self, job: Job) -> JobResult:
+        try:
+            return super()._run(job)
+        finally:
+            self._workers.forget(job)
+
+
+def _require_portable(job: Job) -> None:
+    if job.toolkit or job.installed_framework:
+        option = "--toolkit" if job.toolkit else "--framework-from"
+        message = f"{option} names files of this machine, which a cluster's workers lack"
+        raise InputError(message, f"leave out {option} or --cluster")
+    if Path(job.settings.image.containerfile or "").is_absolute():
+        where = job.recipe.document.locate("image", "containerfile")
+        raise InputError("cannot be absolute on a cluster", "give it relative to the recipe", where)

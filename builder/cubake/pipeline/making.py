@@ -1,0 +1,53 @@
+"""The part of a job that needs its compilers, on this machine or on a cluster's worker."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cubake import files
+from cubake.journal import Journal
+from cubake.pipeline.context import Context
+from cubake.pipeline.imaging import Imaging
+from cubake.pipeline.inputs import Inputs
+from cubake.pipeline.stages import Stages
+from cubake.pipeline.workfolder import admitted
+from cubake.plan.job import Job
+from cubake.plan.records import Artifact, Compiles, Finding
+from cubake.spec.names import SUBDIRS
+
+
+@dataclass
+class Making:
+    """Its fields hold what is known so far, for the record of a job that fails too."""
+
+    inputs: Inputs
+    context: Context
+    journal: Journal
+    began: float = field(default_factory=time.monotonic)
+    compiles: Compiles = field(default_factory=Compiles)
+    findings: list[Finding] = field(default_factory=list)
+    worker: str = ""
+
+    def run(self) -> dict[Artifact, Path]:
+        job, context, journal = self.inputs.job, self.context, self.journal
+        stages = Stages(self.inputs, context, journal)
+        with admitted(self.inputs, context, journal):
+            self.began = time.monotonic()
+            try:
+                made = {_artifact(job, file): file for file in stages.run()}
+            finally:
+                self.inputs = stages.inputs
+                self.compiles, self.findings = stages.compiles, stages.findings
+            if "image" in job.outputs:
+                imaging = Imaging(self.inputs, context, journal)
+                made.update([imaging.run(list(made.values()), stages.imports)])
+        return made
+
+
+def _artifact(job: Job, file: Path) -> Artifact:
+    if file.suffix == ".whl":
+        return Artifact(kind="wheel", path=f"wheelhouse/{file.name}", sha256=files.sha256(file))
+    if job.cell.sdist:
+        return Artifact(kind="sdist", path=f"wheelhouse/{file.name}", sha256=files.sha256(file))
+    subdir = "noarch" if file.parent.name == "noarch" else SUBDIRS[job.cell.platform]
+    return Artifact(kind="conda", path=f"conda/{subdir}/{file.name}", sha256=files.sha256(file))

@@ -1,0 +1,219 @@
+"""A Dask cluster on loopback. Its workers have their own caches, and cannot see the project."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+import trustme
+
+from cubake import files
+from helpers import build, cubake, locked_prefix, scripted
+
+LIBRARY = """
+echo 'int f() { return 1; }' > f.c
+gcc -fPIC -c f.c -o f.o
+gcc -shared f.o -o scripted/libf.so
+"""
+PATCH = "--- a/note\n+++ b/note\n@@ -1 +1 @@\n-old\n+new\n"
+
+
+def eventually(condition):
+    for _ in range(1200):
+        if found := condition():
+            return found
+        time.sleep(0.05)
+    raise AssertionError("it never happened")
+
+
+def marked(marker):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            found += [int(path.parent.name)] * path.read_bytes().startswith(marker.encode())
+    return found
+
+
+def sleeper():
+    marker = f"sleeper-{uuid.uuid4()}"
+    return marker, f"(exec -a {marker} sleep 600) || true\n"
+
+
+class Cluster:
+    def __init__(self, stack, cache, env=None, protocol="tcp"):
+        self.stack, self.cache, self.env = stack, cache, env or {}
+        self.root = Path(tempfile.mkdtemp(dir=cache))
+        self.projects = self.root / "projects"
+        self.projects.mkdir()
+        self.options = ["--host", "127.0.0.1", "--protocol", protocol, "--no-dashboard"]
+        self.options += ["--dashboard-address", "127.0.0.1:0"]
+        self.start("scheduler", "scheduler", "--port", "0")
+        line = self.wait_for("scheduler", "Scheduler at:")
+        self.address = line.split()[-1]
+
+    def start(self, name, command, *arguments, prefix=(), env=None):
+        log = self.stack.enter_context((self.root / f"{name}.log").open("w"))
+        child = subprocess.Popen(
+            [*prefix, sys.executable, "-m", "dask", command, *arguments, *self.options],
+            env=os.environ | self.env | (env or {}),
+            cwd=self.root,
+            stderr=log,
+        )
+        self.stack.callback(child.wait)
+        self.stack.callback(child.kill)
+        return child
+
+    def wait_for(self, name, text):
+        lines = lambda: (self.root / f"{name}.log").read_text().splitlines()  # noqa: E731
+        return eventually(lambda: next((line for line in lines() if text in line), None))
+
+    def add_workers(self, *names):
+        bwrap = locked_prefix("bubblewrap") / "bin/bwrap"
+        blind = [bwrap, "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", self.projects]
+        workers = {}
+        for name in names:
+            own = self.root / name
+            own.mkdir()
+            (own / "CACHEDIR.TAG").touch()
+            for link in filter(Path.is_symlink, self.cache.iterdir()):
+                (own / link.name).symlink_to(link.resolve())
+            options = ["--name", name, "--nthreads", "1", "--memory-limit", "3GiB", "--no-nanny"]
+            env = {"CUBAKE_CACHE": str(own)}
+            workers[name] = self.start(
+                name, "worker", self.address, *options, prefix=blind, env=env
+            )
+        for name in names:
+            self.wait_for(name, "Registered to")
+        return workers
+
+    def folder(self):
+        return Path(tempfile.mkdtemp(dir=self.projects))
+
+    def begin(self, project, *arguments):
+        command = [sys.executable, "-P", "-m", "cubake", "build", "--cluster", self.address]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        client = subprocess.Popen([*command, *arguments], cwd=project, **pipes)
+        self.stack.enter_context(client)
+        self.stack.callback(client.kill)
+        return client
+
+
+@pytest.fixture(scope="module")
+def cluster(cache):
+    with contextlib.ExitStack() as stack:
+        started = Cluster(stack, cache)
+        started.workers = started.add_workers("one", "two")
+        yield started
+
+
+def made(jobs):
+    return {job["id"]: (job["digest"], job["artifacts"]) for job in jobs}
+
+
+def test_workers_make_the_bytes_of_a_local_build(cluster):
+    root = cluster.folder()
+    base = scripted(root / "base", LIBRARY, "")
+    text = (base / "backend.py").read_text().replace("scripted-1.0", "base-1.0")
+    (base / "backend.py").write_text(text.replace("Name: scripted", "Name: base"))
+    text = (base / "pyproject.toml").read_text()
+    (base / "pyproject.toml").write_text(text.replace('"scripted"', '"base"'))
+    recipe = """
+        source.patches = ["fix.patch"]
+        build.recipes = ["base"]
+        matrix.axis.flavor = ["a", "b"]
+        wheel.name = "{name}-{axis.flavor}"
+    """
+    script = "grep new note\npython -I -c 'import scripted'\ncp link scripted/large\n"
+    own = {"note": "old\n", "fix.patch": PATCH, "build-requires.txt": "six\n"}
+    top = scripted(root / "top", script + LIBRARY, recipe, own)
+    (top / "large").write_bytes(b"x" + os.urandom(5 * 2**20))
+    (top / "link").symlink_to("large")
+
+    remote = build(top, "--no-check", "--cluster", cluster.address).json["jobs"]
+    assert {job["status"] for job in remote} == {"built"}
+    assert {job["worker"] for job in remote} == {"one", "two"}
+    assert "six" in (top / "recipe.lock").read_text()
+    for job in remote:
+        assert f"{job['id']}: compile" in (top / "dist" / job["log"]).read_text()
+        for artifact in job["artifacts"]:
+            assert files.sha256(top / "dist" / artifact["path"]) == artifact["sha256"]
+
+    again = build(top, "--no-check", "--cluster", cluster.address).json["jobs"]
+    assert {(job["status"], job["worker"]) for job in again} == {("cached", "")}
+    assert made(build(top, "--no-check", "--no-cache", "--locked").json["jobs"]) == made(remote)
+
+
+def test_a_job_that_fits_no_worker_fails_at_once(cluster):
+    project = scripted(cluster.folder(), LIBRARY, 'build.memory = "64G"')
+    assert "fits no worker" in build(project, "--cluster", cluster.address, expect=1).job["error"]
+
+
+def test_an_interrupted_run_ends_its_children_and_the_next_one_works(cluster):
+    marker, sleep = sleeper()
+    client = cluster.begin(scripted(cluster.folder(), sleep))
+    eventually(lambda: marked(marker))
+    client.send_signal(signal.SIGINT)
+    assert "Traceback" not in client.communicate(timeout=60)[1]
+    assert client.returncode == 130
+    eventually(lambda: not marked(marker))
+
+    project = scripted(cluster.folder(), "echo 'error: no such kernel'; exit 1")
+    job = build(project, "--cluster", cluster.address, expect=1).job
+    assert "no such kernel" in job["error"]
+    assert "no such kernel" in (project / "dist" / job["log"]).read_text()
+
+
+def test_a_killed_workers_job_runs_elsewhere(cluster):
+    marker, sleep = sleeper()
+    project = scripted(cluster.folder(), sleep + LIBRARY)
+    client = cluster.begin(project, "--json")
+    (first,) = eventually(lambda: marked(marker))
+    name = next(line for line in client.stderr if "sending to" in line).split()[-1]
+    cluster.workers.pop(name).kill()
+    eventually(lambda: first not in marked(marker))
+    os.kill(*eventually(lambda: marked(marker)), signal.SIGKILL)  # our own sleep: the job goes on
+    output, messages = client.communicate(timeout=120)
+    assert client.returncode == 0, messages
+    (job,) = json.loads(output)["jobs"]
+    assert job["worker"] in cluster.workers
+    assert job["checked"]
+
+    command = [sys.executable, "-P", "-m", "cubake", "build", "--json", "--no-cache", "--no-check"]
+    with subprocess.Popen(command, cwd=project, stdout=subprocess.PIPE) as local:
+        os.kill(*eventually(lambda: marked(marker)), signal.SIGKILL)
+        assert made(json.load(local.stdout)["jobs"]) == made([job])
+    cluster.workers |= cluster.add_workers(f"{name}-again")
+
+
+def test_tls_and_an_empty_cluster(cache, tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "me")
+    prefix = "DASK_DISTRIBUTED__COMM__"
+    env = {f"{prefix}REQUIRE_ENCRYPTION": "True", f"{prefix}TLS__CA_FILE": f"{tmp_path}/ca.pem"}
+    env |= {f"{prefix}TLS__{r}__CERT": f"{tmp_path}/me" for r in ("SCHEDULER", "WORKER", "CLIENT")}
+    with contextlib.ExitStack() as stack:
+        secure = Cluster(stack, cache, env, "tls")
+        project = scripted(secure.folder(), LIBRARY + "# over TLS")
+        options = ["--no-check", "--cluster", secure.address]
+        assert "has no worker" in build(project, *options, env=env, expect=1).stderr
+        secure.add_workers("secure")
+        assert "cannot be reached" in build(project, *options, expect=1).stderr
+        assert build(project, *options, env=env).job["worker"] == "secure"
+
+
+def test_a_wrong_address_is_explained(tmp_path):
+    project = scripted(tmp_path, LIBRARY)
+    assert "tcp://HOST:PORT" in cubake(project, "build", "--cluster", "", expect=2).stderr
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        assert "be reached" in cubake(project, "build", "--cluster", address, expect=1).stderr
