@@ -36,6 +36,7 @@ EVERYTHING = """
     environment = "release"
     aws = { role = "arn:aws:iam::000000000000:role/release", region = "us-east-1" }
     toolkit."rocm7.0" = { path = "/opt/rocm", container = "registry.example/rocm:7.0" }
+    secrets.environment = "checks"
     secrets.build = { CUBAKE_REMOTE_CACHE = "REMOTE_CACHE" }
     secrets.test = { MODEL_TOKEN = "MODEL_TOKEN" }
     secrets.publish = { CUBAKE_REGISTRY_PASSWORD = "GITHUB_TOKEN" }

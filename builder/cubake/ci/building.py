@@ -63,6 +63,7 @@ def build_job(ci: Ci) -> Table:
         "strategy": {"fail-fast": False, "matrix": expression(_MATRIX)},
         "runs-on": expression("matrix.runs-on"),
         "container": expression("matrix.container") if contained else None,
+        "environment": ci.secrets.environment if ci.secrets.build else None,
         "timeout-minutes": round(budget / 60) + _SPARE_MINUTES,
         "permissions": READ,
         "steps": [
@@ -106,6 +107,7 @@ def test_job(target: str, settings: WorkspaceFile) -> Table:
         "needs": ["plan", "merge"],
         "if": expression(MERGED, _guard(labels)),
         "runs-on": labels,
+        "environment": ci.secrets.environment if ci.secrets.test else None,
         "permissions": READ,
         "steps": [
             *steps.prepare(ci, sources=True),

@@ -118,7 +118,7 @@ def _entry(group: Group, runner: Runner) -> dict[str, object]:
     toolchains = sorted({f"{job.cell.toolchain.name}-{job.cell.platform}" for job in group})
     return {
         "name": first + f" and {len(others)} more" * bool(others),
-        # It names caches too, so it stays the same when a dependent job is not selected.
+        # It names the runner's upload and its cache, so it is the same from run to run.
         "key": f"{first.replace('/', '-')[:80]}-{files.digest(first)[:6]}",
         "toolchains": "_".join(toolchains)[:200],
         "only": ",".join(map(glob.escape, ids)),

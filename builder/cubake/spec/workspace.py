@@ -128,6 +128,8 @@ class Secrets(Model):
     """For `cubake test`. A stage sees those in its `pass-env`."""
     publish: dict[Variable, _Secret] = {}
     """For `cubake publish` and `cubake save`, such as `CUBAKE_REGISTRY_PASSWORD`."""
+    environment: _Inert | None = None
+    """The GitHub environment that holds those of `build` and `test`."""
 
 
 class SavedImage(Model):

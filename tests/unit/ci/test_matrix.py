@@ -1,6 +1,6 @@
 import json
 
-from helpers import write
+from helpers import ROOT, write
 
 
 def entries(plan, recipe, *arguments):
@@ -52,6 +52,8 @@ def test_groups_are_merged_to_stay_within_the_limit(plan):
 
 def test_only_what_cannot_be_cross_compiled_needs_an_arm_runner(plan):
     recipe = '[matrix]\ntoolchain = ["cpu", "cuda13.0"]\nplatform = ["aarch64"]'
+    shipped = (ROOT / "toolchains/cuda13.0.toml").read_text()
+    write(plan.folder, {"toolchains/cuda13.0.toml": 'platforms = ["aarch64"]\n' + shipped})
     labels = [entry["runs-on"] for entry in entries(plan, recipe)]
     assert labels == [["ubuntu-latest"], ["ubuntu-24.04-arm"]]
 
