@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import causal, conda, inspecting, memory, planning, unchanged, wheels
+from benchmarks import causal, conda, inspecting, memory, planning, scheduling, unchanged, wheels
 from benchmarks.measuring import Invalid, say
 from benchmarks.report import Report, as_svg, as_text, hardware
 from benchmarks.workbench import Workbench
@@ -18,6 +18,7 @@ _USUAL = {
     "wheels": wheels.run,
     "unchanged": unchanged.run,
     "planning": planning.run,
+    "scheduling": scheduling.run,
     "memory": memory.run,
     "inspecting": inspecting.run,
 }

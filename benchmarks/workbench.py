@@ -58,6 +58,9 @@ class Cubake:
         command = [sys.executable, "-P", "-m", "cubake", *arguments]
         return measure(command, cwd, self._env, whole_tree=whole_tree)
 
+    def script(self, cwd: Path, script: Path, *arguments: str) -> Sample:
+        return measure([sys.executable, "-P", script, *arguments], cwd, self._env)
+
     def build(
         self,
         project: Path,

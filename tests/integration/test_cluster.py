@@ -16,7 +16,7 @@ import pytest
 import trustme
 
 from cubake import files
-from helpers import build, cubake, locked_prefix, scripted
+from helpers import build, cubake, locked_prefix, scripted, write
 
 LIBRARY = """
 echo 'int f() { return 1; }' > f.c
@@ -149,6 +149,29 @@ def test_workers_make_the_bytes_of_a_local_build(cluster):
     again = build(top, "--no-check", "--cluster", cluster.address).json["jobs"]
     assert {(job["status"], job["worker"]) for job in again} == {("cached", "")}
     assert made(build(top, "--no-check", "--no-cache", "--locked").json["jobs"]) == made(remote)
+
+
+@pytest.mark.matrix
+def test_an_image_with_a_context_and_a_local_base(cluster):
+    root = cluster.folder()
+    recipe = """
+        schema = 1
+        outputs = ["image"]
+        image = { base = "%s", containerfile = "../Containerfile" }
+    """
+    sources = {"Containerfile": "FROM scratch\nCOPY *.txt /\n", "a/a.txt": "a", "b/b.txt": "b"}
+    sources |= {"a/recipe.toml": recipe % "scratch", "b/recipe.toml": recipe % "../a/dist/images"}
+    write(root, sources)
+    for project in (root / "a", root / "b"):
+        remote = build(project, "--cluster", cluster.address).job
+        assert made([build(project, "--no-cache").job]) == made([remote])
+
+
+def test_the_time_budget_ends_remote_children(cluster):
+    marker, sleep = sleeper()
+    options = ["--cluster", cluster.address, "--time-budget", "3s"]
+    assert build(scripted(cluster.folder(), sleep), *options, expect=1).job["status"] == "skipped"
+    eventually(lambda: not marked(marker))
 
 
 def test_a_job_that_fits_no_worker_fails_at_once(cluster):

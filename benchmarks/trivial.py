@@ -1,0 +1,26 @@
+"""`cubake build` here, with each job's compile replaced by writing one line. Run as a script.
+
+Planning, the source, the locks, the digest, the results cache and the output folder are all real.
+"""
+
+import sys
+from pathlib import Path
+
+from cubake import files
+from cubake.cli.main import run
+from cubake.pipeline.making import Making
+from cubake.pipeline.workfolder import admitted, work_folder
+from cubake.plan.records import Artifact
+
+
+def _write_line(self: Making) -> dict[Artifact, Path]:
+    job = self.inputs.job
+    with admitted(self.inputs, self.context, self.journal):
+        file = work_folder(job, self.context.cache) / f"{job.slug}.tar.gz"
+        files.write_text(file, job.id)
+    return {Artifact(kind="sdist", path=f"wheelhouse/{file.name}", sha256=files.sha256(file)): file}
+
+
+if __name__ == "__main__":
+    Making.run = _write_line  # type: ignore[method-assign]
+    sys.exit(run(["build", *sys.argv[1:]]))
