@@ -1,6 +1,5 @@
 """Sharing a plan's jobs out among CI runners."""
 
-import glob
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -121,7 +120,7 @@ def _entry(group: Group, runner: Runner) -> dict[str, object]:
         # It names the runner's upload and its cache, so it is the same from run to run.
         "key": f"{first.replace('/', '-')[:80]}-{files.digest(first)[:6]}",
         "toolchains": "_".join(toolchains)[:200],
-        "only": ",".join(map(glob.escape, ids)),
+        "only": ",".join(ids),
         "runs-on": list(runner.labels),
         "container": runner.container,
         "toolkit": runner.toolkit,
