@@ -68,6 +68,10 @@ def test(
     for name in (name for name in targets if name not in workspace.settings.targets):
         hint = suggest(name, workspace.settings.targets)
         raise InputError(f"{name!r} is not a target", hint, Location("--target"))
+    if not plan.jobs:  # nothing has changed
+        if json:
+            terminal.emit({"schema": SCHEMA, "targets": []})
+        return 0
     origin = origin or "dist"
     remote = bool(run) or is_destination(origin, workspace)
     output = output or Path("dist" if remote else origin)

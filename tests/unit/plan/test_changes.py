@@ -65,7 +65,7 @@ def test_what_the_other_branch_did_since_is_no_change(plan, changed):
     assert plan(None, "--changed-since", "ahead")["jobs"] == []
 
 
-@pytest.mark.parametrize("command", ["plan", "build"])
+@pytest.mark.parametrize("command", ["plan", "build", "test"])
 def test_selecting_nothing_is_no_error(changed, capsys, command):
     assert run([command, "--changed-since", "HEAD"]) == 0
     assert "no job's inputs have changed since HEAD" in capsys.readouterr().err
