@@ -12,7 +12,7 @@ from cubake.formats import oci
 from cubake.journal import redact
 from cubake.publish.changes import Change
 from cubake.store.built import Built, BuiltFile
-from cubake.store.registry import Skopeo
+from cubake.store.registry import Hidden, Skopeo
 
 SCHEME = "oci://"
 
@@ -34,17 +34,25 @@ class Registry:
     kinds: Sequence[str] = ("image",)
 
     def plan(self, built: Built) -> list[Change]:
+        try:
+            return self._plan(built, empty=False)
+        except Hidden:
+            # The first push makes the repository. If it is someone else's, that push fails.
+            self.skopeo.journal.warn(f"{self.repository} is new, or cannot be read with this login")
+            return self._plan(built, empty=True)
+
+    def _plan(self, built: Built, *, empty: bool) -> list[Change]:
         changes = []
         for file in built.files:
             sha256 = file.artifact.sha256
             size = sum(part.stat().st_size for part in oci.parts(file.file))
             for tag in file.artifact.tags:
-                now = self.skopeo.digest(f"{self.repository}:{tag}")
+                now = None if empty else self.skopeo.digest(f"{self.repository}:{tag}")
                 action = "keep" if now == f"sha256:{sha256}" else "upload"
                 fields = {"action": action, "path": tag, "size": size, "sha256": sha256}
                 changes.append(Change.model_validate(fields))
         for tag, images in _by_shared_tag(built).items():
-            listed = self._listed(tag)
+            listed = [] if empty else self._listed(tag)
             action = "keep" if _with(listed, images) == listed else "update" if listed else "create"
             changes.append(Change.model_validate({"action": action, "path": tag}))
         return changes

@@ -14,8 +14,11 @@ from cubake.journal import Journal
 from cubake.store.cache import Cache
 
 _USER, _PASSWORD = "CUBAKE_REGISTRY_USERNAME", "CUBAKE_REGISTRY_PASSWORD"
-_ABSENT = r"manifest unknown|name unknown|NAME_UNKNOWN|not found|StatusCode: 404"
-_REFUSED = r"(?i)unauthorized|authentication required|invalid username|denied"
+# Only as the registry's answer: a credential helper can be "not found" too.
+_ABSENT = r"(?i)reading manifest .*(manifest unknown|name[ _]unknown|not found|StatusCode: 404)"
+_REFUSED = r"(?i)unauthorized|authentication required|invalid username|(?<!permission )denied"
+# How Docker Hub, Quay and GitHub's registry answer for a private or a missing repository.
+_HIDDEN = r"reading manifest .*resource is (denied|not authorized)|bearer token: .*\b403\b"
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Skopeo:
         """What a tag or digest stands for; None if the registry has no such image."""
         name = f"docker://{reference}"
         try:
-            return self._run(reference, "inspect", *_tls("", name), "--raw", name).encode()
+            return self._run(reference, "inspect", *_tls("", name), "--raw", name)
         except _Absent:
             return None
 
@@ -45,20 +48,25 @@ class Skopeo:
         checks = [*_tls("src-", source), *_tls("dest-", target), "--retry-times=3"]
         self._run(next(iter(remote), source), "copy", *checks, *options, source, target)
 
-    def _run(self, subject: str, *arguments: str) -> str:
+    def _run(self, subject: str, *arguments: str) -> bytes:
+        """Its exact standard output. What is logged has warnings mixed in, and is redacted."""
         if self.cache.offline and any(word.startswith("docker://") for word in arguments):
             raise CubakeError(f"{subject} is not in the cache", "run `cubake fetch` first")
         with tempfile.TemporaryDirectory(dir=self.cache.area("tmp")) as scratch:
             command = [f"{self.tools}/bin/skopeo", "--insecure-policy", "--tmpdir", scratch]
+            output = Path(scratch, "output")
+            # A copy prints only its progress, which belongs in the log.
+            into = ["/bin/sh", "-c", 'exec "$@" > "$0"', str(output)] * (arguments[0] != "copy")
             try:
-                return process.run(
-                    [*command, *arguments],
+                process.run(
+                    [*into, *command, *arguments],
                     env=host.environment() | self._credentials(Path(scratch)),
                     journal=self.journal,
                     shown=["skopeo", *arguments],
                 )
             except CommandError as error:
                 raise _explained(subject, error.output) from None
+            return output.read_bytes() if into else b""
 
     def _credentials(self, scratch: Path) -> dict[str, str]:
         """Through a file, since others can read a command line."""
@@ -70,6 +78,10 @@ class Skopeo:
         return {"REGISTRY_AUTH_FILE": str(scratch / "auth.json")}
 
 
+class Hidden(CubakeError):
+    """The registry does not say whether the repository is private, or does not exist."""
+
+
 class _Absent(CubakeError):
     pass
 
@@ -77,12 +89,16 @@ class _Absent(CubakeError):
 def _explained(subject: str, output: str) -> CubakeError:
     last = output.strip().rpartition("\n")[2]
     cause = last.partition('msg="')[2].removesuffix('"').replace('\\"', '"') or last
+    login = (
+        f"log in with `docker login` or `podman login`; to publish or save, {_USER} and "
+        f"{_PASSWORD} work too"
+    )
+    if re.search(_HIDDEN, cause):
+        message = f"{subject} does not exist, or access to it is denied: {cause}"
+        return Hidden(message, f"check the name, or {login}")
     if re.search(_REFUSED, cause):
-        return CubakeError(
-            f"the registry refused the user name or password for {subject}: {cause}",
-            f"log in with `docker login` or `podman login`; to publish or save, {_USER} and "
-            f"{_PASSWORD} work too",
-        )
+        message = f"the registry refused the user name or password for {subject}: {cause}"
+        return CubakeError(message, login)
     kind = _Absent if re.search(_ABSENT, cause) else CubakeError
     return kind(f"{subject}: {cause}", "check the name, and that it can be reached")
 
