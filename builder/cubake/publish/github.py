@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from cubake import files, host, process
 from cubake.errors import CommandError, CubakeError, InputError
@@ -32,6 +32,7 @@ class _Asset(Record):
 
 class _Release(Record):
     assets: tuple[_Asset, ...] | None = None
+    draft: bool = Field(default=False, alias="isDraft")
 
 
 class GitHub:
@@ -48,6 +49,7 @@ class GitHub:
         self._tag = destination.tag
         self._catalog = catalog
         self._journal = journal
+        self._drafts: set[str] = set()
 
     def plan(self, built: Built) -> list[Change]:
         if large := [f.file.name for f in built.files if f.file.stat().st_size >= _MAX_SIZE]:
@@ -70,7 +72,11 @@ class GitHub:
         missing = uploads(changes)
         for tag, named in self._by_tag(built).items():
             if Change(action="create", path=tag) in changes:
-                self._create(tag)
+                self._create(tag, list(named.values()))
+                assets = self._assets(tag) or {}
+                for name, file in named.items():
+                    if self._sha256(tag, assets.get(name)) == file.artifact.sha256:
+                        missing.discard(f"{tag}/{name}")
             for name, file in named.items():
                 if f"{tag}/{name}" in missing:
                     self._send(tag, file)
@@ -82,14 +88,16 @@ class GitHub:
             groups.setdefault(self._tag.replace("{version}", version), []).append(file)
         return {tag: by_name(group, lambda file: file.file.name) for tag, group in groups.items()}
 
-    def _create(self, tag: str) -> None:
+    def _create(self, tag: str, first: Sequence[BuiltFile]) -> None:
+        """gh keeps it a draft until these are there: an immutable release takes none later."""
+        self._journal.stage(f"creating {tag}")
         options = ["--title", tag, "--notes", ""]
         own = self._repository.split("/")[-2:] == str(host.variable("GITHUB_REPOSITORY")).split("/")
         # Otherwise a new tag would mark the default branch, not what the workflow built.
         if own and (commit := host.variable("GITHUB_SHA")):
             options += ["--target", commit]
         try:
-            self._gh("create", tag, *options)
+            self._gh("create", tag, *(str(file.file.absolute()) for file in first), *options)
         except CubakeError:
             if self._assets(tag) is None:  # else another publisher made it
                 raise
@@ -115,13 +123,17 @@ class GitHub:
     def _assets(self, tag: str) -> dict[str, _Asset] | None:
         """None if there is no such release."""
         try:
-            release = _Release.model_validate_json(self._gh("view", tag, "--json", "assets"))
+            said = self._gh("view", tag, "--json", "assets,isDraft")
+            release = _Release.model_validate_json(said)
         except ValidationError:
             raise CubakeError("gh's list of files could not be read", "upgrade gh") from None
         except CubakeError as error:
             if "release not found" in error.message:
                 return None
             raise
+        if release.draft and tag not in self._drafts:  # someone's own, or an interrupted `create`
+            self._drafts.add(tag)
+            self._journal.warn(f"{tag} is a draft; run `gh release edit {tag} --draft=false` after")
         return {asset.name: asset for asset in release.assets or ()}
 
     def _sha256(self, tag: str, asset: _Asset | None) -> str | None:
