@@ -46,6 +46,8 @@ def provide_rocm(
         if elf and not (lent / name).is_symlink():
             (lent / name).symlink_to(inside / name)
             wanted += elf.needed
+            if name.startswith(("libamdhip64.", "libhiprtc.")):  # they open it without linking it
+                wanted += [path.name for path in folder.glob("libamd_comgr.so.*")]
     _search(box, box.mount("rocm", lent))
 
 
