@@ -13,7 +13,9 @@ from cubake.spec.workspace import load_workspace
 from cubake.store import upkeep
 from cubake.store.cache import Cache, open_cache
 
-cache = App(name="cache", help="Show and limit the cache's use of the disk.")
+cache = App(
+    name="cache", help="Show and limit the cache's use of the disk.\n\nExample: `cubake cache info`"
+)
 
 
 @cache.command

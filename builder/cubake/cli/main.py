@@ -1,7 +1,5 @@
 """The `cubake` command, and the one place where errors become messages and exit codes."""
 
-from collections.abc import Sequence
-
 from cyclopts import App, CycloptsError, Parameter
 
 from cubake import __version__, host, process
@@ -15,31 +13,26 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
-for _name in (
-    "init",
-    "plan",
-    "build",
-    "lock",
-    "shell",
-    "inspect",
-    "doctor",
-    "verify",
-    "test",
-    "publish",
-    "save",
-    "merge",
-    "ci",
-    "fetch",
-    "cache",
-    "toolchains",
-    "schema",
-):
-    app.command(f"cubake.cli.{_name}:{_name}", name=_name)  # by name, so only one is imported
+COMMANDS = (
+    *("init", "plan", "lock", "fetch", "build", "shell", "inspect", "verify", "test", "merge"),
+    *("publish", "save", "ci", "doctor", "toolchains", "cache", "schema", "completion"),
+)
+for _number, _name in enumerate(COMMANDS):
+    # By name, so that only the one that runs is imported.
+    app.command(f"cubake.cli.{_name}:{_name}", name=_name, sort_key=_number)
 
 
-def run(arguments: Sequence[str]) -> int:
+def load_commands() -> None:
+    """For what describes them all."""
+    for name in COMMANDS:
+        app[name]
+
+
+def run(arguments: list[str]) -> int:
     """Run a command line and return its exit code."""
     try:
+        if arguments[:1] in ([], ["-h"], ["--help"]):
+            load_commands()
         return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:
         failure: CubakeError = InputError(str(error), "see `cubake --help`")

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from cubake.compile.listening import listening
 from cubake.journal import Journal
 from cubake.store.downloads import http_session
 
@@ -149,20 +150,8 @@ def relay(server: Server, path: Path, journal: Journal, *, read_only: bool) -> I
             while True:
                 connection.sendall(_answer(stream, entries))
 
-    def accept() -> None:
-        with suppress(OSError):
-            while True:
-                threading.Thread(target=attend, args=[listener.accept()[0]], daemon=True).start()
-
-    with entries.session, socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(path))
-        listener.listen(256)
-        threading.Thread(target=accept, daemon=True).start()
-        try:
-            yield
-        finally:
-            listener.shutdown(socket.SHUT_RDWR)
-            path.unlink(missing_ok=True)
+    with entries.session, listening(path, attend):
+        yield
 
 
 def _answer(stream: BinaryIO, entries: _Entries) -> bytes:

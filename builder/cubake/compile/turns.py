@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from cubake.compile.listening import listening
 from cubake.store.history import Cost, Costs
 
 
@@ -69,17 +70,8 @@ def serve(budget: Budget, path: Path, costs: Costs, assumed: int) -> Iterator[No
                 seconds = (time.monotonic() - start) * threads
                 costs.learn(name, Cost(memory=peak, seconds=seconds) if peak else None)
 
-    def accept() -> None:
-        with suppress(OSError):
-            while True:
-                threading.Thread(target=attend, args=[listener.accept()[0]], daemon=True).start()
-
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(path))
-        listener.listen(256)
-        threading.Thread(target=accept, daemon=True).start()
-        try:
+    try:
+        with listening(path, attend):
             yield
-        finally:
-            listener.shutdown(socket.SHUT_RDWR)
-            costs.save()
+    finally:
+        costs.save()

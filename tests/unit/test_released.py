@@ -1,0 +1,83 @@
+"""Files of every released schema must keep opening. Those under tests/released never change."""
+
+import json
+import shutil
+import tomllib
+
+import pytest
+
+from cubake.cli.main import run
+from cubake.errors import InputError
+from cubake.plan.provenance import Provenance
+from cubake.plan.verdicts import read_result
+from cubake.spec.lock import read_lock, render_lock
+from cubake.spec.workspace import load_workspace
+from cubake.store.built import read_manifest
+from helpers import ROOT
+
+RELEASED = ROOT / "tests/released/schema1"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(RELEASED, tmp_path / "released"))
+    return tmp_path / "released"
+
+
+def holds(whole, part):
+    """Whether nothing of `part` was lost or changed."""
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return part in (whole, [whole]) or [part] == list(whole)
+
+
+def test_a_recipe_in_its_workspace(folder, capsys):
+    assert run(["plan", "--json", "--date", "20260101"]) == 0
+    plain, _, jax, sdist = json.loads(capsys.readouterr().out)["jobs"]
+    assert (jax["archs"], sdist["id"]) == (["90a"], "doubler/sdist")
+    assert plain["artifacts"] == [
+        "doubler_all-1.0.dev20260101+cu130-1-cp312-cp312-manylinux_2_28_x86_64.whl",
+        "linux-64/doubler-cuda130-1.0.dev20260101-cuda130_py312_all_1.conda",
+        "linux-64/doubler-cuda130-1.0.dev20260101-cuda130_py312_all_1.tar.bz2",
+    ]
+    workspace = load_workspace(folder)
+    toolchain = workspace.catalog.toolchains["cuda13.0"]
+    for file, model in (("cubake.toml", workspace.settings), (toolchain.file, toolchain.facts)):
+        assert holds(model.model_dump() | {"schema": 1}, tomllib.loads((folder / file).read_text()))
+
+
+@pytest.mark.parametrize("name", ["toolchains/cuda13.0.lock", "recipes/doubler/recipe.lock"])
+def test_a_lock(name):
+    written = tomllib.loads((RELEASED / name).read_text())
+    assert holds(tomllib.loads(render_lock(read_lock(RELEASED / name))), written)
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("dist/manifest.json", read_manifest),
+        ("dist/tests/cpu.json", read_result),
+        ("cubake.json", lambda path: Provenance.model_validate_json(path.read_bytes())),
+    ],
+)
+def test_a_record(name, read):
+    assert holds(read(RELEASED / name).model_dump(), json.loads((RELEASED / name).read_text()))
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("cubake.toml", lambda path: load_workspace(path.parent)),
+        ("toolchains/cuda13.0.toml", lambda path: load_workspace(path.parents[1])),
+        ("recipes/doubler/recipe.lock", read_lock),
+        ("dist/manifest.json", read_manifest),
+        ("dist/tests/cpu.json", read_result),
+    ],
+)
+def test_a_newer_schema_asks_for_an_upgrade(folder, name, read):
+    text = (folder / name).read_text()
+    (folder / name).write_text(text.replace("schema = 1", "schema = 2").replace('a": 1', 'a": 2'))
+    with pytest.raises(InputError, match="upgrade cubake"):
+        read(folder / name)
