@@ -77,7 +77,7 @@ jobs:
         env:
           REQUIREMENT: .
         run: |
-          uv tool install --reinstall --python 3.12 -- "$REQUIREMENT"
+          uv tool install --reinstall --python 3.12 -- "${REQUIREMENT:?set the variable CUBAKE_INSTALL}"
           uv tool dir --bin >> "$GITHUB_PATH"
       - name: Check that this workflow is current
         run: cubake ci --check
@@ -115,7 +115,7 @@ jobs:
         env:
           REQUIREMENT: .
         run: |
-          uv tool install --reinstall --python 3.12 -- "$REQUIREMENT"
+          uv tool install --reinstall --python 3.12 -- "${REQUIREMENT:?set the variable CUBAKE_INSTALL}"
           uv tool dir --bin >> "$GITHUB_PATH"
       - name: Allow the sandbox
         if: ${{ runner.environment == 'github-hosted' }}
@@ -193,7 +193,7 @@ jobs:
         env:
           REQUIREMENT: .
         run: |
-          uv tool install --reinstall --python 3.12 -- "$REQUIREMENT"
+          uv tool install --reinstall --python 3.12 -- "${REQUIREMENT:?set the variable CUBAKE_INSTALL}"
           uv tool dir --bin >> "$GITHUB_PATH"
       - name: Download
         uses: actions/download-artifact@37930b1c2abaa49bbe596cd826c3c89aef350131 # v7.0.0
@@ -236,7 +236,7 @@ jobs:
         env:
           REQUIREMENT: .
         run: |
-          uv tool install --reinstall --python 3.12 -- "$REQUIREMENT"
+          uv tool install --reinstall --python 3.12 -- "${REQUIREMENT:?set the variable CUBAKE_INSTALL}"
           uv tool dir --bin >> "$GITHUB_PATH"
       - name: Allow the sandbox
         if: ${{ runner.environment == 'github-hosted' }}
@@ -280,7 +280,7 @@ jobs:
         env:
           REQUIREMENT: .
         run: |
-          uv tool install --reinstall --python 3.12 -- "$REQUIREMENT"
+          uv tool install --reinstall --python 3.12 -- "${REQUIREMENT:?set the variable CUBAKE_INSTALL}"
           uv tool dir --bin >> "$GITHUB_PATH"
       - name: Download
         uses: actions/download-artifact@37930b1c2abaa49bbe596cd826c3c89aef350131 # v7.0.0

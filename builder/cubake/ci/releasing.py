@@ -86,21 +86,22 @@ def dry_run_job(tests: Mapping[str, str], settings: WorkspaceFile) -> Table:
     }
 
 
-def save_job(image: SavedImage, registry: str, publish: str, ci: Ci) -> Table:
-    """`publish` is the job that pushes to `registry`."""
-    env = _credentials("oci", ci) | {"JOB": image.job, "ARCHIVE": image.path}
-    command = f'cubake save --from={registry} -- "$JOB" "$ARCHIVE"'
-    published = f"needs.{publish}.result == 'success'"
+def save_job(image: SavedImage, registry: str | None, after: list[str], ci: Ci) -> Table:
+    """With no `registry` to pull from, it takes the run's own image."""
+    env = _credentials("oci", ci) if registry else {}
+    env |= {"JOB": image.job, "ARCHIVE": image.path}
+    command = f'cubake save --from={registry or "dist"} -- "$JOB" "$ARCHIVE"'
+    passed = [f"needs.{job}.result == 'success'" for job in after]
     return {
         "name": f"save {image.job}",
-        "needs": publish,
-        "if": expression(NOT_CANCELLED, published, _is_release(ci)),
+        "needs": after,
+        "if": expression(NOT_CANCELLED, *passed, _is_release(ci)),
         "runs-on": image.runs_on,
         "environment": ci.environment,
         "permissions": READ | ({"packages": "read"} if _uses_own_token(ci) else {}),
         "steps": [
             *steps.prepare(ci),
-            steps.download("manifest"),  # it holds the tags as they were built
+            steps.download("manifest" if registry else "dist"),  # with the tags as they were built
             steps.run("Save", command, env=env),
         ],
     }

@@ -14,6 +14,8 @@ Table = dict[str, Any]
 
 HOSTED = "runner.environment == 'github-hosted'"
 NOT_CANCELLED = "!cancelled()"
+INSTALL = "CUBAKE_INSTALL"
+"""The repository's variable that stands in for `ci.install`."""
 
 
 def expression(*conditions: str) -> str:
@@ -49,9 +51,9 @@ def prepare(ci: Ci, *, sources: bool = False, packages: Sequence[str] = ()) -> l
         uses("Install uv", "astral-sh/setup-uv", {"enable-cache": False}),
         run(
             "Install cubake",
-            f'{shlex.join(install)} -- "$REQUIREMENT"',
+            f'{shlex.join(install)} -- "${{REQUIREMENT:?set the variable {INSTALL}}}"',
             'uv tool dir --bin >> "$GITHUB_PATH"',
-            env={"REQUIREMENT": ci.install or ""},
+            env={"REQUIREMENT": ci.install or expression(f"vars.{INSTALL}")},
         ),
     ]
 

@@ -58,12 +58,6 @@ def workflow_text(jobs: Sequence[Job], workspace: Workspace) -> str:
 
 def _check(jobs: Sequence[Job], workspace: Workspace) -> None:
     ci, file = workspace.settings.ci, workspace.file or workspace.root / WORKSPACE_FILE
-    if not ci.install:
-        raise InputError(
-            "is not set, so runners would not know where to get cubake",
-            'under [ci], write install = "git+https://…@COMMIT", or the path of a wheel',
-            Location(file, key="ci.install"),
-        )
     images = [job.id for job in jobs if "image" in job.outputs]
     for glob in (image.job for image in ci.save):
         if len(found := [id for id in images if fnmatchcase(id, glob)]) != 1:
@@ -89,8 +83,9 @@ def _jobs(settings: WorkspaceFile) -> Table:
         jobs["attest"] = releasing.attest_job(ci)
     jobs |= {id: releasing.publish_job(name, tests, settings) for name, id in publishes.items()}
     for number, image in enumerate(ci.save, 1):
-        registry = image.destination or settings.ci_registries[0]
-        jobs[f"save-{number}"] = releasing.save_job(image, registry, publishes[registry], ci)
+        registry = image.destination or next(iter(settings.ci_registries), None)
+        after = [publishes[registry]] if registry else ["build", "merge", *tests.values()]
+        jobs[f"save-{number}"] = releasing.save_job(image, registry, after, ci)
     return jobs
 
 

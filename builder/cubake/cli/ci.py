@@ -23,6 +23,7 @@ def ci(*, check: bool = False) -> None:
         Write nothing, and fail if the workflow is missing or stale.
     """
     from cubake.ci.matrix import make_matrix
+    from cubake.ci.steps import INSTALL
     from cubake.ci.workflow import HEADER, workflow_path, workflow_text
 
     workspace = load_workspace(Path.cwd())
@@ -32,6 +33,8 @@ def ci(*, check: bool = False) -> None:
     new = workflow_text(jobs, workspace)
     for id, reason in make_matrix(jobs, settings)[1].items():
         terminal.say(f"{id}: {reason}", "left out", "yellow")
+    if not settings.install:
+        terminal.warn(f"say where runners get cubake: set ci.install, or the variable {INSTALL}")
     old = path.read_text("utf-8", "replace") if path.is_file() else ""
     if old == new:
         terminal.say(str(path), "current", "green")

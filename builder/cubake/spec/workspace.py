@@ -140,12 +140,13 @@ class SavedImage(Model):
     path: _Inert
     """The archive on that runner."""
     destination: Name | None = None
-    """The registry to pull from. Default: the first in `ci.publish`."""
+    """The registry to pull from. Default: the first in `ci.publish`, or else the run's files."""
 
 
 class Ci(Model):
     install: _Inert | None = None
-    """The requirement by which runners install cubake: a folder, a wheel or a `git+` address."""
+    """The requirement by which runners install cubake: a folder, a wheel or a `git+` address.
+    Default: the repository's variable `CUBAKE_INSTALL`."""
     repository: _Repository | None = None
     """The only repository that runs the workflow. Default: any that is not a fork."""
     branch: Annotated[Text, matching(r"\w[\w./-]*", "a branch", '"main"')] = "main"
@@ -295,6 +296,6 @@ def _ci_problems(settings: WorkspaceFile, catalog: Catalog) -> Iterator[tuple[Ke
             message = f"{name} requires tests on {untested[0]}, which the workflow does not run"
             yield ("publish",), message, "give that target runs-on, and list it in ci.test"
     for index, image in enumerate(ci.save):
-        if not any(image.destination in (None, name) for name in settings.ci_registries):
+        if image.destination not in (None, *settings.ci_registries):
             hint = "list an oci:// destination in ci.publish"
             yield ("save", index), "has no published registry to pull from", hint

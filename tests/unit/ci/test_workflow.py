@@ -39,8 +39,16 @@ def test_someone_elses_file_is_kept(plan, ci):
 
 
 def test_it_must_be_told_where_cubake_comes_from(plan, capsys):
-    assert run(["ci"]) == 2
-    assert "ci.install: is not set" in capsys.readouterr().err
+    assert run(["ci"]) == 0
+    assert "set ci.install, or the variable CUBAKE_INSTALL" in capsys.readouterr().err
+    assert "REQUIREMENT: ${{ vars.CUBAKE_INSTALL }}" in (plan.folder / FILE).read_text()
+
+
+def test_with_no_registry_the_runs_own_image_is_saved(plan, ci):
+    recipe = 'schema = 1\nimage = { base = "debian:13" }'
+    write(plan.folder, {"recipe.toml": recipe})
+    ci('save = { job = "demo/*", runs-on = "b", path = "c" }')
+    assert "cubake save --from=dist" in (plan.folder / FILE).read_text()
 
 
 def test_forks_do_not_run_it_nor_reach_own_runners(ci):
@@ -124,7 +132,10 @@ def test_paths_follow_sources_into_submodules(plan, ci):
         ('test = "g"\n[target.g]\narch = "sm_90"', "set target.g.runs-on"),
         ('publish = "d"', "add [destination.d]"),
         ('publish = "d"\ntest = []\n[destination.d]\nurl = "x"\nrequire-tests = "cpu"', "not run"),
-        ('save = { job = "a", runs-on = "b", path = "c" }', "has no published registry"),
+        (
+            'save = { job = "a", runs-on = "b", path = "c", destination = "d" }',
+            "has no published registry",
+        ),
         (
             'save = { job = "a", runs-on = "b", path = "c" }\npublish = "d"\n'
             '[destination.d]\nurl = "oci://registry.example/app"',
