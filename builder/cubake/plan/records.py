@@ -1,8 +1,12 @@
 """What stages return, and what the manifest holds."""
 
+import re
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from cubake.errors import InputError, Location
+from cubake.spec.document import SCHEMA
 
 
 class Record(BaseModel):
@@ -68,3 +72,16 @@ class Manifest(Record):
 def is_inside(path: str) -> bool:
     """Whether a path of a record stays in the record's folder."""
     return not path.startswith("/") and ".." not in path.split("/")
+
+
+def unreadable(
+    what: str, content: bytes, error: ValidationError | None, where: Location
+) -> InputError:
+    """A newer schema may have any shape, so its number is looked for first."""
+    schema = re.search(rb'"schema"\s*:\s*(\d{1,9})\b', content)
+    if schema and int(schema[1]) > SCHEMA:
+        return InputError(f"has schema {int(schema[1])}", "upgrade cubake", where)
+    first = error.errors()[0] if error else None
+    cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}" if first else "keys are missing"
+    message = f"is not {what} of cubake's: {cause.strip()}"
+    return InputError(message, "remove it, or choose another folder", where)

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, ValidationError
 
 from cubake.errors import InputError, Location
-from cubake.plan.records import Record, is_inside
+from cubake.plan.records import Record, is_inside, unreadable
 from cubake.spec.document import SCHEMA
 
 FOLDER = "tests"
@@ -50,13 +50,13 @@ class TargetResult(Record):
 
 
 def read_result(path: Path) -> TargetResult:
+    content, where = path.read_bytes().removeprefix(b"\xef\xbb\xbf"), Location(path)
     try:
-        result = TargetResult.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
-    except ValidationError:
-        hint = "remove it, and run `cubake test` again"
-        raise InputError("is not a result of cubake's", hint, Location(path)) from None
+        result = TargetResult.model_validate_json(content)
+    except ValidationError as error:
+        raise unreadable("a test result", content, error, where) from None
     if result.version > SCHEMA:
-        raise InputError(f"has schema {result.version}", "upgrade cubake", Location(path))
+        raise unreadable("a test result", content, None, where)
     if not all(map(is_inside, [result.target, *(file.log for file in result.artifacts)])):
         raise InputError("names a file outside its folder", "remove it", Location(path))
     return result

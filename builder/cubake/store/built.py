@@ -9,7 +9,7 @@ from cubake import files
 from cubake.errors import CubakeError, InputError, Location
 from cubake.formats import oci
 from cubake.plan import verdicts
-from cubake.plan.records import Artifact, JobResult, Manifest, is_inside
+from cubake.plan.records import Artifact, JobResult, Manifest, is_inside, unreadable
 from cubake.plan.verdicts import TargetResult
 from cubake.spec.document import SCHEMA
 
@@ -86,13 +86,10 @@ def read_manifest(path: Path) -> Manifest:
 def parse_manifest(content: bytes, where: Location) -> Manifest:
     try:
         manifest = Manifest.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
-    except ValidationError:
-        manifest = None
-    if manifest is None or not {"version", "jobs"} <= manifest.model_fields_set:
-        hint = "remove it, or choose another folder"
-        raise InputError("is not a manifest of cubake's", hint, where)
-    if manifest.version > SCHEMA:
-        raise InputError(f"has schema {manifest.version}", "upgrade cubake", where)
+    except ValidationError as error:
+        raise unreadable("a manifest", content, error, where) from None
+    if not {"version", "jobs"} <= manifest.model_fields_set or manifest.version > SCHEMA:
+        raise unreadable("a manifest", content, None, where)
     for job in manifest.jobs:
         for path in (job.log, *(artifact.path for artifact in job.artifacts)):
             if not is_inside(path):

@@ -40,7 +40,9 @@ def test_one_job_cannot_overwrite_anothers_file(tmp_path):
     [
         ("{", "not a manifest"),
         ('{"name": "app"}', "not a manifest"),
+        ('{"schema": 1, "jobs": [{"id": "a"}]}', "jobs.0.status Field required"),
         ('{"schema": 2, "jobs": []}', "upgrade cubake"),
+        ('{"schema": 2, "jobs": {"a": {}}}', "upgrade cubake"),
     ],
 )
 def test_a_manifest_that_is_not_ours_is_left_alone(tmp_path, text, expected):
