@@ -45,7 +45,7 @@ def built(tmp_path, *arguments):
 )
 def test_fusedops(tmp_path, framework, name, requires):
     wheel, required, unpacked = built(
-        tmp_path, "fusedops", "--framework", framework, "--python", "3.12"
+        tmp_path, "fusedops", "--framework", framework, "--python", "3.12", "--toolchain", "cuda*"
     )
     assert wheel.name == f"{name}-manylinux_2_28_x86_64.whl"
     assert required == requires
@@ -117,5 +117,6 @@ def test_conda_and_micromamba_install_batchla_for_a_separate_project(tmp_path, t
 @slow
 def test_frameworks_on_one_toolchain_share_the_kernels(tmp_path):
     options = ["--framework", "torch2.14,jax0.10", "--python", "3.12", "--arch", "89", "--no-check"]
+    options += ["--toolchain", "cuda13.0"]
     jobs = build(ROOT, "--locked", "-o", tmp_path, "fusedops", *options).json["jobs"]
     assert sum(job["compiles"]["hits"] for job in jobs) >= 1

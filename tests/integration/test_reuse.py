@@ -135,3 +135,18 @@ def test_memory_is_learned_and_a_saved_compile_cache_is_restored(tmp_path, cache
 @pytest.mark.parametrize("option", ["--memory", "--time-budget"])
 def test_a_bad_budget_is_named(tmp_path, option):
     assert f"{option}: 'lots'" in build(scripted(tmp_path, "true"), option, "lots", expect=2).stderr
+
+
+def test_a_source_generated_in_the_back_ends_temporary_folder(tmp_path):
+    lists = """
+    cmake_minimum_required(VERSION 3.26)
+    project(saxpy LANGUAGES C)
+    file(WRITE ${SKBUILD_PLATLIB_DIR}/made.c "const char* where() { return __FILE__; }")
+    add_library(made SHARED ${SKBUILD_PLATLIB_DIR}/made.c)
+    install(TARGETS made DESTINATION saxpy)
+    """
+    project(tmp_path, "saxpy", {"CMakeLists.txt": lists})
+    first, second = (
+        build(tmp_path, "--toolchain", "cpu", "--no-check", "--no-cache").job for _ in range(2)
+    )
+    assert first["artifacts"] == second["artifacts"]

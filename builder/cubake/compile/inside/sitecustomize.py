@@ -1,4 +1,4 @@
-"""Gives every Python the same compiler flags, and lets a `setup.py` see what it is built for.
+"""Makes every Python build alike, and lets a `setup.py` see what it is built for.
 
 Many ask `torch.cuda.is_available()` and drop their kernels if it says no. Only the project's own
 code gets these answers; torch itself must keep seeing that there is no device.
@@ -60,6 +60,12 @@ if "CUBAKE_PYTHON_CFLAGS" in os.environ:
 
     # Each Python has flags of its own, with which no two could share an object.
     sysconfig.get_config_vars()["CFLAGS"] = os.environ["CUBAKE_PYTHON_CFLAGS"]
+if any(word.endswith("_in_process.py") for word in sys.orig_argv):
+    import itertools
+    import tempfile
+
+    # A back end builds in temporary folders, whose names reach flags, objects and the cache's keys.
+    setattr(tempfile, "_name_sequence", map("{:08}".format, itertools.count()))  # noqa: B010
 if "CUBAKE_CROSS" in os.environ:
     import json
     import platform
