@@ -2,8 +2,9 @@
 
 from cubake.ci import steps
 from cubake.ci.steps import HOSTED, NOT_CANCELLED, Table, expression
+from cubake.spec.ci import Ci
 from cubake.spec.model import parse_duration
-from cubake.spec.workspace import Ci, WorkspaceFile
+from cubake.spec.workspace import WorkspaceFile
 
 MERGED = f"{NOT_CANCELLED} && needs.merge.result == 'success'"
 _DATE = {"DATE": expression("needs.plan.outputs.date")}

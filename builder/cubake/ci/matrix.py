@@ -8,7 +8,7 @@ from cubake import files
 from cubake.errors import InputError
 from cubake.plan import images
 from cubake.plan.job import Job
-from cubake.spec.workspace import Ci
+from cubake.spec.ci import Ci
 
 LIMIT = 256
 """The most jobs that GitHub makes of one matrix."""

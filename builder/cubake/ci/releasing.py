@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from cubake.ci import steps
 from cubake.ci.building import MERGED, READ
 from cubake.ci.steps import NOT_CANCELLED, Table, expression
-from cubake.spec.workspace import Ci, Destination, SavedImage, WorkspaceFile
+from cubake.spec.ci import Ci, SavedImage
+from cubake.spec.workspace import Destination, WorkspaceFile
 
 OWN_TOKEN = "GITHUB_TOKEN"
 

@@ -1,14 +1,14 @@
 """The steps that a workflow's jobs share.
 
 A script holds no expression: values of the event and the matrix reach it as variables. Text from
-the workspace is quoted as one word, and `cubake.spec.workspace` has refused any `${{` in it.
+the workspace is quoted as one word, and `cubake.spec.ci` has refused any `${{` in it.
 """
 
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cubake.spec.workspace import Ci
+from cubake.spec.ci import Ci
 
 Table = dict[str, Any]
 

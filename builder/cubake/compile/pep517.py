@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from cubake.compile.compilers import program
 from cubake.compile.session import Session
 from cubake.compile.variables import cmake_defines
 from cubake.errors import CubakeError
@@ -58,6 +59,6 @@ class Backend:
             "drivers": str(box["drivers"]),
         }
         (box.host("out") / "hook.json").write_text(json.dumps(order))
-        command = [*self._session.kit.program("backend"), str(box["out"] / "hook.json")]
+        command = [*program(box, "backend"), str(box["out"] / "hook.json")]
         self._session.run(what, command, shown=["build", hook])
         return json.loads((box.host("out") / "hook.json").read_text())

@@ -1,9 +1,7 @@
 """Joining output folders, such as those of several CI runners, into one."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 from cubake import files
 from cubake.envs import conda
@@ -11,16 +9,8 @@ from cubake.errors import InputError, Location
 from cubake.pipeline.output import Output
 from cubake.pipeline.testing import save_result
 from cubake.plan import verdicts
-from cubake.plan.job import Job
 from cubake.plan.records import JobResult
 from cubake.store.built import MANIFEST, BuiltFile, homes_in, read_manifest
-
-
-@dataclass(frozen=True)
-class _Known:
-    id: str
-    covers: tuple[str, ...] = ()
-    abi: str = "cpython"
 
 
 def merge_outputs(folders: Sequence[Path], target: Path) -> list[JobResult]:
@@ -38,8 +28,7 @@ def merge_outputs(folders: Sequence[Path], target: Path) -> list[JobResult]:
     output = Output(target, conda.index)
     for job, home in entries:
         _copy([job.log], home, target)
-        output.deliver(
-            cast(Job, _Known(job.id)),
+        output.add(
             job,
             {artifact.path: home / artifact.path for artifact in job.artifacts},
         )

@@ -55,16 +55,26 @@ class Output:
         return self._known[1]
 
     def deliver(self, job: Job, result: JobResult, made: Mapping[str, Path]) -> None:
-        """Add `result`, replacing the job's old entry and files. `made` holds its files by path."""
+        self.add(result, made, job.covers, any_python=job.abi != "cpython")
+
+    def add(
+        self,
+        result: JobResult,
+        made: Mapping[str, Path],
+        covers: Collection[str] = (),
+        *,
+        any_python: bool = False,
+    ) -> None:
+        """Replace the job's old entry and files. `made` holds its files by path."""
         with self._exclusive():
             listing = self._listing()
             ours = {artifact.path: artifact.sha256 for artifact in result.artifacts}
-            replaced = {result.id, *(job.covers if ours else ())}
+            replaced = {result.id, *(covers if ours else ())}
             for path, ours_hash in ours.items():
                 for other, sha256 in listing.owners[path].items():
                     if other in replaced or sha256 == ours_hash:
                         continue
-                    if job.abi == "cpython" or _family(other) != _family(result.id):
+                    if not any_python or _family(other) != _family(result.id):
                         raise CubakeError(
                             f"{other} has already made a different {path}",
                             "tell them apart by name or local version; or, if one wheel "

@@ -1,6 +1,5 @@
 """`cubake.toml`, or `[tool.cubake]`: the optional settings that all recipes share."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +10,9 @@ from pydantic import Field
 from cubake.errors import InputError, suggest
 from cubake.journal import redact
 from cubake.spec.catalog import Catalog, load_catalog
+from cubake.spec.ci import Ci, Inert
 from cubake.spec.document import Document, KeyPath, read_text, read_toml
 from cubake.spec.model import (
-    Duration,
     Many,
     Mistake,
     Model,
@@ -24,11 +23,10 @@ from cubake.spec.model import (
     Words,
     by_line,
     matching,
-    parsed_by,
     validate,
 )
 from cubake.spec.placeholders import fill
-from cubake.spec.recipe import Name, ToolchainName, Variable
+from cubake.spec.recipe import Name, Variable
 
 WORKSPACE_FILE = "cubake.toml"
 
@@ -42,29 +40,10 @@ CPU = "cpu"
 """The target that every workspace has."""
 
 
-def _parse_inert(text: str) -> None:
-    """No quoting keeps GitHub from evaluating an expression in a workflow."""
-    if "${{" in text:
-        raise Mistake("holds ${{, which GitHub would evaluate", "write the value itself")
-    if not text.strip() or not text.isprintable():
-        raise Mistake(f"{text!r} is not one line of text", "remove its control characters")
-
-
-def _parse_cron(text: str) -> None:
-    if not re.fullmatch(r"[\w*/,-]+( [\w*/,-]+){4}", text, re.ASCII):
-        raise Mistake(f"{text!r} is not a schedule", 'write five fields, like "0 13 * * *"')
-
-
-_Inert = Annotated[Text, parsed_by(_parse_inert)]
-_Labels = Annotated[Many[_Inert], Field(min_length=1)]
-_Repository = Annotated[Text, matching(r"[\w.-]+/[\w.-]+", "a repository", '"owner/name"')]
-_Secret = Annotated[Text, matching(r"[A-Za-z_]\w*", "a secret's name", "PYPI_TOKEN")]
-
-
 class Target(Model):
     arch: Text | None = None
     """Its GPU: `sm_90`, `gfx942`, or a name such as `H100`. With none, it takes every file."""
-    runs_on: Many[_Inert] = ()
+    runs_on: Many[Inert] = ()
     """The labels of its CI runners."""
     marker: Text = ""
     """A free value for `{target.marker}`, such as a pytest marker."""
@@ -103,86 +82,6 @@ class Destination(Model):
         "v{version}"
     )
     """For `github`: the release's tag. `{version}` is a file's version, without its local part."""
-
-
-class Aws(Model):
-    role: Annotated[Text, matching(r"arn:[\w+=,.@:/-]+", "a role", '"arn:aws:iam::…:role/NAME"')]
-    """The role that publishing takes, through GitHub's OIDC token."""
-    region: Annotated[Text, matching(r"[a-z0-9-]+", "a region", '"us-east-1"')]
-    """The bucket's region."""
-
-
-class InstalledToolkit(Model):
-    path: _Inert
-    """Where it is installed, for `--toolkit`."""
-    container: _Inert | None = None
-    """The image that holds it. Default: `ci.container`, or else the runner itself."""
-    runs_on: _Labels | None = None
-    """The labels of the runners that build with it. Default: those of the job's platform."""
-
-
-class Secrets(Model):
-    build: dict[Variable, _Secret] = {}
-    """For `cubake build`, such as `CUBAKE_REMOTE_CACHE`."""
-    test: dict[Variable, _Secret] = {}
-    """For `cubake test`. A stage sees those in its `pass-env`."""
-    publish: dict[Variable, _Secret] = {}
-    """For `cubake publish` and `cubake save`, such as `CUBAKE_REGISTRY_PASSWORD`."""
-    environment: _Inert | None = None
-    """The GitHub environment that holds those of `build` and `test`."""
-
-
-class SavedImage(Model):
-    job: _Inert
-    """A job's id, or a glob that matches one."""
-    runs_on: _Labels
-    """The labels of the runner that keeps the archive."""
-    path: _Inert
-    """The archive on that runner."""
-    destination: Name | None = None
-    """The registry to pull from. Default: the first in `ci.publish`, or else the run's files."""
-
-
-class Ci(Model):
-    install: _Inert | None = None
-    """The requirement by which runners install cubake: a folder, a wheel or a `git+` address.
-    Default: the repository's variable `CUBAKE_INSTALL`."""
-    repository: _Repository | None = None
-    """The only repository that runs the workflow. Default: any that is not a fork."""
-    branch: Annotated[Text, matching(r"\w[\w./-]*", "a branch", '"main"')] = "main"
-    """The branch whose pushes are built and published."""
-    cron: Annotated[Text, parsed_by(_parse_cron)] | None = None
-    """When to build and publish everything, in UTC."""
-    recipes: Many[Annotated[_Inert, matching(r"[^-].*", "a recipe", '"my-ops"')]] = ()
-    """The recipes to build. Default: those that `cubake build` finds."""
-    paths: Many[Annotated[_Inert, matching(r"[^*?]+", "a file or a folder", '"scripts"')]] = ()
-    """More files and folders whose change counts for every job, in `--changed-since` too."""
-    runs_on: _Labels = ("ubuntu-latest",)
-    """The labels of the x86_64 runners that plan, build and publish."""
-    runs_on_aarch64: _Labels = ("ubuntu-24.04-arm",)
-    """Those that build what cannot be cross-compiled: GPU code and images for aarch64."""
-    container: _Inert | None = None
-    """An image to build in."""
-    toolkit: dict[ToolchainName, InstalledToolkit] = {}
-    """By toolchain, an installed toolkit to build with."""
-    time_budget: Duration = "5h"
-    """When a runner stops building, so that it can still save its cache."""
-    retention_days: Annotated[int, Field(ge=1, le=400)] = 7
-    """How long GitHub keeps the artifacts."""
-    test: Words[Name] | None = None
-    """The targets to test on. Default: `cpu`, and each that has `runs-on`."""
-    publish: Words[Name] = ()
-    """The destinations to publish to."""
-    environment: _Inert | None = None
-    """The GitHub environment that publishing runs in."""
-    attest: bool = True
-    """Have GitHub attest the files before they are published."""
-    aws: Aws | None = None
-    """How publishing logs in to S3."""
-    secrets: Secrets = Field(default_factory=Secrets)
-    """For each stage, environment variables and the names of the GitHub secrets that fill them."""
-    save: Many[SavedImage] = ()
-    """Images to refresh on runners, once they are published."""
 
 
 class WorkspaceFile(Model):

@@ -1,0 +1,126 @@
+"""The job's compilers as a project sees them: plain names that lead through the wrapper."""
+
+import shlex
+
+from cubake.compile.cross import prepare_cross
+from cubake.compile.cudahome import make_cuda_home
+from cubake.compile.rocmhome import clang_command, make_rocm_home
+from cubake.plan.job import Job
+from cubake.sandbox.box import ROOT, Sandbox
+from cubake.sandbox.workshop import library_prefixes, toolkit_root, triple
+
+_COMPILERS = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"}
+_BINUTILS = (
+    "addr2line",
+    "as",
+    "c++filt",
+    "cpp",
+    "gcc-ar",
+    "gcc-nm",
+    "gcc-ranlib",
+    "ld",
+    "nm",
+    "objcopy",
+    "objdump",
+    "readelf",
+    "size",
+    "strings",
+    "strip",
+)
+
+# A project's probes are many, small and never the same twice, so they skip the wrapper.
+_SHIM = """\
+case "$CUBAKE_NESTED:$PWD" in
+  1:*) exec {real} "$@";;
+  */CMakeFiles/*/CompilerId*) exec {probe} "$@";;
+  */CMakeScratch/*|*/CMakeTmp*|*/meson-private*)
+    case "$*" in *CompilerABI.*) exec {probe} "$@";; esac
+    exec {real} "$@";;
+esac
+case "$*" in
+  --version|-print-sysroot|*__cmake_determine_cuda|*-DetectStdlib.h*)
+    CUBAKE_NESTED=1 exec {real} "$@";;
+esac
+exec {wrapper} "$@"
+"""
+
+# With a linker option, a bare -v would try to link. The map tells the SBOM what was linked.
+_REAL = """\
+[ "$*" = -v ] && exec {program} -v
+exec {program} {flags} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} "$@"
+"""
+
+_CLANG = """\
+exec {clang} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} --end-no-unused-arguments "$@"
+"""
+
+
+def program(box: Sandbox, module: str) -> list[str]:
+    """The command that runs one of the programs in `inside/`."""
+    start = f"import sys; sys.path.append({str(box['kit'])!r}); "
+    start += f"from inside.{module} import main; main()"
+    return [str(box["tools"] / "bin/python"), "-I", "-S", "-B", "-X", "utf8", "-c", start]
+
+
+def write_compilers(box: Sandbox, job: Job, link_flags: list[str]) -> None:
+    folder, inside, toolchain = box.host("kit"), box["kit"], box["toolchain"]
+    prefixed = f"{toolchain}/bin/{triple(job)}-"
+    flags = [*link_flags, "-idirafter", f"{toolchain}/include", f"-Wl,-rpath-link,{toolchain}/lib"]
+    if job.cell.is_cross:
+        flags = list(link_flags)  # the toolchain's own libraries are this machine's
+    for prefix in library_prefixes(box):
+        flags += [f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib"]
+    flags += [f"-ffile-prefix-map={real}={fixed}" for real, fixed in path_maps(box).items()]
+
+    def script(name: str, text: str) -> None:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(f"#!/bin/sh\n{text}")
+        (folder / name).chmod(0o755)
+
+    def forward(name: str, *command: str) -> None:
+        script(name, f'exec {shlex.join(command)} "$@"\n')
+
+    def wrapped(name: str, compiler: str) -> None:
+        programs = {
+            module: shlex.join([*program(box, module), str(inside), compiler])
+            for module in ("wrapper", "probe")
+        }
+        script(name, _SHIM.format(real=shlex.quote(f"{inside}/real/{compiler}"), **programs))
+
+    for name, compiler in _COMPILERS.items():
+        real = shlex.quote(prefixed + compiler)
+        script(f"real/{compiler}", _REAL.format(program=real, flags=shlex.join(flags)))
+        wrapped(f"bin/{name}", compiler)
+    for name in _BINUTILS:
+        (folder / "bin" / name).symlink_to(prefixed + name)
+    for name in ("ar", "ranlib"):
+        forward(f"bin/{name}", prefixed + name, "-D")  # conda's stamp members with time and owner
+    forward("bin/cubake-turn", *program(box, "turn"), str(inside))
+    for name, text in prepare_cross(box, job).items() if job.cell.is_cross else ():
+        script(name, text)
+    if job.cell.toolchain.is_rocm:
+        for name, text in make_rocm_home(folder / "rocm", box, job).items():
+            script(f"rocm/{name}", text)
+        own = [flag for flag in flags if not flag.startswith("-specs")]
+        clang = shlex.join([*clang_command(box, job), *own])
+        script("real/clang++", _CLANG.format(clang=clang))
+        for name in ("llvm/bin/clang++", "bin/amdclang++"):
+            wrapped(f"rocm/{name}", "clang++")
+        forward("real/hipcc", f"{inside}/real/clang++", "-D__HIP_PLATFORM_AMD__=1")
+        wrapped("rocm/bin/hipcc", "hipcc")
+        box.path.insert(0, inside / "rocm/bin")
+    if job.cell.toolchain.is_cuda:
+        make_cuda_home(folder / "cuda", box, job)
+        forward("real/nvcc", str(box.to_inside(toolkit_root(box, job) / "bin/nvcc")))
+        wrapped("cuda/bin/nvcc", "nvcc")
+        box.path.insert(0, inside / "cuda/bin")
+
+
+def path_maps(box: Sandbox) -> dict[str, str]:
+    if box.ground.isolated:
+        return {}
+    return {
+        str(m.host): str(ROOT / name)
+        for name, m in box.mounts.items()
+        if "/" not in name and name != "turns"
+    }

@@ -1,0 +1,117 @@
+"""A workspace's `[ci]` table."""
+
+import re
+from typing import Annotated
+
+from pydantic import Field
+
+from cubake.spec.model import (
+    Duration,
+    Many,
+    Mistake,
+    Model,
+    Text,
+    Words,
+    matching,
+    parsed_by,
+)
+from cubake.spec.recipe import Name, ToolchainName, Variable
+
+
+def _parse_inert(text: str) -> None:
+    """No quoting keeps GitHub from evaluating an expression in a workflow."""
+    if "${{" in text:
+        raise Mistake("holds ${{, which GitHub would evaluate", "write the value itself")
+    if not text.strip() or not text.isprintable():
+        raise Mistake(f"{text!r} is not one line of text", "remove its control characters")
+
+
+def _parse_cron(text: str) -> None:
+    if not re.fullmatch(r"[\w*/,-]+( [\w*/,-]+){4}", text, re.ASCII):
+        raise Mistake(f"{text!r} is not a schedule", 'write five fields, like "0 13 * * *"')
+
+
+Inert = Annotated[Text, parsed_by(_parse_inert)]
+Labels = Annotated[Many[Inert], Field(min_length=1)]
+RepositoryName = Annotated[Text, matching(r"[\w.-]+/[\w.-]+", "a repository", '"owner/name"')]
+_Secret = Annotated[Text, matching(r"[A-Za-z_]\w*", "a secret's name", "PYPI_TOKEN")]
+
+
+class Aws(Model):
+    role: Annotated[Text, matching(r"arn:[\w+=,.@:/-]+", "a role", '"arn:aws:iam::…:role/NAME"')]
+    """The role that publishing takes, through GitHub's OIDC token."""
+    region: Annotated[Text, matching(r"[a-z0-9-]+", "a region", '"us-east-1"')]
+    """The bucket's region."""
+
+
+class InstalledToolkit(Model):
+    path: Inert
+    """Where it is installed, for `--toolkit`."""
+    container: Inert | None = None
+    """The image that holds it. Default: `ci.container`, or else the runner itself."""
+    runs_on: Labels | None = None
+    """The labels of the runners that build with it. Default: those of the job's platform."""
+
+
+class Secrets(Model):
+    build: dict[Variable, _Secret] = {}
+    """For `cubake build`, such as `CUBAKE_REMOTE_CACHE`."""
+    test: dict[Variable, _Secret] = {}
+    """For `cubake test`. A stage sees those in its `pass-env`."""
+    publish: dict[Variable, _Secret] = {}
+    """For `cubake publish` and `cubake save`, such as `CUBAKE_REGISTRY_PASSWORD`."""
+    environment: Inert | None = None
+    """The GitHub environment that holds those of `build` and `test`."""
+
+
+class SavedImage(Model):
+    job: Inert
+    """A job's id, or a glob that matches one."""
+    runs_on: Labels
+    """The labels of the runner that keeps the archive."""
+    path: Inert
+    """The archive on that runner."""
+    destination: Name | None = None
+    """The registry to pull from. Default: the first in `ci.publish`, or else the run's files."""
+
+
+class Ci(Model):
+    install: Inert | None = None
+    """The requirement by which runners install cubake: a folder, a wheel or a `git+` address.
+    Default: the repository's variable `CUBAKE_INSTALL`."""
+    repository: RepositoryName | None = None
+    """The only repository that runs the workflow. Default: any that is not a fork."""
+    branch: Annotated[Text, matching(r"\w[\w./-]*", "a branch", '"main"')] = "main"
+    """The branch whose pushes are built and published."""
+    cron: Annotated[Text, parsed_by(_parse_cron)] | None = None
+    """When to build and publish everything, in UTC."""
+    recipes: Many[Annotated[Inert, matching(r"[^-].*", "a recipe", '"my-ops"')]] = ()
+    """The recipes to build. Default: those that `cubake build` finds."""
+    paths: Many[Annotated[Inert, matching(r"[^*?]+", "a file or a folder", '"scripts"')]] = ()
+    """More files and folders whose change counts for every job, in `--changed-since` too."""
+    runs_on: Labels = ("ubuntu-latest",)
+    """The labels of the x86_64 runners that plan, build and publish."""
+    runs_on_aarch64: Labels = ("ubuntu-24.04-arm",)
+    """Those that build what cannot be cross-compiled: GPU code and images for aarch64."""
+    container: Inert | None = None
+    """An image to build in."""
+    toolkit: dict[ToolchainName, InstalledToolkit] = {}
+    """By toolchain, an installed toolkit to build with."""
+    time_budget: Duration = "5h"
+    """When a runner stops building, so that it can still save its cache."""
+    retention_days: Annotated[int, Field(ge=1, le=400)] = 7
+    """How long GitHub keeps the artifacts."""
+    test: Words[Name] | None = None
+    """The targets to test on. Default: `cpu`, and each that has `runs-on`."""
+    publish: Words[Name] = ()
+    """The destinations to publish to."""
+    environment: Inert | None = None
+    """The GitHub environment that publishing runs in."""
+    attest: bool = True
+    """Have GitHub attest the files before they are published."""
+    aws: Aws | None = None
+    """How publishing logs in to S3."""
+    secrets: Secrets = Field(default_factory=Secrets)
+    """For each stage, environment variables and the names of the GitHub secrets that fill them."""
+    save: Many[SavedImage] = ()
+    """Images to refresh on runners, once they are published."""
