@@ -12,7 +12,7 @@ from helpers import cuobjdump, locked_prefix, output
 
 slow = pytest.mark.matrix
 TOOLCHAINS = [
-    t for t in load_catalog().toolchains.values() if t.is_gpu and not t.facts.needs_toolkit
+    t for t in load_catalog().toolchains.values() if t.is_cuda and not t.facts.needs_toolkit
 ]
 
 PUBLIC = [

@@ -177,7 +177,7 @@ def test_one_failed_job_does_not_stop_the_others(tmp_path):
     assert 'k.cu(4): error: identifier "undeclared" is undefined' in run.stderr
     assert "undeclared" in (tmp_path / "dist" / run.json["jobs"][0]["log"]).read_text()
     assert "\x1b" not in run.stderr
-    run = build(tmp_path, "--jobs", "1", "--fail-fast", expect=1)
+    run = build(tmp_path, "--jobs", "1", "--fail-fast", "--no-cache", expect=1)
     assert [job["status"] for job in run.json["jobs"]] == ["failed", "skipped"]
 
 

@@ -14,6 +14,7 @@ from cubake.envs import conda
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
 from cubake.journal import Journal, Watcher
+from cubake.pipeline.places import Places
 from cubake.plan.artifacts import python_of
 from cubake.plan.job import Job
 from cubake.plan.records import JobResult
@@ -62,7 +63,7 @@ class Context:
         cores = options.cores or host.cores()
         self.budget = Budget(cores, options.memory or host.memory() * 9 // 10)
         self.jobs_at_once = jobs_at_once(cores)
-        self.places = threading.Semaphore(self.jobs_at_once)
+        self.places = Places(self.jobs_at_once)
         self.results: dict[str, JobResult] = {}
         self.received: dict[str, Path] = {}
         """On a cluster's worker, by job, the folder of the artifacts that were sent."""

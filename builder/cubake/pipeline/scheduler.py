@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from cubake import process
 from cubake.envs import conda
@@ -71,14 +72,21 @@ class Scheduler:
             for need in job.needs:
                 dependents[need.id].append(job)
         ahead = self._time_ahead(jobs, dependents)
-        places = {job.id: (-ahead[job.id], number) for number, job in enumerate(jobs)}
-        ready = sorted(places[job.id] for job in jobs if not job.needs)
+        ranks = {job.id: (-ahead[job.id], number) for number, job in enumerate(jobs)}
+        ready = sorted(ranks[job.id] for job in jobs if not job.needs)
         finished: queue.SimpleQueue[Future[JobResult]] = queue.SimpleQueue()
         running = 0
+
+        def end(job: Job, future: Future[JobResult]) -> None:
+            context.places.leave(job.id)
+            finished.put(future)
+
         for _ in jobs:
             while ready and running < self._places() + _AHEAD:
                 job = jobs[heapq.heappop(ready)[1]]
-                pool.submit(self._run, job).add_done_callback(finished.put)
+                context.places.join(job.id)  # here, so that the line keeps this order
+                future = pool.submit(self._run, job)
+                future.add_done_callback(partial(end, job))
                 running += 1
             result = finished.get().result()
             running -= 1
@@ -87,7 +95,7 @@ class Scheduler:
             for job in dependents[result.id]:
                 waiting[job.id] -= 1
                 if not waiting[job.id]:
-                    heapq.heappush(ready, places[job.id])
+                    heapq.heappush(ready, ranks[job.id])
 
     def _time_ahead(
         self, jobs: Sequence[Job], dependents: Mapping[str, Sequence[Job]]

@@ -38,19 +38,19 @@ def new_sandbox(inputs: Inputs, name: str, context: Context, journal: Journal) -
 def admitted(inputs: Inputs, context: Context, journal: Journal) -> Iterator[None]:
     """Hold one of the places for jobs that build. One that must wait downloads meanwhile."""
     job = inputs.job
-    if not context.places.acquire(blocking=False):
-        if images.compiles(job) and not job.settings.conda.recipe:
-            journal.stage("download")
-            scratch = work_folder(job, context.cache) / "download"
-            box = Sandbox(context.ground(journal), scratch, context.epoch)
-            furnish(box, job, inputs.pins, context.needed(job, "wheel"), context.cache, journal)
-        journal.stage("waiting")
-        context.places.acquire()
     try:
+        if not context.places.join(job.id):
+            if images.compiles(job) and not job.settings.conda.recipe:
+                journal.stage("download")
+                scratch = work_folder(job, context.cache) / "download"
+                box = Sandbox(context.ground(journal), scratch, context.epoch)
+                furnish(box, job, inputs.pins, context.needed(job, "wheel"), context.cache, journal)
+            journal.stage("waiting")
+            context.places.wait(job.id)
         process.check_stop()
         yield
     finally:
-        context.places.release()
+        context.places.leave(job.id)
 
 
 @contextmanager
