@@ -73,7 +73,7 @@ def make_rocm_home(home: Path, box: Sandbox, job: Job) -> dict[str, str]:
     for header in headers.iterdir():
         if not shared or any(fnmatchcase(header.name, glob) for glob in _ROCM_HEADERS):
             link(f"include/{header.name}", header)
-    for library in rocm.libraries.glob("lib*"):
+    for library in rocm.libraries.iterdir():  # AMD's CMake packages name its subfolders too
         if not shared or job.catalog.libraries.is_rocm(library.name):
             link(f"lib/{library.name}", library)
     for package in rocm.libraries.glob("cmake/*"):
