@@ -15,7 +15,7 @@ from cubake.audit.contents import Contents
 from cubake.audit.coverage import bytes_by_code
 from cubake.audit.expectations import Expectations, error, warning
 from cubake.plan.records import Finding
-from cubake.spec.names import SUBDIRS, version_of
+from cubake.spec.names import SUBDIRS, conda_stem, version_of
 
 
 def damage(contents: Contents, expected: Expectations) -> Iterator[Finding]:
@@ -167,6 +167,6 @@ def _wheel_differences(contents: Contents) -> Iterator[tuple[str, str, str, str]
 
 def _conda_differences(contents: Contents) -> Iterator[tuple[str, str, str, str]]:
     inside = "-".join(str(contents.index.get(key)) for key in ("name", "version", "build"))
-    outside = contents.path.name.removesuffix(".conda").removesuffix(".tar.bz2")
+    outside = conda_stem(contents.path.name)
     if contents.kind == "conda" and inside != outside:
         yield "info/index.json", "it is", inside, outside

@@ -15,7 +15,7 @@ from cubake.sandbox.box import Sandbox
 from cubake.sandbox.emulation import emulate, find_emulator
 from cubake.sandbox.workshop import mount_conda
 from cubake.spec.lock import Request
-from cubake.spec.names import split_conda_name
+from cubake.spec.names import exact_spec, split_conda_name
 from cubake.store.cache import Cache
 
 # Activation scripts expect a lenient shell.
@@ -40,7 +40,7 @@ def check_conda(
 ) -> None:
     """`box` is a new sandbox with no toolchain. The commands may use `requires` too."""
     channel = conda.make_channel(box.scratch / "channel", [*packages, *siblings], job.cell.platform)
-    exact = [f"{n} =={v} {b}" for n, v, b in (split_conda_name(p.name) for p in packages)]
+    exact = [exact_spec(package.name) for package in packages]
     prefix = box.mount("prefix", box.scratch / "prefix")
     box.path.insert(0, prefix / "bin")
     box.env |= {

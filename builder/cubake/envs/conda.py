@@ -14,7 +14,7 @@ from cubake.envs.pins import Pins
 from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal
 from cubake.spec.lock import Request
-from cubake.spec.names import SUBDIRS, split_conda_name
+from cubake.spec.names import SUBDIRS, exact_spec, split_conda_name
 from cubake.store.cache import Cache
 from cubake.store.settings import CHANNEL, channel_address, network_variables
 
@@ -35,7 +35,7 @@ def solve(
 ) -> Pins:
     """The files that `request` needs, beyond those of `base`."""
     fixed = base.hashes if base else {}
-    exact = [f"{name} =={version} {build}" for name, version, build in map(split_conda_name, fixed)]
+    exact = list(map(exact_spec, fixed))
     banned = [spec for spec in request.requires if spec.endswith(" <0")]
     order = {
         "action": "solve",

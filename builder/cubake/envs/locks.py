@@ -168,6 +168,10 @@ class Locks:
             catalog.base_lock, name, catalog.base.on_demand[name], host.machine(), journal
         )
 
+    def programs(self, name: str, journal: Journal) -> Path:
+        """An on-demand environment, installed to run outside a sandbox."""
+        return conda.environment(self.on_demand(name, journal), None, self._cache, journal)
+
     def base(self, journal: Journal) -> dict[str, Pins]:
         self._base = self._base or self._find_base(journal)
         return dict(self._base)

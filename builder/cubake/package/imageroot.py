@@ -11,7 +11,7 @@ from cubake.envs.pypi import Uv, point_at, wheel_line
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.spec.lock import Request
-from cubake.spec.names import split_conda_name
+from cubake.spec.names import exact_spec, split_conda_name
 from cubake.store.cache import Cache
 
 HOME = Path("/opt/cubake")
@@ -57,8 +57,7 @@ def install_conda(
 ) -> None:
     platform = job.cell.platform
     channel = conda.make_channel(root.with_name("channel"), [package, *siblings], platform)
-    exact = "{} =={} {}".format(*split_conda_name(package.name))
-    request = Request(kind="conda", platform=platform, requires=(exact,))
+    request = Request(kind="conda", platform=platform, requires=(exact_spec(package.name),))
     locked = [*pins.toolchain.hashes, *pins.python.hashes]
     prefer = {split_conda_name(file)[0]: file for file in locked}.values()
     solved = conda.solve(request, prefer, cache, journal, local=channel)

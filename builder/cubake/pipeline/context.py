@@ -10,7 +10,6 @@ from cubake import host
 from cubake.compile.remote import Remote
 from cubake.compile.session import Sharing
 from cubake.compile.turns import Budget
-from cubake.envs import conda
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
 from cubake.journal import Journal, Watcher
@@ -20,6 +19,7 @@ from cubake.plan.job import Job
 from cubake.plan.records import JobResult
 from cubake.sandbox.box import Ground
 from cubake.sandbox.ground import lay_ground
+from cubake.spec.names import conda_stem
 from cubake.spec.workspace import Workspace
 from cubake.store import results
 from cubake.store.cache import open_cache
@@ -80,8 +80,7 @@ class Context:
             others = set(need.pythons) - {None, job.cell.python or need.cell.python}
             for artifact in self.results[need.id].artifacts:
                 if artifact.kind == kind and python_of(artifact.path) not in others:
-                    stem = artifact.path.removesuffix(".conda").removesuffix(".tar.bz2")
-                    found[stem] = kept / artifact.path
+                    found[conda_stem(artifact.path)] = kept / artifact.path
         return list(found.values())
 
     def folder_of(self, job: Job) -> Path:
@@ -95,8 +94,7 @@ class Context:
         return Sharing(self.budget, costs, self.options.reuse, self.options.remote_cache)
 
     def skopeo(self, journal: Journal) -> Skopeo:
-        pins = self.locks.on_demand("images", journal)
-        return Skopeo(conda.environment(pins, None, self.cache, journal), self.cache, journal)
+        return Skopeo(self.locks.programs("images", journal), self.cache, journal)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """What many jobs of the run would work out alike."""

@@ -169,5 +169,5 @@ class Imaging:
 
 def forget_layers(workspace: Workspace, cache: Cache) -> None:
     journal = Journal("prune", Watcher())
-    pins = Locks(workspace, cache, Mode.COMPLETE).on_demand("images", journal)
-    Buildah(conda.environment(pins, None, cache, journal), cache, journal).forget()
+    tools = Locks(workspace, cache, Mode.COMPLETE).programs("images", journal)
+    Buildah(tools, cache, journal).forget()

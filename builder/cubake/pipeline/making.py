@@ -7,9 +7,7 @@ from pathlib import Path
 from cubake import files
 from cubake.journal import Journal
 from cubake.pipeline.context import Context
-from cubake.pipeline.imaging import Imaging
 from cubake.pipeline.inputs import Inputs
-from cubake.pipeline.stages import Stages
 from cubake.pipeline.workfolder import admitted
 from cubake.plan.job import Job
 from cubake.plan.records import Artifact, Compiles, Finding
@@ -29,6 +27,8 @@ class Making:
     worker: str = ""
 
     def run(self) -> dict[Artifact, Path]:
+        from cubake.pipeline.stages import Stages  # a run that only restores never needs them
+
         job, context, journal = self.inputs.job, self.context, self.journal
         stages = Stages(self.inputs, context, journal)
         with admitted(self.inputs, context, journal):
@@ -39,6 +39,8 @@ class Making:
                 self.inputs = stages.inputs
                 self.compiles, self.findings = stages.compiles, stages.findings
             if "image" in job.outputs:
+                from cubake.pipeline.imaging import Imaging
+
                 imaging = Imaging(self.inputs, context, journal)
                 made.update([imaging.run(list(made.values()), stages.imports)])
         return made

@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from cubake import host
-from cubake.envs import conda
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
 from cubake.errors import InputError, suggest
@@ -108,8 +107,7 @@ def image_repository(text: str, workspace: Workspace) -> str | None:
 def skopeo_for(repository: str | None, workspace: Workspace, journal: Journal) -> Skopeo:
     host.require_linux()
     cache = open_cache()
-    pins = Locks(workspace, cache, Mode.COMPLETE).on_demand("images", journal)
-    tools = conda.environment(pins, None, cache, journal)
+    tools = Locks(workspace, cache, Mode.COMPLETE).programs("images", journal)
     return Skopeo(tools, cache, journal, repository and repository.partition("/")[0])
 
 

@@ -98,10 +98,11 @@ class Runner:
             return self._restore(*found)
         self._making = making = self._maker(inputs, context, journal)
         made = making.run()
+        parts = making.inputs.parts(context, journal)
         result = self._record(
             "built",
             artifacts=tuple(made),
-            digest=making.inputs.digest(context, journal),
+            digest=files.digest(parts),
             sandbox=context.ground(journal).isolated and not job.settings.conda.recipe,
             checked=checking,
             unchecked=unchecked,
@@ -114,7 +115,6 @@ class Runner:
             result,
             {**by_path, **image_parts(by_path), result.log: self._output.folder / result.log},
         )
-        parts = making.inputs.parts(context, journal)
         history.note_build(
             job, context.cache, history.LastBuild(seconds=result.seconds, inputs=parts)
         )

@@ -22,6 +22,7 @@ from cubake.sandbox.box import Sandbox
 from cubake.sandbox.driver import expose_gpu, lend_stubs
 from cubake.sandbox.rocm import provide_rocm
 from cubake.sandbox.workshop import toolkit_folder
+from cubake.spec.names import conda_stem
 from cubake.spec.recipe import Stage, Suite
 from cubake.spec.workspace import Target, Workspace
 from cubake.store import git
@@ -105,10 +106,7 @@ class Testbed:
         address = str(local.resolve()) if local.exists() else suite.git
 
         def fill(folder: Path) -> None:
-            lfs = None
-            if suite.lfs:
-                pins = context.locks.on_demand("git-lfs", journal)
-                lfs = conda.environment(pins, None, context.cache, journal) / "bin/git-lfs"
+            lfs = context.locks.programs("git-lfs", journal) / "bin/git-lfs" if suite.lfs else None
             git.check_out(address, suite.rev, folder, journal, lfs)
 
         key = suite.rev + "-lfs" * suite.lfs
@@ -121,7 +119,7 @@ class Testbed:
         for other in (other for j, made in self.built.items() if j.id in needed for other in made):
             name = other.file.name
             if other.artifact.kind == file.artifact.kind and python_of(name) in (None, python):
-                found[name.removesuffix(".conda").removesuffix(".tar.bz2")] = other.file
+                found[conda_stem(name)] = other.file
         return list(found.values())
 
     def values(self, box: Sandbox) -> dict[str, str]:

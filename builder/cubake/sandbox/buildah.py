@@ -46,6 +46,12 @@ class Buildah:
         command = [*self._command("overlay"), "info"]
         return "overlay" if process.ask(command, env=self._environment()) else "vfs"
 
+    @cached_property
+    def _private(self) -> list[str]:
+        """In a mount namespace of its own, a killed build leaves nothing mounted."""
+        unshare = os.geteuid() == 0 and host.program("unshare")
+        return [unshare, "--mount"] if unshare and _works([unshare, "--mount", "true"]) else []
+
     def load(self, manifest: Path, scratch: Path) -> str:
         """Return a name that stands for these bytes alone."""
         name = f"localhost/cubake:{manifest.name}"
@@ -110,11 +116,8 @@ class Buildah:
 
     def _command(self, driver: str) -> list[str]:
         root = self.cache.area("images") / driver
-        # In a mount namespace of its own, a killed build leaves nothing mounted.
-        unshare = os.geteuid() == 0 and host.program("unshare")
-        private = [unshare, "--mount"] if unshare and _works([unshare, "--mount", "true"]) else []
         places = [f"--root={root}", f"--runroot={root}-run", f"--storage-driver={driver}"]
-        return [*private, str(self.tools / "bin/buildah"), *places]
+        return [*self._private, str(self.tools / "bin/buildah"), *places]
 
     def _environment(self) -> dict[str, str]:
         settings = self.cache.area("images") / f"{self.tools.name}.conf"

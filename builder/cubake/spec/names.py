@@ -51,9 +51,18 @@ def conda_package(spec: str) -> str:
     return re.split(r"[\s<>=!~\[]", spec.strip().rpartition("::")[2], maxsplit=1)[0].lower()
 
 
+def conda_stem(file: str) -> str:
+    return file.removesuffix(".conda").removesuffix(".tar.bz2")
+
+
+def exact_spec(file: str) -> str:
+    """The match specification that only this conda package meets."""
+    return "{} =={} {}".format(*split_conda_name(file))
+
+
 def split_conda_name(file: str) -> tuple[str, str, str]:
     """Name, version and build."""
-    name, version, build = file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+    name, version, build = conda_stem(file).rsplit("-", 2)
     return name, version, build
 
 
