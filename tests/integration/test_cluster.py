@@ -175,7 +175,8 @@ def test_the_time_budget_ends_remote_children(cluster):
 
 
 def test_a_job_that_fits_no_worker_fails_at_once(cluster):
-    project = scripted(cluster.folder(), LIBRARY, 'build.memory = "64G"')
+    # A name of its own: memory that was measured under a name counts before build.memory.
+    project = scripted(cluster.folder(), LIBRARY, 'package.name = "huge"\nbuild.memory = "64G"')
     assert "fits no worker" in build(project, "--cluster", cluster.address, expect=1).job["error"]
 
 
