@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from cubake.compile.opening import conclude
 from cubake.compile.session import Session
 from cubake.compile.variables import cmake_defines
 from cubake.errors import CubakeError
@@ -25,10 +26,9 @@ def build_and_install(session: Session) -> Configured:
         **cmake_defines(session.job),
     }
     options = [f"-D{name}={value}" for name, value in defines.items()]
-    session.run(
-        "configuring",
-        ["cmake", "-GNinja", "--no-warn-unused-cli", "-S", ".", "-B", str(box["build"]), *options],
-    )
+    configure = ["cmake", "-GNinja", "-Wno-unused-cli", "-B", str(box["build"]), *options]
+    conclude(session, configure)
+    session.run("configuring", [*configure, "-S", "."])
     both = 'cmake --build "$0" && cmake --install "$0"'
     session.run("the build", ["bash", "-c", both, str(box["build"])])
     if not any(box.host("prefix").iterdir()):

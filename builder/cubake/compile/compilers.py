@@ -30,16 +30,15 @@ _BINUTILS = (
 
 # A project's probes are many, small and never the same twice, so they skip the wrapper.
 _SHIM = """\
-case "$CUBAKE_NESTED:$PWD" in
-  1:*) exec {real} "$@";;
+case "$CUBAKE_NESTED:$*" in
+  1:*|:--version|:-print-sysroot|*__cmake_determine_cuda|*-DetectStdlib.h*)
+    CUBAKE_NESTED=1 exec {real} "$@";;
+esac
+case "$PWD" in
   */CMakeFiles/*/CompilerId*) exec {probe} "$@";;
   */CMakeScratch/*|*/CMakeTmp*|*/meson-private*)
     case "$*" in *CompilerABI.*) exec {probe} "$@";; esac
     exec {real} "$@";;
-esac
-case "$*" in
-  --version|-print-sysroot|*__cmake_determine_cuda|*-DetectStdlib.h*)
-    CUBAKE_NESTED=1 exec {real} "$@";;
 esac
 exec {wrapper} "$@"
 """

@@ -1,5 +1,7 @@
 """A `CUDA_HOME` in the layout of NVIDIA's installer, which projects assume and conda lacks."""
 
+import functools
+from contextlib import suppress
 from pathlib import Path
 
 from cubake.plan.job import Job
@@ -18,10 +20,14 @@ def make_cuda_home(home: Path, box: Sandbox, job: Job) -> None:
         wheels = sorted(framework_site(box, job).glob("nvidia/*"))
         toolkits += [(wheel / "include", wheel / "lib") for wheel in wheels]
 
+    for folder in ("bin", "include", "lib64"):
+        (home / folder).mkdir(parents=True)
+    inside = functools.cache(box.to_inside)
+
     def link(folder: str, name: str, original: Path) -> None:
-        (home / folder).mkdir(parents=True, exist_ok=True)
-        if original.exists() and not (home / folder / name).is_symlink():
-            (home / folder / name).symlink_to(box.to_inside(original))
+        if original.exists():
+            with suppress(FileExistsError):
+                (home / folder / name).symlink_to(inside(original.parent) / original.name)
 
     for name in _PROGRAMS:
         link("bin", name, toolkit_root(box, job) / "bin" / name)

@@ -10,6 +10,7 @@ from packaging.version import Version
 from cubake import __version__, files
 from cubake.compile.compilers import path_maps, write_compilers
 from cubake.compile.runtime import mount_old_runtime
+from cubake.envs import conda
 from cubake.envs.locks import JobPins
 from cubake.journal import Journal
 from cubake.plan.job import Job
@@ -29,6 +30,8 @@ extern "C" __attribute__((visibility("hidden"))) void CUBAKE_MODULE(void) {}
 @dataclass(frozen=True)
 class Kit:
     box: Sandbox
+    compilers: str
+    """Stands for the compilers, with their flags and all that they find by themselves."""
 
     def compiles(self) -> Compiles:
         tally = self.box.host("tmp") / "compiles"
@@ -51,22 +54,32 @@ def install_kit(
     key = files.digest(__version__, pins.toolchain.digest, toolkit, *fixed, box.epoch)
     flags = mount_old_runtime(box, job, pins.toolchain.digest, cache, journal)
     folder = box.scratch / "kit"
-    shutil.copytree(
-        Path(__file__).with_name("inside"),
-        folder / "inside",
-        ignore=shutil.ignore_patterns("__pycache__"),
-    )
+    shutil.copytree(_programs(box, cache, journal), folder / "inside")
     box.path.insert(0, box.mount("kit", folder) / "bin")
     if reuse_objects:
         box.mount("objects", cache.area("objects"), writable=True)
-    kit = Kit(box)
     write_compilers(box, job, flags)
     aliases = _link_aliases(box, job)
     files.copy(folder / "inside/sitecustomize.py", folder / "pythonpath/sitecustomize.py")
     (folder / "module_id.h").write_text(_MODULE_ID)
-    settings = _wrapper_settings(box, job, key, aliases) | {"remote": remote}
+    compilers = _compilers_key(box, key)
+    settings = _wrapper_settings(box, job, key, aliases)
+    settings |= {"remote": remote, "probes": {"key": compilers, "fixed": _fixed_folders(box)}}
     (folder / "wrapper.json").write_text(json.dumps(settings))
-    return kit
+    return Kit(box, compilers)
+
+
+def _programs(box: Sandbox, cache: Cache, journal: Journal) -> Path:
+    """`inside/` with its bytecode, since each call of a compiler starts some of it."""
+    sources = sorted(Path(__file__).with_name("inside").glob("*.py"))
+
+    def fill(folder: Path) -> None:
+        for source in sources:
+            files.copy(source, folder / source.name)
+        conda.compile_bytecode(box.host("tools"), folder, journal, "-d", "inside")
+
+    key = files.digest(box.host("tools").name, {s.name: s.read_text() for s in sources})
+    return cache.folder("envs", key[:20], fill)
 
 
 def _link_aliases(box: Sandbox, job: Job) -> dict[str, str]:
@@ -109,7 +122,6 @@ def _wrapper_settings(
         "aliases": aliases,
         "path_maps": path_maps(box),
         "locked": [f"{path}/" for path in locked],
-        "probes": _probe_settings(box, key),
         "beside": {f"{kit}/site/torch/": with_torch},
         "gencode": for_compiler(job.archs),
         "force_archs": job.settings.build.force_archs,
@@ -117,13 +129,17 @@ def _wrapper_settings(
     }
 
 
-def _probe_settings(box: Sandbox, key: str) -> dict[str, object]:
-    """The folders that a remembered probe may read, and a key that stands for their content."""
+def _fixed_folders(box: Sandbox) -> list[str]:
+    """Those that a remembered probe may read: the compilers' key stands for their content."""
     names = [
         name for name in ("toolchain", "toolkit", "tools", "needs", "target") if name in box.mounts
     ]
     fixed = [*(box[name] for name in names), *(box["kit"] / n for n in ("bin", "cuda/bin", "rocm"))]
+    return [f"{path}/" for path in fixed]
+
+
+def _compilers_key(box: Sandbox, key: str) -> str:
     needs = box.host("needs").glob("conda-meta/*.json") if "needs" in box.mounts else ()
     packages = sorted(json.loads(record.read_bytes())["sha256"] for record in needs)
     scripts = [path.read_text() for path in files.walk(box.host("kit") / "real")]
-    return {"key": files.digest(key, scripts, packages), "fixed": [f"{path}/" for path in fixed]}
+    return files.digest(key, scripts, packages)

@@ -41,6 +41,8 @@ class Session:
     kit: Kit
     journal: Journal
     deadline: float
+    memory: Path | None
+    """The folder for what later jobs may reuse, unless nothing is to be."""
 
     def run(
         self, what: str, command: process.Command, shown: process.Command | None = None
@@ -91,4 +93,5 @@ def open_session(
         keep(box, job.id, "src", box.scratch.parent)
         with serve(sharing.budget, turns / "socket", sharing.costs, parse_size(settings.memory)):
             deadline = time.monotonic() + parse_duration(settings.timeout)
-            yield Session(job, box, kit, journal, deadline)
+            memory = cache.area("history") if sharing.objects else None
+            yield Session(job, box, kit, journal, deadline, memory)

@@ -157,9 +157,13 @@ def _compile_standard_library(prefix: Path, journal: Journal) -> None:
     """The shipped bytecode is stale once installed, and a read-only prefix cannot renew it."""
     library = next(path for path in prefix.glob("lib/python3.*") if not path.is_symlink())
     unused = "/(test|idlelib|lib2to3|tkinter|turtledemo|pydoc_data|site-packages)/"
-    options = ["-qf", "--invalidation-mode=unchecked-hash", "-x", unused]
-    command = [str(prefix / "bin/python"), "-I", "-m", "compileall", *options, str(library)]
-    process.run(command, env={}, journal=journal)
+    compile_bytecode(prefix, library, journal, "-x", unused)
+
+
+def compile_bytecode(prefix: Path, folder: Path, journal: Journal, *options: str) -> None:
+    """With the Python of `prefix`, for files that never change."""
+    command = [str(prefix / "bin/python"), "-I", "-m", "compileall", "-qf", *options]
+    process.run([*command, "--invalidation-mode=unchecked-hash", folder], env={}, journal=journal)
 
 
 def _rattler(

@@ -10,7 +10,10 @@ import marshal
 import os
 import re
 import sys
-from typing import Any
+
+TYPE_CHECKING = False  # typing is slow to load
+if TYPE_CHECKING:
+    from typing import Any
 
 _SEARCHED = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH")
 _VARIABLES = r"PATH|\w*_FLAGS|(SYSTEM_)?INCLUDES|LIBRARIES|(GCC|NVCC|CICC|LD|COMPILER)_\w+|NVVM\w+"
@@ -54,7 +57,7 @@ def main() -> None:
     sys.exit(status)
 
 
-def _self_contained(config: dict[str, Any], args: list[str]) -> bool:
+def _self_contained(config: dict[str, "Any"], args: list[str]) -> bool:
     """Whether it reads only its own folder and files that the key stands for."""
     flags = [value for name, value in os.environ.items() if name.endswith("_FLAGS")]
     text = " ".join([*args, *flags])
@@ -67,7 +70,7 @@ def _self_contained(config: dict[str, Any], args: list[str]) -> bool:
     return all(f"{path}/".startswith((*config["probes"]["fixed"], os.getcwd())) for path in paths)
 
 
-def _key(config: dict[str, Any], command: list[str], names: list[tuple[bytes, bytes]]) -> str:
+def _key(config: dict[str, "Any"], command: list[str], names: list[tuple[bytes, bytes]]) -> str:
     variables = [
         item
         for item in os.environ.items()

@@ -6,11 +6,14 @@ import os
 import re
 import shlex
 import sys
-from typing import Any
 
 from . import arguments, cachekey
 
-Config = dict[str, Any]
+TYPE_CHECKING = False  # typing is slow to load
+if TYPE_CHECKING:
+    from typing import Any
+
+Config = dict[str, "Any"]
 
 _CLANGS = ("clang++", "hipcc")
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")

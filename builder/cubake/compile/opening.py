@@ -1,0 +1,96 @@
+"""What CMake concludes about the compilers in `project()`, shared by projects that open alike.
+
+Whatever comes before `project()` can change the conclusions. So only an opening with nothing but
+policies there counts, and it is configured alone. The project itself starts from the result as a
+second configure would, whether that was remembered or not.
+"""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from cubake import files
+from cubake.compile.session import Session
+from cubake.errors import CubakeError
+
+_GAP = r"(?:\s|#(?!\[)[^\n]*\n)*+"
+_POLICY = r"(?:cmake_minimum_required|cmake_policy)[ \t]*\([\w\s.]*\)"
+_WORD = r'[\w.+-]++|"[^"$\\@;]*"'
+_OPENING = rf"((?:{_GAP}{_POLICY})+){_GAP}project[ \t]*\(((?:\s|{_WORD})*)\)"
+_TAKES_VALUE = ("VERSION", "COMPAT_VERSION", "SPDX_LICENSE", "DESCRIPTION", "HOMEPAGE_URL")
+# Any other of CMake's own variables may name a file of the project's.
+_HARMLESS = r"(?!CMAKE_).*|CMAKE_(BUILD_TYPE|\w+_STANDARD(_REQUIRED)?|VERBOSE_MAKEFILE)"
+_NEVER_READ = ("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS", "SETUPTOOLS_SCM_PRETEND_VERSION")
+_NAME = "cubake_opening"
+_OF_THE_PROJECT = rf"^(?://.*\n)*(?:CMAKE_HOME_DIRECTORY|CMAKE_PROJECT_\w+|{_NAME}_\w+):.*\n"
+
+
+def plain_opening(lists: str) -> str | None:
+    """A CMakeLists.txt that enables the same languages under the same policies, and ends."""
+    if not (found := re.match(_OPENING, lists, re.I | re.A)):
+        return None
+    words, languages = iter(re.findall(_WORD, found[2])[1:]), []
+    for word in words:
+        if word.strip('"') in _TAKES_VALUE:
+            next(words, None)
+        else:
+            languages.append(word)
+    policies = re.findall(_POLICY, re.sub("#.*", "", found[1]), re.I)
+    return "\n".join([*policies, f"project({' '.join([_NAME, *languages])})\n"])
+
+
+def conclude(session: Session, configure: list[str]) -> None:
+    """Fill the empty build folder with the conclusions, where they are sure to hold."""
+    box = session.box
+    lists = (box.host("src") / "CMakeLists.txt").read_text("utf-8-sig", "replace")
+    if not (_is_undisturbed(session) and (opening := plain_opening(lists))):
+        return
+    variables = {k: v for k, v in box.environment().items() if k not in _NEVER_READ}
+    key = files.digest(session.kit.compilers, opening, configure, variables, os.uname().release)
+    entry = session.memory and session.memory / f"opening-{key[:32]}.json"
+    if found := entry and _load(entry):
+        session.journal.write("CMake's conclusions about the compilers are reused")
+    elif (found := _ask(session, opening, configure)) and entry:
+        files.write_text(entry, json.dumps({"files": found, "digest": files.digest(found)}))
+    for name, text in (found or {}).items():
+        files.write_text(box.host("build") / name, text)
+
+
+def _is_undisturbed(session: Session) -> bool:
+    """Whether nothing of the recipe's or of this machine's, beyond the key, can reach a probe."""
+    job, build = session.job, session.job.settings.build
+    harmless = all(
+        re.fullmatch(_HARMLESS, name) and "/" not in job.fill(value)
+        for name, value in build.cmake_define.items()
+    )
+    plain = harmless and not (build.before or build.env or job.cell.is_cross)
+    return plain and session.box.ground.isolated
+
+
+def _ask(session: Session, opening: str, configure: list[str]) -> dict[str, str] | None:
+    """None if it fails: the project's own configure will then say why."""
+    box, build, found = session.box, session.box.host("build"), None
+    files.write_text(box.host("tmp") / "opening/CMakeLists.txt", opening)
+    with suppress(CubakeError):
+        session.run("probing", [*configure, "-S", box["tmp"] / "opening"])
+        concluded = build.glob("CMakeFiles/*/CMake*.cmake")
+        found = {str(file.relative_to(build)): file.read_text() for file in concluded}
+        variables = (build / "CMakeCache.txt").read_text()
+        found["CMakeCache.txt"] = re.sub(_OF_THE_PROJECT, "", variables, flags=re.M)
+    for path in build.iterdir():
+        files.remove(path)
+    return found
+
+
+def _load(entry: Path) -> Mapping[str, str] | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        stored = json.loads(entry.read_bytes())
+        found: dict[str, str] = stored["files"]
+        inside = not any(name.startswith("/") or ".." in name for name in found)
+        if inside and files.digest(found) == stored["digest"]:
+            entry.touch()
+            return found
+    return None
