@@ -15,7 +15,7 @@ from pathlib import Path
 from cubake.journal import redact
 
 MB = 2**20
-_USUAL_RUNS = 3
+_USUAL_RUNS = 5
 
 
 class Invalid(Exception):

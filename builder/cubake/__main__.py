@@ -12,6 +12,8 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     gc.set_threshold(100_000)  # imports make many objects and little garbage
+    # Or pydantic reads every installed package's entry points.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # noqa: TID251
     from cubake.cli.main import run
 
     code = run(sys.argv[1:])

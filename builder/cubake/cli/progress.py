@@ -5,13 +5,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-
-from rich.live import Live
-from rich.table import Table
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from cubake.cli import terminal
 from cubake.journal import Watcher
+
+if TYPE_CHECKING:
+    from rich.table import Table
 
 _QUIET_SECONDS = 15
 
@@ -25,13 +25,13 @@ class _Row:
 
 
 class Progress(Watcher):
-    def __init__(self, total: int) -> None:
+    def __init__(self, total: int, *, live: bool) -> None:
         self._total = total
         self._finished = 0
         self._rows: dict[str, _Row] = {}
         self._warned: set[str] = set()
         self._mutex = threading.Lock()
-        self._live = terminal.console.is_interactive
+        self._live = live
 
     def stage(self, subject: str, name: str) -> None:
         row = self._rows.setdefault(subject, _Row())
@@ -61,7 +61,10 @@ class Progress(Watcher):
             )
             terminal.say(text, status, terminal.STYLES.get(status, ""))
 
-    def __rich__(self) -> Table:
+    def __rich__(self) -> "Table":
+        from rich.table import Table
+        from rich.text import Text
+
         grid = Table.grid(padding=(0, 2), expand=True)
         for ratio in (None, None, None, 1):
             grid.add_column(no_wrap=True, ratio=ratio)
@@ -83,9 +86,12 @@ class Progress(Watcher):
 
 @contextmanager
 def watching(total: int) -> Iterator[Progress]:
-    progress = Progress(total)
-    if not terminal.console.is_interactive:
-        yield progress
+    screen = terminal.console()
+    if not (screen and screen.is_interactive):
+        yield Progress(total, live=False)
         return
-    with Live(progress, console=terminal.console, transient=True, redirect_stdout=False):
+    from rich.live import Live
+
+    progress = Progress(total, live=True)
+    with Live(progress, console=screen, transient=True, redirect_stdout=False):
         yield progress

@@ -1,25 +1,43 @@
 """Text for people goes to stderr, and JSON to stdout."""
 
+import functools
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
+from cubake import host
 from cubake.journal import redact
 
-console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+if TYPE_CHECKING:
+    from rich.console import Console
 
 STYLES = dict.fromkeys(("built", "cached", "passed"), "green") | {"failed": "bold red"}
 STYLES |= dict.fromkeys(("skipped", "flaky"), "yellow")
 
 
+def console() -> "Console | None":
+    """None for a log or a pipe, where text is plain, and rich is not worth its loading time."""
+    forced = any(map(host.variable, ("FORCE_COLOR", "TTY_COMPATIBLE")))
+    return _console() if (forced or sys.stderr.isatty()) and _console().is_terminal else None
+
+
+@functools.cache
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=True, highlight=False, markup=False, emoji=False)
+
+
 def say(text: str, label: str = "", style: str = "") -> None:
-    console.print(
-        Text.assemble((f"{label}: " if label else "", style), redact(text)), soft_wrap=True
-    )
+    label, text = f"{label}: " if label else "", redact(text)
+    if screen := console():
+        from rich.text import Text
+
+        screen.print(Text.assemble((label, style), text), soft_wrap=True)
+    else:
+        _write([label + text])
 
 
 def warn(text: str) -> None:
@@ -27,16 +45,39 @@ def warn(text: str) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    screen = console()
+    lines = _fitted(screen, headings, rows) if screen else _aligned([headings, *rows])
+    _write(line.rstrip() for line in lines)
+
+
+def _fitted(screen: "Console", headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    from rich.table import Table
+    from rich.text import Text
+
     grid = Table(*headings, box=None, pad_edge=False, header_style="bold")
     for column in grid.columns:
         column.overflow = "fold"
     for row in rows:
         grid.add_row(*(Text(cell, STYLES.get(cell, "")) for cell in row))
-    # A log has no width, and its lines are searched.
-    shown = console if console.is_terminal else Console(width=1000, color_system=None)
-    with shown.capture() as captured:
-        shown.print(grid)
-    console.file.write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
+    with screen.capture() as captured:
+        screen.print(grid)
+    return captured.get().splitlines()
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Nothing is folded: a log has no width, and its lines are searched."""
+    lines = [
+        line
+        for row in rows
+        for line in zip_longest(*(cell.split("\n") for cell in row), fillvalue="")
+    ]
+    widths = [max(map(len, column)) for column in zip_longest(*lines, fillvalue="")]
+    return ["  ".join(map(str.ljust, line, widths)) for line in lines]
+
+
+def _write(lines: Iterable[str]) -> None:
+    sys.stderr.write("".join(f"{line}\n" for line in lines))
+    sys.stderr.flush()
 
 
 def emit(data: object) -> None:

@@ -1,5 +1,6 @@
 """One lock file in use: finding pins in it, and bringing it up to date."""
 
+import threading
 from collections.abc import Callable, Collection, Iterable
 from enum import Enum
 from pathlib import Path
@@ -36,6 +37,7 @@ class LockFile:
         self._mode = mode
         self._renewed: set[Request] = set()
         self._read: tuple[object, Lock] | None = None
+        self._reading = threading.Lock()
         self._found: dict[Request, tuple[Lock, Pins | None]] = {}
         self.changed = False
 
@@ -54,15 +56,22 @@ class LockFile:
             return inherited
         if self._mode is Mode.LOCKED:
             return self.find(request) or self._refuse(f"has no up-to-date pins for {user}")
-        with self._cache.exclusive(self.path):
-            lock, pins = self._lock(), self.find(request)
-            if pins is None or (self._mode is Mode.UPDATE and request not in self._renewed):
-                pins = solve(self._preferred(lock, user, request))
-                self._renewed.add(request)
-            elif any(user in entry.used_by and entry.answers(request) for entry in lock.env):
-                return pins
-            self._write(_with(lock, user, pins))
+        if (pins := self._current(request)) and self._lists(user, request):
             return pins
+        with self._cache.exclusive(self.path):
+            lock = self._lock()
+            if not (pins := self._current(request)):
+                pins = solve(self._preferred(lock, user, request))
+            self._write(_with(lock, user, pins))
+            self._renewed.add(request)  # only now, since others look without waiting
+            return pins
+
+    def _current(self, request: Request) -> Pins | None:
+        due = self._mode is Mode.UPDATE and request not in self._renewed
+        return None if due else self.find(request)
+
+    def _lists(self, user: str, request: Request) -> bool:
+        return any(user in entry.used_by and entry.answers(request) for entry in self._lock().env)
 
     def asked(self, job: str) -> Asked | None:
         return self._lock().asked.get(job) or (self._behind.asked(job) if self._behind else None)
@@ -114,10 +123,10 @@ class LockFile:
     def _lock(self) -> Lock:
         stat = self.path.stat() if self.path.exists() else None
         stamp = stat and (stat.st_ino, stat.st_mtime_ns, stat.st_size)
-        read = self._read
-        if read is None or read[0] != stamp:
-            read = self._read = stamp, read_lock(self.path)
-        return read[1]
+        with self._reading:  # or each job that starts would parse it
+            if self._read is None or self._read[0] != stamp:
+                self._read = stamp, read_lock(self.path)
+            return self._read[1]
 
     def _write(self, lock: Lock) -> None:
         text = render_lock(lock)

@@ -70,9 +70,9 @@ class Stages:
         if not images.compiles(job):
             return []
         if "conda" in job.outputs:
-            # They take a tenth of a second to load, which is free while the compilers run.
-            for module in ("rattler_build", "rattler.index"):
-                threading.Thread(target=importlib.import_module, args=[module]).start()
+            # They take a tenth of a second to load, which is free once the compilers run.
+            for module in ("rattler_build", "cubake.envs.rattler_child"):
+                threading.Timer(0.4, importlib.import_module, [module]).start()
         if job.cell.sdist:
             return [self._sdist()]
         if job.settings.conda.recipe:

@@ -10,6 +10,7 @@ from cubake import host, process
 from cubake.errors import InputError, Location
 from cubake.plan import images
 from cubake.plan.job import Job
+from cubake.spec.patterns import matcher
 from cubake.spec.placeholders import used_in
 from cubake.spec.recipe import RECIPE_BASE, is_fetched
 from cubake.spec.templates import stage_templates, templates
@@ -24,14 +25,12 @@ class Watched:
     exclude: tuple[str, ...] = ()
 
     def holds_any(self, changed: Collection[Path]) -> bool:
-        from pathspec import GitIgnoreSpec
-
-        excluded = GitIgnoreSpec.from_lines(self.exclude)
+        excluded = matcher(self.exclude)
         # git names a link that was changed, and for a file in a submodule only the submodule.
         for own in {self.path.resolve(), Path(os.path.normpath(self.path))}:
             inside = (path.relative_to(own) for path in changed if path.is_relative_to(own))
             if any(path in changed for path in (own, *own.parents)) or any(
-                not excluded.match_file(name) for name in inside
+                not excluded(str(name)) for name in inside
             ):
                 return True
         return False

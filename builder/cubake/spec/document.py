@@ -61,6 +61,8 @@ class Document:
     def body(self) -> dict[str, Any]:
         """The data without its `schema` key, which must be one that this version reads."""
         schema = self.data.get("schema")
+        if schema in (SCHEMA, str(SCHEMA)) and schema is not True:
+            return {key: value for key, value in self.data.items() if key != "schema"}
         where = self.locate("schema")
         if schema is None:
             raise InputError("is missing", f"start the file with: schema = {SCHEMA}", where)
@@ -68,9 +70,7 @@ class Document:
             raise InputError(
                 f"is {schema}, and this cubake reads up to {SCHEMA}", "upgrade cubake", where
             )
-        if schema not in (SCHEMA, str(SCHEMA)) or schema is True:
-            raise InputError(f"{schema!r} is not a schema", f"write: schema = {SCHEMA}", where)
-        return {key: value for key, value in self.data.items() if key != "schema"}
+        raise InputError(f"{schema!r} is not a schema", f"write: schema = {SCHEMA}", where)
 
     @cached_property
     def _lines(self) -> dict[tuple[str | int, ...], int]:

@@ -4,7 +4,6 @@ import re
 from typing import Annotated, Literal, get_args
 
 from packaging.version import Version
-from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from cubake.spec import names
@@ -24,6 +23,7 @@ from cubake.spec.model import (
     matching,
     parsed_by,
 )
+from cubake.spec.patterns import parse_patterns
 
 NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
 
@@ -37,7 +37,7 @@ def parse_version(text: str) -> Version:
 
 def _parse_pattern(text: str) -> object:
     try:
-        return GitIgnoreSpec.from_lines([text])
+        return parse_patterns([text])
     except (ValueError, re.error):
         raise Mistake(f"{text!r} is not a pattern", "use .gitignore's syntax") from None
 

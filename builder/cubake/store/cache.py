@@ -3,13 +3,14 @@
 import fcntl
 import json
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 import platformdirs
-from filelock import FileLock, Timeout
 
 from cubake import files, host, process
 from cubake.errors import InputError
@@ -24,27 +25,23 @@ class Cache:
     """Nothing may be downloaded into it."""
     in_use: set[Path] = field(default_factory=set)
     """The folders that this run holds against `cubake cache prune`."""
+    _areas: dict[str, Path] = field(default_factory=dict)
     _held: ExitStack = field(default_factory=ExitStack)
 
     def area(self, name: str) -> Path:
-        folder = self.root / name
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder.resolve()
+        if not (name in self._areas and self._areas[name].is_dir()):
+            (self.root / name).mkdir(parents=True, exist_ok=True)
+            self._areas[name] = (self.root / name).resolve()
+        return self._areas[name]
 
     @contextmanager
     def exclusive(self, key: object) -> Iterator[None]:
         """Hold `key` against every other thread and process."""
-        lock = FileLock(self.area("mutex") / files.digest(key)[:32])
-        while True:
-            try:
-                lock.acquire(timeout=0.5, poll_interval=0.02)
-                break
-            except Timeout:
+        with (self.area("mutex") / files.digest(key)[:32]).open("a") as mutex:
+            while not _try_lock(mutex):
                 process.check_stop()
-        try:
+                time.sleep(0.02)
             yield
-        finally:
-            lock.release()
 
     def folder(
         self,
@@ -83,13 +80,7 @@ class Cache:
     def if_unused(self, path: Path) -> Iterator[bool]:
         """Whether no run holds `path`; if so, none can until the block ends."""
         with self._claim(path).open("a") as claim:
-            try:
-                fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                unused = False
-            else:
-                unused = True
-            yield unused
+            yield _try_lock(claim)
 
     def release(self) -> None:
         self._held.close()
@@ -135,6 +126,14 @@ def open_cache(*, offline: bool = False) -> Cache:
             "set CUBAKE_CACHE to a folder of your own",
         ) from None
     return Cache(root, offline)
+
+
+def _try_lock(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _stamps(folder: Path) -> dict[str, list[int]]:

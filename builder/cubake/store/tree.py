@@ -2,11 +2,15 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
+from itertools import filterfalse
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from cubake import files, host, process
+from cubake.spec.patterns import matcher, parse_patterns
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 _NEVER = {".git", ".hg", ".svn", "__pycache__", ".nox", ".tox"}
 # A folder that holds one of these is a virtual environment, a cache or a CMake build.
@@ -15,7 +19,7 @@ _MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt")
 
 def list_files(root: Path, exclude: Sequence[str], skip: Collection[Path] = ()) -> list[str]:
     """Sorted relative names, without what git ignores, `exclude` matches or `skip` holds."""
-    excluded = GitIgnoreSpec.from_lines(exclude)
+    excluded = matcher(exclude)
     verdicts: dict[Path, bool] = {root: True}
 
     def wanted(folder: Path) -> bool:
@@ -28,14 +32,14 @@ def list_files(root: Path, exclude: Sequence[str], skip: Collection[Path] = ()) 
         for path in _candidates(root, skip)
         if path not in skip and path.name not in _NEVER and wanted(path.parent)
         if not _leads_out(path, root)
-        if not excluded.match_file(name := path.relative_to(root).as_posix())
+        if not excluded(name := path.relative_to(root).as_posix())
     )
 
 
 def list_all(root: Path, exclude: Sequence[str]) -> list[str]:
     """The same for a fetched source, all of which was meant to be there."""
     names = (path.relative_to(root).as_posix() for path in files.walk(root))
-    return sorted(GitIgnoreSpec.from_lines(exclude).match_files(names, negate=True))
+    return sorted(filterfalse(matcher(exclude), names))
 
 
 def content_digest(root: Path, names: Sequence[str]) -> str:
@@ -81,12 +85,12 @@ def _candidates(root: Path, skip: Collection[Path]) -> Iterator[Path]:
 
 
 def _walk(
-    folder: Path, ignores: list[tuple[Path, GitIgnoreSpec]], skip: Collection[Path]
+    folder: Path, ignores: list[tuple[Path, "GitIgnoreSpec"]], skip: Collection[Path]
 ) -> Iterator[Path]:
     # An unpacked sdist ships generated files that its own .gitignore names.
     if (folder / ".gitignore").is_file() and not (folder / "PKG-INFO").exists():
         lines = (folder / ".gitignore").read_text("utf-8-sig", "replace").splitlines()
-        ignores = [*ignores, (folder, GitIgnoreSpec.from_lines(lines))]
+        ignores = [*ignores, (folder, parse_patterns(lines))]
     for path in folder.iterdir():
         is_folder = path.is_dir() and not path.is_symlink()
         verdicts = (
