@@ -19,6 +19,9 @@ from cubake.spec.workspace import Destination
 from cubake.store.built import Built, BuiltFile
 
 _MAX_SIZE = 2**31
+_MAX_ASSETS = 1000
+# GitHub silently makes a dot of any other character, such as the `!` of a version's epoch.
+_KEPT_NAME = re.compile(r"[\w.+-]+", re.ASCII)
 _REPOSITORY = re.compile(r"(?:https://)?((?:[\w.:-]+/)?\w[\w.-]*/[\w.-]+?)(?:\.git)?/?")
 # Each would put something other than JSON into gh's output.
 _NOISY = ("GH_DEBUG", "DEBUG", "GH_FORCE_TTY", "CLICOLOR_FORCE")
@@ -55,9 +58,15 @@ class GitHub:
         if large := [f.file.name for f in built.files if f.file.stat().st_size >= _MAX_SIZE]:
             hint = "leave them out with --include, or publish to a bucket"
             raise CubakeError(f"GitHub refuses files of 2 GiB: {', '.join(large)}", hint)
+        if odd := [f.file.name for f in built.files if not _KEPT_NAME.fullmatch(f.file.name)]:
+            hint = "keep to letters, digits and . _ + -, or publish to a bucket"
+            raise CubakeError(f"GitHub would rename {', '.join(odd)}", hint)
         changes, other = [], []
         for tag, named in self._by_tag(built).items():
             assets = self._assets(tag)
+            if (count := len({*named, *(assets or ())})) > _MAX_ASSETS:
+                message = f"{tag} would have {count} files, and GitHub allows {_MAX_ASSETS}"
+                raise CubakeError(message, "give the destination another tag, or use --include")
             if assets is None:
                 changes.append(Change(action="create", path=tag))
             for name, file in named.items():
@@ -97,7 +106,7 @@ class GitHub:
         if own and (commit := host.variable("GITHUB_SHA")):
             options += ["--target", commit]
         try:
-            self._gh("create", tag, *(str(file.file.absolute()) for file in first), *options)
+            self._attach("create", tag, first, *options)
         except CubakeError:
             if self._assets(tag) is None:  # else another publisher made it
                 raise
@@ -107,7 +116,7 @@ class GitHub:
         self._journal.stage(f"sending {name}")
         for last in (False, False, True):
             try:
-                self._gh("upload", tag, str(file.file.absolute()))
+                self._attach("upload", tag, [file])
                 return
             except CubakeError:
                 asset = (self._assets(tag) or {}).get(name)
@@ -119,6 +128,14 @@ class GitHub:
                     raise
                 if asset:  # an interrupted upload holds the name
                     self._gh("delete-asset", tag, name, "--yes")
+
+    def _attach(self, action: str, tag: str, sent: Sequence[BuiltFile], *options: str) -> None:
+        """Through links, since gh reads a path as a glob, and what follows a `#` as a label."""
+        with tempfile.TemporaryDirectory() as folder:
+            links = {Path(folder, file.file.name): file.file.absolute() for file in sent}
+            for link, target in links.items():
+                link.symlink_to(target)
+            self._gh(action, tag, *map(str, links), *options)
 
     def _assets(self, tag: str) -> dict[str, _Asset] | None:
         """None if there is no such release."""
