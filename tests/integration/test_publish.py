@@ -471,24 +471,46 @@ def test_s3_failures_are_explained(bucket, dist, monkeypatch, publish):
     assert "cubake[s3]" in publish(bucket.url, expect=2).stderr
 
 
-def test_s3_retries_a_busy_server_and_yields_to_a_conflict():
-    replies = [(503, "SlowDown"), (409, "ConditionalRequestConflict")]
+def replying(replies):
+    """A server that gives each status and body in turn, and logs nothing."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
-        def do_PUT(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            status, code = replies.pop(0)
-            body = f"<Error><Code>{code}</Code></Error>".encode()
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, body = replies.pop(0)
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(body.encode())
 
-    with serving(Handler) as endpoint:
+        do_PUT = do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    return serving(Handler)
+
+
+def s3_error(status, code):
+    return status, f"<Error><Code>{code}</Code></Error>"
+
+
+def test_s3_retries_a_busy_server_and_yields_to_a_conflict():
+    replies = [s3_error(503, "SlowDown"), s3_error(409, "ConditionalRequestConflict")]
+    with replying(replies) as endpoint:
         assert not Bucket("s3://bucket", endpoint).write("key", b"x", None)
     assert not replies
+
+
+def test_a_key_that_s3_hides_is_not_taken_for_missing():
+    """Without the right to list, Amazon answers 403 for a key that does not exist."""
+    with (
+        replying([s3_error(403, "AccessDenied")]) as endpoint,
+        pytest.raises(CubakeError, match="s3:ListBucket"),
+    ):
+        Bucket("s3://bucket", endpoint).read("manifest.json")
 
 
 @pytest.fixture
@@ -517,6 +539,23 @@ def test_a_package_index_gets_each_file_once(index, dist, monkeypatch, publish):
     assert version_in(python, "ops") == "1.0"
     wheel("changed", "ops", code="# changed")
     assert "other bytes" in publish("out", "--from", "changed", "--yes", expect=1).stderr
+
+
+def test_the_reason_in_the_body_of_a_refusal_is_shown(dist, monkeypatch, publish):
+    wheel(dist, "ops")
+    monkeypatch.setenv("TWINE_USERNAME", "user")
+    monkeypatch.setenv("TWINE_PASSWORD", SECRET)
+    page = "<html>\n<body>\n<h1>400 Bad Request</h1>\n&#x27;ops&#x27; is closed\n</body>\n</html>"
+    with replying([(404, ""), (400, page), (404, "")]) as address:
+        destination(url=address, kind="pypi")
+        said = publish("out", "--yes", expect=1).stderr
+    assert "'ops' is closed" in said
+    assert "</" not in said and "--verbose" not in said
+    monkeypatch.setenv("TWINE_USERNAME", SECRET)
+    monkeypatch.delenv("TWINE_PASSWORD")
+    with replying([(404, ""), (404, "")]) as address:
+        destination(url=address, kind="pypi")
+        assert "Credential not found" in publish("out", "--yes", expect=1).stderr
 
 
 def test_all_that_an_index_would_refuse_is_said_first(dist, monkeypatch, publish):

@@ -1,6 +1,7 @@
 """Uploading to PyPI, or an index like it, through twine."""
 
 import hashlib
+import html
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _TIMEOUT = 60
 _REDIRECTS = 5
 _PLATFORMS = re.compile(r"any|(many|musl)linux\w+|linux_armv[67]l|(win|macosx|ios|android)\w+")
+_MARKUP = re.compile(r"</?(html|head|title|body|h1|br|pre)/?>|^INFO\b", re.MULTILINE)
 _LOGIN = "set TWINE_USERNAME and TWINE_PASSWORD"
 
 
@@ -70,7 +72,8 @@ class PackageIndex:
             if (name := file.file.name) not in missing:
                 continue
             self._journal.stage(f"sending {name}")
-            arguments = ["--non-interactive", "--disable-progress-bar", *where]
+            # Only with --verbose does it show the reply's body, which holds PyPI's reason.
+            arguments = ["--non-interactive", "--disable-progress-bar", "--verbose", *where]
             try:
                 hint = f"check the address, {_LOGIN}, and publish again"
                 self._twine("upload", [*arguments, str(file.file.absolute())], hint)
@@ -163,9 +166,18 @@ class PackageIndex:
             said = error.output.strip()
             if password := self._env.get("TWINE_PASSWORD"):
                 said = said.replace(password, "****")
-            lines = [line.strip() for line in said.splitlines() if line.strip()]
-            lines = lines[-1:] if "Traceback (most" in said else lines[-8:]
-            raise CubakeError("\n  ".join([f"twine {action} failed:", *lines]), hint) from None
+            message = "\n  ".join([f"twine {action} failed:", *_last_words(said)])
+            raise CubakeError(message, hint) from None
+
+
+def _last_words(output: str) -> list[str]:
+    if "Traceback (most" in output:
+        return output.splitlines()[-1:]
+    before, *replies = re.split(r"Response from .*", output)
+    # Its notes before a reply name the user, which some indexes make a token of.
+    text = replies[-1] if replies else re.sub(r"(?m)^INFO\b.*", "", before)
+    text = html.unescape(_MARKUP.sub("", text))
+    return list(dict.fromkeys(filter(None, map(str.strip, text.splitlines()))))[-8:]
 
 
 def _site(url: str) -> tuple[str, str]:
