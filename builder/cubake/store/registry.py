@@ -99,8 +99,12 @@ def _explained(subject: str, output: str) -> CubakeError:
     if re.search(_REFUSED, cause):
         message = f"the registry refused the user name or password for {subject}: {cause}"
         return CubakeError(message, login)
-    kind = _Absent if re.search(_ABSENT, cause) else CubakeError
-    return kind(f"{subject}: {cause}", "check the name, and that it can be reached")
+    message, hint = f"{subject}: {cause}", "check the name, and that it can be reached"
+    if re.search(_ABSENT, cause):
+        return _Absent(message, hint)
+    if "name unknown" in cause:
+        hint = "create the repository first; a registry such as Amazon's makes none on a push"
+    return CubakeError(message, hint)
 
 
 def _tls(side: str, name: str) -> list[str]:

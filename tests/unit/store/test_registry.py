@@ -78,6 +78,12 @@ def test_other_failures_are_not_an_empty_repository(skopeo, built, said, message
         Registry(NAME, skopeo(said)).plan(built)
 
 
+def test_a_repository_that_a_push_does_not_make_is_explained(skopeo):
+    said = "initiating layer upload to /v2/team/app/blobs/uploads/: name unknown: The repository"
+    with pytest.raises(CubakeError, match="create the repository first"):
+        skopeo(said).copy("oci:layout", f"docker://{NAME}:v1")
+
+
 def test_a_digest_is_of_the_exact_bytes(skopeo):
     notes = {"url": "https://example.org", "authors": "team@example.org"}
     manifest = json.dumps({"annotations": notes}, separators=(",", ":")) + "\r\n"
