@@ -67,15 +67,17 @@ def publish_job(name: str, tests: Mapping[str, str], settings: WorkspaceFile) ->
 
 
 def dry_run_job(tests: Mapping[str, str], settings: WorkspaceFile) -> Table:
-    """For pull requests, whose code gets no credentials."""
+    """For pull requests, whose code gets no secrets."""
     ci, tries = settings.ci, []
     destinations = {name: settings.destination[name] for name in ci.publish}
     for name, destination in destinations.items():
         # A bucket cannot be listed without them, so an empty folder stands in.
         where = '"$RUNNER_TEMP/empty"' if _kind(destination) == "s3" else name
+        # gh reads nothing without a token. This job's can only read.
+        env = {"GH_TOKEN": expression("github.token")} if destination.kind == "github" else {}
+        step = steps.run(f"List for {name}", f"cubake publish {where}", env=env)
         # A pull request builds only what changed, which may be nothing that this one takes.
-        tries.append(steps.run(f"List for {name}", f"cubake publish {where}"))
-        tries[-1]["continue-on-error"] = True
+        tries.append(step | {"continue-on-error": True})
     twine = any(each.kind == "pypi" for each in destinations.values())
     return {
         "name": "dry run",

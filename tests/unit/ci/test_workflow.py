@@ -76,6 +76,8 @@ release = { kind = "github", url = "a/b" }
         "publish-release": ["contents"],
     }
     assert [id for id, job in jobs.items() if "INDEX_TOKEN" in str(job)] == ["publish-index"]
+    tokens = {s["name"]: s["env"] for s in jobs["dry-run"]["steps"] if "GH_TOKEN" in str(s)}
+    assert tokens == {"List for release": {"GH_TOKEN": "${{ github.token }}"}}
 
 
 @pytest.mark.parametrize("text", ["${{ secrets.TOKEN }}", "a\nb: c"])
