@@ -5,6 +5,7 @@ import platform
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from cubake.errors import InputError
@@ -13,6 +14,7 @@ DEFAULT_EPOCH = 1704067200
 """2024-01-01. Any fixed moment would do, as long as it is not the clock."""
 
 _ZIP_YEARS = range(315532800, 4354819200)
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def variable(name: str) -> str | None:
@@ -57,27 +59,36 @@ def epoch() -> int:
 def cores() -> int:
     """Cores that this process may use, within its cgroup's quota."""
     counts = [len(os.sched_getaffinity(0))]
-    for quota, period in (text.split() for text in _cgroup_values("cpu.max")):
-        if quota != "max":
-            counts.append(max(1, round(int(quota) / int(period))))
+    for group in _cgroups("cpu"):
+        words = _words(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        if len(words) == 2 and all(map(str.isdecimal, words)):
+            counts.append(max(1, round(int(words[0]) / int(words[1]))))
     return min(counts)
 
 
 def memory() -> int:
     """Bytes of memory that this process may use, within its cgroup's limit."""
-    limits = [*_cgroup_values("memory.max"), *_cgroup_values("memory/memory.limit_in_bytes")]
+    names = ("memory.max", "memory.limit_in_bytes")
+    limits = [limit for group in _cgroups("memory") for limit in _words(group, *names)]
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([total, *(int(limit) for limit in limits if limit.isdecimal())])
 
 
-def _cgroup_values(name: str) -> Iterator[str]:
-    """A control file's text in our cgroup and each above it: the tightest limit counts."""
+def _cgroups(controller: str) -> Iterator[Path]:
+    """The folders of our cgroup and of each above it, in either version: the tightest counts."""
     try:
-        own = Path(Path("/proc/self/cgroup").read_text().splitlines()[-1].split(":", 2)[2])
-    except (OSError, IndexError):
+        lines = _MEMBERSHIP.read_text().splitlines()
+    except OSError:
         return
-    for group in (own, *own.parents):
-        try:
-            yield Path(f"/sys/fs/cgroup{group}", name).read_text().strip()
-        except OSError:
-            continue
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        if not controllers or controller in controllers.split(","):
+            top, own = _CGROUPS / (controller if controllers else ""), Path(path.lstrip("/"))
+            yield from (top / group for group in (own, *own.parents))
+
+
+def _words(folder: Path, *names: str) -> list[str]:
+    words = []
+    for name in names:
+        with suppress(OSError):
+            words += (folder / name).read_text().split()
+    return words
