@@ -1,10 +1,10 @@
-"""Installing a conda package with a real solve, as a user would, and running it."""
+"""Installing a conda package with a real solve, as a user would, and importing it."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from cubake import files
-from cubake.check.running import import_modules, run_commands
+from cubake.check.running import import_modules
 from cubake.envs import conda
 from cubake.envs.locks import JobPins
 from cubake.formats.elf import read_elf
@@ -18,16 +18,8 @@ from cubake.spec.lock import Request
 from cubake.spec.names import exact_spec, split_conda_name
 from cubake.store.cache import Cache
 
-# Activation scripts expect a lenient shell.
-ACTIVATE = """set +e
-for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do
-  [ -f "$script" ] && . "$script" >/dev/null
-done
-set -e
-"""
 
-
-def check_conda(
+def install_conda(
     job: Job,
     packages: Sequence[Path],
     siblings: Sequence[Path],
@@ -38,7 +30,7 @@ def check_conda(
     cache: Cache,
     journal: Journal,
 ) -> None:
-    """`box` is a new sandbox with no toolchain. The commands may use `requires` too."""
+    """`box` is a new sandbox with no toolchain. `siblings` are the packages of needed jobs."""
     channel = conda.make_channel(box.scratch / "channel", [*packages, *siblings], job.cell.platform)
     exact = [exact_spec(package.name) for package in packages]
     prefix = box.mount("prefix", box.scratch / "prefix")
@@ -73,7 +65,6 @@ def check_conda(
         import_modules(job, imports, box, journal)
     if requires:  # only now, so that they cannot hide a dependency that is not declared
         install([*exact, *requires])
-    run_commands(job, prefix, box, journal, ACTIVATE)
 
 
 def prefetch_conda(

@@ -16,6 +16,22 @@ from cubake.sandbox.kept import keep
 from cubake.spec.model import parse_duration
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS)
+# Activation scripts expect a lenient shell.
+_ACTIVATE = """set +e
+for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do
+  [ -f "$script" ] && . "$script" >/dev/null
+done
+set -e
+"""
+
+
+def installed_prefix(box: Sandbox) -> Path:
+    return box["venv" if "venv" in box.mounts else "prefix"]
+
+
+def run_installed(script: str, box: Sandbox, journal: Journal, timeout: float) -> None:
+    preamble = _ACTIVATE * ("venv" not in box.mounts)
+    box.bash(preamble + script, journal, cwd=box["work"], timeout=timeout)
 
 
 def why_unchecked(job: Job) -> str:
@@ -63,15 +79,13 @@ def import_modules(job: Job, modules: Sequence[str], box: Sandbox, journal: Jour
         ) from None
 
 
-def run_commands(
-    job: Job, prefix: Path, box: Sandbox, journal: Journal, preamble: str = ""
-) -> None:
+def run_commands(job: Job, box: Sandbox, journal: Journal) -> None:
     _keep(job, box)
-    folders = {"source": box["src"], "recipe": box["recipe"], "prefix": prefix}
+    folders = {"source": box["src"], "recipe": box["recipe"], "prefix": installed_prefix(box)}
     for template in job.settings.check.commands:
         script = job.command(template, folders)
         try:
-            box.bash(preamble + script, journal, cwd=box["work"], timeout=_timeout(job))
+            run_installed(script, box, journal, _timeout(job))
         except CommandError as error:
             raise CubakeError(f"the check `{script}` failed: {error.message}") from None
 

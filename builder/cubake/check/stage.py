@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cubake import host
+from cubake.check.running import run_installed
 from cubake.errors import CommandError, CubakeError, TimedOut
 from cubake.journal import Journal
 from cubake.plan.job import Job
@@ -22,7 +23,6 @@ def run_stage(
     job: Job,
     stage: Stage,
     values: Mapping[str, str],
-    preamble: str,
     box: Sandbox,
     journal: Journal,
 ) -> StageResult:
@@ -33,7 +33,7 @@ def run_stage(
     keep(box, job.id, "work", box.scratch.parent)
     # Only now, so that they are not written to disk with the sandbox.
     box.env |= {name: value for name in stage.pass_env if (value := host.variable(name))}
-    script, start = preamble + fill(stage.command, values, quote=True), time.monotonic()
+    script, start = fill(stage.command, values, quote=True), time.monotonic()
     error, attempts = "", 0
     while attempts <= stage.retries and (error or not attempts):
         attempts += 1
@@ -53,7 +53,7 @@ def run_stage(
 
 def _attempt(script: str, stage: Stage, box: Sandbox, journal: Journal) -> str:
     try:
-        box.bash(script, journal, cwd=box["work"], timeout=parse_duration(stage.timeout))
+        run_installed(script, box, journal, parse_duration(stage.timeout))
     except TimedOut:
         error = CubakeError(f"it ran for over {stage.timeout}", "raise the stage's timeout")
     except CommandError as failure:

@@ -1,9 +1,9 @@
-"""Installing the final wheel as a user would, and running it."""
+"""Installing the final wheel as a user would, and importing it."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from cubake.check.running import import_modules, run_commands
+from cubake.check.running import import_modules
 from cubake.envs.locks import JobPins, framework_index
 from cubake.envs.pypi import Uv, pinned_line, point_at, wheel_line
 from cubake.journal import Journal
@@ -14,11 +14,12 @@ from cubake.sandbox.workshop import activate, mount_conda
 from cubake.store.cache import Cache
 
 
-def check_wheel(
+def install_wheel(
     job: Job,
     wheel: Path,
     siblings: Sequence[Path],
     imports: Sequence[str],
+    requires: Sequence[str],
     box: Sandbox,
     pins: JobPins,
     cache: Cache,
@@ -47,10 +48,8 @@ def check_wheel(
     if imports:
         import_modules(job, imports, box, journal)
     # Only now, so that they cannot hide a dependency that the wheel fails to declare.
-    extra = pins.check.applicable(map(job.fill, job.settings.check.requires))
-    if extra:
+    if extra := pins.check.applicable(requires):
         install([pinned_line(requirement, pins.check) for requirement in extra])
-    run_commands(job, box["venv"], box, journal)
 
 
 def prefetch_wheels(job: Job, box: Sandbox, pins: JobPins, cache: Cache, journal: Journal) -> None:

@@ -1,13 +1,13 @@
 """Which built files belong to which jobs, and whether a GPU can run them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from cubake import host
-from cubake.audit.contents import read_contents
 from cubake.audit.coverage import bytes_by_code, cover
+from cubake.formats.elf import Elf
 from cubake.plan.artifacts import wheel_version
 from cubake.plan.job import Job
 from cubake.plan.planner import Plan
@@ -28,12 +28,11 @@ def files_by_job(plan: Plan, built: Built) -> dict[Job, list[BuiltFile]]:
     return found
 
 
-def why_unfit(job: Job, file: BuiltFile, arch: str | None) -> str:
+def why_unfit(job: Job, binaries: Mapping[str, Elf], arch: str | None) -> str:
     if job.cell.platform != host.machine():
         return f"it is for {job.cell.platform}"
     if arch is None:
         return ""
-    binaries = read_contents(file.file, None).binaries
     with_code = {member: elf for member, elf in binaries.items() if elf.device_code}
     # One library that fits is enough: a wheel that is only partly built for it should fail there.
     if not with_code or any(

@@ -8,17 +8,14 @@ from pathlib import Path
 
 from cubake.audit.contents import read_contents
 from cubake.audit.rules import audit
-from cubake.check.conda import check_conda
 from cubake.check.modules import default_imports
-from cubake.check.running import why_unchecked
-from cubake.check.wheel import check_wheel
+from cubake.check.running import run_commands, why_unchecked
 from cubake.compile import cmake
 from cubake.compile.pep517 import Backend
 from cubake.errors import CubakeError
 from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
 from cubake.package.conda import FinishedConda, conda_from_prefix, conda_from_wheel
-from cubake.package.condadeps import python_dependencies
 from cubake.package.sdist import finish_sdist
 from cubake.package.supplements import Supplements
 from cubake.package.wheel import FinishedWheel, finish_wheel
@@ -26,6 +23,7 @@ from cubake.pipeline.context import Context
 from cubake.pipeline.engine import build_with_conda_build
 from cubake.pipeline.inputs import Inputs
 from cubake.pipeline.inspection import expected_of
+from cubake.pipeline.installing import install
 from cubake.pipeline.recording import provenance_of
 from cubake.pipeline.workfolder import compiling, new_sandbox
 from cubake.plan import images
@@ -94,7 +92,7 @@ class Stages:
             if made.wheel:
                 self._check_wheel(made, made.wheel)
             for together in made.conda:
-                self._check_conda(made, together)
+                self._check(made, "conda", [package.files[0] for package in together])
         packages = [
             file for together in made.conda for package in together for file in package.files
         ]
@@ -179,34 +177,19 @@ class Stages:
             raise CubakeError("\n".join(errors))
 
     def _check_wheel(self, made: _Packaged, wheel: FinishedWheel) -> None:
-        context, journal = self.context, self.journal
         requires = from_index(made.job, wheel.requires)
         if self.inputs.pins.check.unmet(requires):
             applicable = list(map(str, self.inputs.pins.check.applicable(requires)))
-            self.inputs = self.inputs.having_learned(context, journal, run=applicable)
-        box, siblings = self._check_sandbox(made), context.needed(made.job, "wheel")
-        check_wheel(
-            made.job,
-            wheel.file,
-            siblings,
-            made.imports,
-            box,
-            self.inputs.pins,
-            context.cache,
-            journal,
-        )
+            self.inputs = self.inputs.having_learned(self.context, self.journal, run=applicable)
+        self._check(made, "wheel", [wheel.file])
 
-    def _check_conda(self, made: _Packaged, together: Sequence[FinishedConda]) -> None:
-        job, context, pins = made.job, self.context, self.inputs.pins
+    def _check(self, made: _Packaged, kind: str, files: Sequence[Path]) -> None:
+        job, context, journal, pins = made.job, self.context, self.journal, self.inputs.pins
         requires = list(map(job.fill, job.settings.check.requires))
         imports = made.imports or list(map(job.fill, job.settings.check.imports or ()))
-        if job.cell.python and not job.settings.conda.recipe:
-            requires = python_dependencies(job, pins.check.applicable(requires))
-        box, siblings = self._check_sandbox(made), context.needed(job, "conda")
-        packages = [package.files[0] for package in together]
-        check_conda(
-            job, packages, siblings, imports, requires, box, pins, context.cache, self.journal
-        )
+        box, siblings = self._check_sandbox(made), context.needed(job, kind)
+        install(job, files, siblings, imports, requires, box, pins, context.cache, journal)
+        run_commands(job, box, journal)
 
     def _check_sandbox(self, made: _Packaged) -> Sandbox:
         box = new_sandbox(self.inputs, "check", self.context, self.journal)

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cubake.audit.contents import read_contents
-from cubake.check.conda import check_conda
 from cubake.check.modules import default_imports
-from cubake.check.wheel import check_wheel
+from cubake.check.running import installed_prefix
 from cubake.envs import conda
+from cubake.formats.elf import Elf
 from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
-from cubake.package.condadeps import python_dependencies
 from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import Inputs
+from cubake.pipeline.installing import install, requires_from_pypi
 from cubake.pipeline.workfolder import new_sandbox
 from cubake.plan import requirements
 from cubake.plan.artifacts import python_of
@@ -44,6 +44,9 @@ class Testbed:
     def target(self) -> Target:
         return self.workspace.settings.targets[self.name]
 
+    def binaries(self, file: BuiltFile) -> Mapping[str, Elf]:
+        return self.context.once(file.file, lambda: read_contents(file.file, None).binaries)
+
     def install(
         self, inputs: Inputs, stage: Stage, file: BuiltFile, journal: Journal, *, imports: bool
     ) -> Sandbox:
@@ -56,21 +59,14 @@ class Testbed:
         self._furnish(box, inputs, stage, file, journal)
         on_gpu, pins = bool(self.target.arch), inputs.pins
         requires = requirements.of_stage(job, stage, on_gpu=on_gpu)
-        if job.cell.python and not job.settings.conda.recipe and stage in job.settings.test:
+        if requires_from_pypi(job) and stage in job.settings.test:
             found = context.locks.of_stage(
                 job, stage, inputs.project, inputs.inherited, journal, on_gpu=on_gpu
             )
             pins = replace(pins, check=found)
         modules = _imports(job, file, box) if imports else []
-        check = job.settings.check.model_copy(update={"requires": requires, "commands": ()})
-        job = replace(job, settings=job.settings.model_copy(update={"check": check}))
         siblings = self._siblings(job, file)
-        if file.artifact.kind == "wheel":
-            check_wheel(job, file.file, siblings, modules, box, pins, cache, journal)
-        else:
-            if job.cell.python and not job.settings.conda.recipe:
-                requires = python_dependencies(job, pins.check.applicable(requires))
-            check_conda(job, [file.file], siblings, modules, requires, box, pins, cache, journal)
+        install(job, [file.file], siblings, modules, requires, box, pins, cache, journal)
         if stage.network:
             box.allow_network(network_variables())
         return box
@@ -89,8 +85,7 @@ class Testbed:
             self._suite(job, stage.suite, journal).copy_to(box.scratch / "suite", box.epoch)
         box.folder("suite")
         has_driver = expose_gpu(box, libraries, devices=bool(self.target.arch))
-        binaries = read_contents(file.file, None).binaries.values()
-        needed = {name for elf in binaries for name in elf.needed}
+        needed = {name for elf in self.binaries(file).values() for name in elf.needed}
 
         def toolchain() -> Path:
             seen_at = box.ground.seen_at("toolchain")
@@ -124,9 +119,8 @@ class Testbed:
 
     def values(self, box: Sandbox) -> dict[str, str]:
         target = self.target
-        prefix = box["venv" if "venv" in box.mounts else "prefix"]
         folders = {name: box[name] for name in ("recipe", "suite", "cache")}
-        folders |= {"source": box["src"], "prefix": prefix}
+        folders |= {"source": box["src"], "prefix": installed_prefix(box)}
         return {f"dir.{name}": str(path) for name, path in folders.items()} | {
             "target": self.name,
             "target.name": self.name,

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cubake import files
-from cubake.check.conda import ACTIVATE
 from cubake.check.hardware import probe
 from cubake.check.stage import run_stage
 from cubake.errors import CubakeError, InputError, Interrupted, suggest
@@ -54,7 +53,7 @@ class Tester:
     ) -> TestedFile:
         context, name = self.bed.context, file.file.name
         record = {"job": job.id, "path": file.artifact.path, "sha256": file.artifact.sha256}
-        if reason := why_unfit(job, file, arch):
+        if reason := why_unfit(job, self.bed.binaries(file), arch):
             return TestedFile.model_validate({**record, "status": "unfit", "reason": reason})
         log = f"{verdicts.FOLDER}/{self.bed.name}/{name}.log"
         journal = Journal(
@@ -86,8 +85,7 @@ class Tester:
             try:
                 box = self.bed.install(inputs, stage, file, journal, imports=not stages)
                 box.env |= {**variables, **self.bed.target.env}
-                preamble = ACTIVATE * (file.artifact.kind == "conda")
-                result = run_stage(inputs.job, stage, self.bed.values(box), preamble, box, journal)
+                result = run_stage(inputs.job, stage, self.bed.values(box), box, journal)
             except (Interrupted, InputError):
                 raise
             except CubakeError as error:

@@ -104,6 +104,11 @@ class Sandbox:
         inside = inside or host
         self.mounts[str(inside)] = Mount(host, inside, "--dev-bind" if device else "--ro-bind")
 
+    def search_libraries(self, folder: Path) -> None:
+        """Have the loader look there first."""
+        folders = [str(folder), self.env.get("LD_LIBRARY_PATH")]
+        self.env["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+
     def allow_network(self, settings: Mapping[str, str]) -> None:
         """With this machine's names and certificates, and the proxies in `settings`."""
         self.network = True

@@ -40,9 +40,5 @@ def lend_stubs(
         stub = stubs / f"{soname.partition('.so')[0]}.so"
         if stub.exists():
             files.copy(stub, box.scratch / "stubs" / soname)
-            folders = [
-                str(box.mount("stubs", box.scratch / "stubs")),
-                box.env.get("LD_LIBRARY_PATH"),
-            ]
-            box.env["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+            box.search_libraries(box.mount("stubs", box.scratch / "stubs"))
             journal.warn(f"this machine has no GPU driver, so checks load a stub of {soname}")

@@ -23,7 +23,7 @@ def provide_rocm(
         return
     if all((_USUAL / name).exists() for name in wanted):
         expose_libraries(box, [_USUAL.parent.resolve(), *Path("/opt").glob("amdgpu")])
-        _search(box, _USUAL.resolve())
+        box.search_libraries(_USUAL.resolve())
         return
     if job.toolkit:
         expose_libraries(box, [])
@@ -48,10 +48,4 @@ def provide_rocm(
             wanted += elf.needed
             if name.startswith(("libamdhip64.", "libhiprtc.")):  # they open it without linking it
                 wanted += [path.name for path in folder.glob("libamd_comgr.so.*")]
-    _search(box, box.mount("rocm", lent))
-
-
-def _search(box: Sandbox, folder: Path) -> None:
-    box.env["LD_LIBRARY_PATH"] = ":".join(
-        filter(None, [str(folder), box.env.get("LD_LIBRARY_PATH")])
-    )
+    box.search_libraries(box.mount("rocm", lent))

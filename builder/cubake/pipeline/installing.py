@@ -1,0 +1,38 @@
+"""Installing a job's files in a new sandbox, for its checks or for a test stage."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cubake.check.conda import install_conda
+from cubake.check.wheel import install_wheel
+from cubake.envs.locks import JobPins
+from cubake.journal import Journal
+from cubake.package.condadeps import python_dependencies
+from cubake.plan.job import Job
+from cubake.sandbox.box import Sandbox
+from cubake.store.cache import Cache
+
+
+def install(
+    job: Job,
+    files: Sequence[Path],
+    siblings: Sequence[Path],
+    imports: Sequence[str],
+    requires: Sequence[str],
+    box: Sandbox,
+    pins: JobPins,
+    cache: Cache,
+    journal: Journal,
+) -> None:
+    """One wheel, or conda packages that go together. `imports` run before `requires` are added."""
+    if files[0].suffix == ".whl":
+        install_wheel(job, files[0], siblings, imports, requires, box, pins, cache, journal)
+        return
+    if requires_from_pypi(job):
+        requires = python_dependencies(job, pins.check.applicable(requires))
+    install_conda(job, files, siblings, imports, requires, box, pins, cache, journal)
+
+
+def requires_from_pypi(job: Job) -> bool:
+    """Whether the recipe names what checks and tests need as Python packages, not conda ones."""
+    return bool(job.cell.python and not job.settings.conda.recipe)
