@@ -8,8 +8,9 @@ from cyclopts import Parameter, validators
 
 from cubake import host
 from cubake.cli import annotations, terminal
+from cubake.cli.options import parsed
 from cubake.cli.progress import watching
-from cubake.cli.selectors import Recipes, Selectors, parsed, planned, report_excluded
+from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
 from cubake.compile.remote import Remote, parse_remote
 from cubake.envs.lockfile import Mode
 from cubake.pipeline.context import Context, Options
@@ -75,8 +76,10 @@ def build(
     options = Options(
         output=output,
         cores=jobs,
-        memory=parsed("--memory", memory, parse_size),
-        time_budget=parsed("--time-budget", time_budget, parse_duration),
+        memory=None if memory is None else parsed("--memory", memory, parse_size),
+        time_budget=None
+        if time_budget is None
+        else parsed("--time-budget", time_budget, parse_duration),
         remote_cache=_remote(remote_cache, offline=offline),
         locks=Mode.LOCKED if locked else Mode.COMPLETE,
         offline=offline,

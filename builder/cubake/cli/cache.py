@@ -6,9 +6,9 @@ from pathlib import Path
 from cyclopts import App
 
 from cubake.cli import terminal
-from cubake.errors import InputError, Location
+from cubake.cli.options import parsed
 from cubake.spec.document import SCHEMA
-from cubake.spec.model import Mistake, parse_size
+from cubake.spec.model import parse_size
 from cubake.spec.workspace import load_workspace
 from cubake.store import upkeep
 from cubake.store.cache import Cache, open_cache
@@ -66,10 +66,7 @@ def prune(*, max_size: str = "20G", json: bool = False) -> None:
     json
         Print the outcome as JSON.
     """
-    try:
-        budget = 0 if max_size == "0" else parse_size(max_size)
-    except Mistake as mistake:
-        raise InputError(str(mistake), mistake.hint, Location("--max-size")) from None
+    budget = 0 if max_size == "0" else parsed("--max-size", max_size, parse_size)
     pruned = upkeep.prune(open_cache(), budget, _forget_images)
     if json:
         terminal.emit({"schema": SCHEMA, **asdict(pruned)})

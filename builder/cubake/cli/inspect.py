@@ -1,17 +1,17 @@
 """`cubake inspect`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from cubake.audit.expectations import PYPI_LIMIT, Expectations
 from cubake.audit.summary import Inspection
 from cubake.cli import terminal
+from cubake.cli.options import Repeated, parsed, split
 from cubake.cli.progress import watching
-from cubake.cli.selectors import Repeated, split
 from cubake.errors import InputError, InputErrors, Location, suggest
 from cubake.gpus import require_gpus
 from cubake.journal import Journal
@@ -23,8 +23,6 @@ from cubake.spec.document import SCHEMA
 from cubake.spec.model import Mistake, parse_size
 from cubake.spec.recipe import RULES
 from cubake.spec.workspace import load_workspace
-
-T = TypeVar("T")
 
 _COVER = {"native": "native", "jit": "by JIT", "none": "not at all"}
 
@@ -65,7 +63,7 @@ def inspect(
     if not files:
         raise InputError("no file is named", "name a wheel, a conda package, a .so or a .a")
     catalog = load_workspace(Path.cwd()).catalog
-    allowed = [_option("--allow", _rule, rule) for rule in split(allow or [])]
+    allowed = [parsed("--allow", rule, _rule) for rule in split(allow or [])]
     gpus = split(gpu or [])
     if "native" in gpus:
         here = require_gpus("--gpu native")
@@ -74,10 +72,10 @@ def inspect(
     release = _framework(framework, catalog) if framework else None
     expected = Expectations(
         catalog,
-        codes=[code for text in split(arch or []) for code in _option("--arch", _codes, text)],
-        gpus=list(dict.fromkeys(_option("--gpu", catalog.hardware.find, name) for name in gpus)),
-        driver=_option("--driver", _branch, driver) if driver else None,
-        size_limit=_option("--max-size", parse_size, max_size) if max_size else PYPI_LIMIT,
+        codes=[code for text in split(arch or []) for code in parsed("--arch", text, _codes)],
+        gpus=list(dict.fromkeys(parsed("--gpu", name, catalog.hardware.find) for name in gpus)),
+        driver=parsed("--driver", driver, _branch) if driver else None,
+        size_limit=parsed("--max-size", max_size, parse_size) if max_size else PYPI_LIMIT,
         framework=release,
         framework_site=_site(release) if release and all(map(Path.is_file, files)) else None,
     )
@@ -94,13 +92,6 @@ def inspect(
     if errors:
         raise InputErrors(errors)
     return any(finding.severity == "error" for report in reports for finding in report.findings)
-
-
-def _option(name: str, parse: Callable[[str], T], text: str) -> T:
-    try:
-        return parse(text)
-    except Mistake as mistake:
-        raise InputError(str(mistake), mistake.hint, Location(name)) from None
 
 
 def _rule(text: str) -> str:

@@ -1,13 +1,14 @@
 """The arguments that choose jobs, which several commands share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from cubake.cli import terminal
+from cubake.cli.options import Repeated, split
 from cubake.errors import InputError, Location
 from cubake.gpus import require_gpus
 from cubake.plan.changes import changed_files
@@ -17,11 +18,9 @@ from cubake.plan.recipes import find_recipes
 from cubake.plan.selection import Selection, parse_date, today
 from cubake.plan.toolkit import find_toolkit
 from cubake.spec import names
-from cubake.spec.model import Mistake
 from cubake.spec.overrides import parse_assignments
 from cubake.spec.workspace import Workspace, load_workspace
 
-T = TypeVar("T")
 Recipes = Annotated[
     str,
     Parameter(
@@ -29,7 +28,6 @@ Recipes = Annotated[
         help="A name under recipes/, a recipe.toml, its folder, or a bare project or sdist.",
     ),
 ]
-Repeated = Annotated[list[str], Parameter(metavar="TEXT", json_list=False)]
 
 
 @Parameter(name="*", group="Selectors")
@@ -119,14 +117,3 @@ def planned(
 def report_excluded(plan: Plan) -> None:
     for id, conflict in plan.excluded.items():
         terminal.say(f"{id}: {conflict.reason}; {conflict.nearest}", "dropped", "yellow")
-
-
-def split(values: Sequence[str]) -> list[str]:
-    return [part.strip() for value in values for part in value.split(",") if part.strip()]
-
-
-def parsed(option: str, text: str | None, parse: Callable[[str], T]) -> T | None:
-    try:
-        return None if text is None else parse(text)
-    except Mistake as mistake:
-        raise InputError(str(mistake), mistake.hint, Location(option)) from None

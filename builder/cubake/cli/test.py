@@ -8,8 +8,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from cubake.cli import annotations, terminal
+from cubake.cli.options import Repeated, split
 from cubake.cli.progress import watching
-from cubake.cli.selectors import Recipes, Repeated, Selectors, planned, split
+from cubake.cli.selectors import Recipes, Selectors, planned
 from cubake.envs.lockfile import Mode
 from cubake.errors import CubakeError, InputError, Location, suggest
 from cubake.journal import Journal

@@ -9,8 +9,8 @@ from cubake.cli import terminal
 from cubake.cli.progress import watching
 from cubake.errors import InputError
 from cubake.pipeline.context import Options
-from cubake.pipeline.rebuilding import Given
 from cubake.pipeline.rebuilding import verify as rebuild_and_compare
+from cubake.pipeline.restoring import Given
 from cubake.plan.installed import find_framework
 from cubake.plan.toolkit import find_toolkit
 from cubake.spec.document import SCHEMA
