@@ -1,9 +1,11 @@
 """What stages return, and what the manifest holds."""
 
+import codecs
 import re
-from typing import Literal
+from collections.abc import Set
+from typing import Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from cubake.errors import InputError, Location
 from cubake.spec.document import SCHEMA
@@ -12,6 +14,15 @@ from cubake.spec.document import SCHEMA
 class Record(BaseModel):
     # Fields that a later release adds must survive a merge by this one.
     model_config = ConfigDict(frozen=True, extra="allow", serialize_by_alias=True, defer_build=True)
+
+
+class Versioned(Record):
+    """One that is a whole file."""
+
+    version: int = Field(default=SCHEMA, alias="schema")
+
+
+R = TypeVar("R", bound=Versioned)
 
 
 class Finding(Record):
@@ -40,8 +51,8 @@ class Compiles(Record):
 class JobResult(Record):
     id: str
     status: Literal["built", "cached", "failed", "skipped"]
-    seconds: float = 0
-    started: float = 0
+    seconds: FiniteFloat = 0
+    started: FiniteFloat = 0
     """The Unix time at which its work began."""
     worker: str = ""
     """The cluster's worker that ran it."""
@@ -64,24 +75,36 @@ class JobResult(Record):
     error: str = ""
 
 
-class Manifest(Record):
-    version: int = Field(default=1, alias="schema")
+class Manifest(Versioned):
     jobs: tuple[JobResult, ...] = ()
 
 
 def is_inside(path: str) -> bool:
     """Whether a path of a record stays in the record's folder."""
-    return not path.startswith("/") and ".." not in path.split("/")
+    return not path.startswith("/") and "\0" not in path and ".." not in path.split("/")
 
 
-def unreadable(
-    what: str, content: bytes, error: ValidationError | None, where: Location
-) -> InputError:
-    """A newer schema may have any shape, so its number is looked for first."""
-    schema = re.search(rb'"schema"\s*:\s*(\d{1,9})\b', content)
-    if schema and int(schema[1]) > SCHEMA:
-        return InputError(f"has schema {int(schema[1])}", "upgrade cubake", where)
-    first = error.errors()[0] if error else None
-    cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}" if first else "keys are missing"
-    message = f"is not {what} of cubake's: {cause.strip()}"
-    return InputError(message, "remove it, or choose another folder", where)
+def parse_record(
+    model: type[R], what: str, content: bytes, where: Location, required: Set[str] = frozenset()
+) -> R:
+    """A JSON file that has a `schema`. `what` names it in errors."""
+    try:
+        record = model.model_validate_json(content.removeprefix(codecs.BOM_UTF8))
+    except ValidationError as error:
+        # A newer schema may have any shape, so its number is looked for first.
+        if schema := re.search(rb'"schema"\s*:\s*(\d{1,9})\b', content):
+            _check_schema(int(schema[1]), where)
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
+    else:
+        _check_schema(record.version, where)
+        if required <= record.model_fields_set:
+            return record
+        cause = "keys are missing"
+    hint = "remove it, or choose another folder"
+    raise InputError(f"is not {what} of cubake's: {cause}", hint, where)
+
+
+def _check_schema(schema: int, where: Location) -> None:
+    if schema > SCHEMA:
+        raise InputError(f"has schema {schema}", "upgrade cubake", where)

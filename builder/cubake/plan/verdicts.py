@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import FiniteFloat
 
 from cubake.errors import InputError, Location
-from cubake.plan.records import Record, is_inside, unreadable
-from cubake.spec.document import SCHEMA
+from cubake.plan.records import Record, Versioned, is_inside, parse_record
 
 FOLDER = "tests"
 """Beside the manifest."""
@@ -17,7 +16,7 @@ class StageResult(Record):
     name: str
     status: Literal["passed", "flaky", "failed", "skipped"]
     attempts: int = 0
-    seconds: float = 0
+    seconds: FiniteFloat = 0
     error: str = ""
     summary: str = ""
     """Markdown that the stage wrote."""
@@ -34,8 +33,7 @@ class TestedFile(Record):
     log: str = ""
 
 
-class TargetResult(Record):
-    version: int = Field(default=SCHEMA, alias="schema")
+class TargetResult(Versioned):
     target: str
     gpu: str | None = None
     arch: str | None = None
@@ -50,13 +48,7 @@ class TargetResult(Record):
 
 
 def read_result(path: Path) -> TargetResult:
-    content, where = path.read_bytes().removeprefix(b"\xef\xbb\xbf"), Location(path)
-    try:
-        result = TargetResult.model_validate_json(content)
-    except ValidationError as error:
-        raise unreadable("a test result", content, error, where) from None
-    if result.version > SCHEMA:
-        raise unreadable("a test result", content, None, where)
+    result = parse_record(TargetResult, "a test result", path.read_bytes(), Location(path))
     if not all(map(is_inside, [result.target, *(file.log for file in result.artifacts)])):
         raise InputError("names a file outside its folder", "remove it", Location(path))
     return result

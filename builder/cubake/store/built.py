@@ -3,15 +3,12 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from cubake import files
 from cubake.errors import CubakeError, InputError, Location
 from cubake.formats import oci
 from cubake.plan import verdicts
-from cubake.plan.records import Artifact, JobResult, Manifest, is_inside, unreadable
+from cubake.plan.records import Artifact, JobResult, Manifest, is_inside, parse_record
 from cubake.plan.verdicts import TargetResult
-from cubake.spec.document import SCHEMA
 
 MANIFEST = "manifest.json"
 
@@ -43,7 +40,7 @@ class Built:
 
 def read_built(folder: Path) -> Built:
     """Hashes are as recorded: `verify` each file before it is used."""
-    built, known = Built(), dict[str, BuiltFile]()
+    built, known = Built(), dict[tuple[str, ...], BuiltFile]()
     for home in homes_in(folder):
         built.tests += map(verdicts.read_result, sorted(home.glob(f"{verdicts.FOLDER}/*.json")))
         jobs = read_manifest(home / MANIFEST).jobs
@@ -53,13 +50,9 @@ def read_built(folder: Path) -> Built:
                 where = Location(home / MANIFEST)
                 raise InputError(f"{artifact.path} is outside its folder", "build again", where)
             # Two jobs may make the same image, each with its own tags.
-            if (
-                known.setdefault(
-                    key := " ".join([artifact.path, *artifact.tags]), found
-                ).artifact.sha256
-                != artifact.sha256
-            ):
-                message = f"{known[key].file} and {found.file} differ"
+            first = known.setdefault((artifact.path, *artifact.tags), found)
+            if first.artifact.sha256 != artifact.sha256:
+                message = f"{first.file} and {found.file} differ"
                 raise InputError(message, "keep the files of one build")
     built.files = list(known.values()) or _bare_wheels(folder)
     if not built.files:
@@ -84,12 +77,7 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def parse_manifest(content: bytes, where: Location) -> Manifest:
-    try:
-        manifest = Manifest.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
-    except ValidationError as error:
-        raise unreadable("a manifest", content, error, where) from None
-    if not {"version", "jobs"} <= manifest.model_fields_set or manifest.version > SCHEMA:
-        raise unreadable("a manifest", content, None, where)
+    manifest = parse_record(Manifest, "a manifest", content, where, {"version", "jobs"})
     for job in manifest.jobs:
         for path in (job.log, *(artifact.path for artifact in job.artifacts)):
             if not is_inside(path):
