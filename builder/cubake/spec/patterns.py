@@ -1,5 +1,6 @@
 """Patterns in .gitignore's style."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,14 @@ def parse_patterns(lines: Sequence[str]) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec  # slow to load, and most recipes have no pattern
 
     return GitIgnoreSpec.from_lines(lines)
+
+
+def is_pattern(line: str) -> bool:
+    try:
+        parse_patterns([line])
+    except (ValueError, re.error):
+        return False
+    return True
 
 
 def matcher(lines: Sequence[str]) -> Callable[[str], bool]:

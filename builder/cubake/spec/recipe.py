@@ -1,6 +1,5 @@
 """`recipe.toml`, as it is written. The attribute docstrings are the key reference."""
 
-import re
 from typing import Annotated, Literal, get_args
 
 from packaging.version import Version
@@ -23,7 +22,7 @@ from cubake.spec.model import (
     matching,
     parsed_by,
 )
-from cubake.spec.patterns import parse_patterns
+from cubake.spec.patterns import is_pattern
 
 NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
 
@@ -35,11 +34,9 @@ def parse_version(text: str) -> Version:
         raise Mistake(f"{text!r} is not a version", 'write something like "1.0.0"') from None
 
 
-def _parse_pattern(text: str) -> object:
-    try:
-        return parse_patterns([text])
-    except (ValueError, re.error):
-        raise Mistake(f"{text!r} is not a pattern", "use .gitignore's syntax") from None
+def _check_pattern(text: str) -> None:
+    if not is_pattern(text):
+        raise Mistake(f"{text!r} is not a pattern", "use .gitignore's syntax")
 
 
 RECIPE_BASE = "recipe:"
@@ -137,7 +134,7 @@ class Source(Model):
     """Patch files to apply, in order."""
     sha256: Sha256 | None = None
     """The hash of the downloaded file."""
-    exclude: Many[Annotated[Text, parsed_by(_parse_pattern)]] = ()
+    exclude: Many[Annotated[Text, parsed_by(_check_pattern)]] = ()
     """Patterns in .gitignore's style, kept out of the build and of its digest."""
 
 

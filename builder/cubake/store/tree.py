@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cubake import files, host, process
-from cubake.spec.patterns import matcher, parse_patterns
+from cubake.spec.patterns import is_pattern, matcher, parse_patterns
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -90,7 +90,8 @@ def _walk(
     # An unpacked sdist ships generated files that its own .gitignore names.
     if (folder / ".gitignore").is_file() and not (folder / "PKG-INFO").exists():
         lines = (folder / ".gitignore").read_text("utf-8-sig", "replace").splitlines()
-        ignores = [*ignores, (folder, parse_patterns(lines))]
+        # git, too, passes over a line that is no pattern.
+        ignores = [*ignores, (folder, parse_patterns(list(filter(is_pattern, lines))))]
     for path in folder.iterdir():
         is_folder = path.is_dir() and not path.is_symlink()
         verdicts = (

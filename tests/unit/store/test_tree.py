@@ -45,3 +45,11 @@ def test_a_link_that_leads_out_stays_out(tmp_path):
     (root / "in.h").symlink_to("a.h")
     (root / "out").symlink_to(tmp_path / "outside")
     assert list_files(root, []) == ["a.h", "in.h"]
+
+
+@pytest.mark.parametrize("git", [False, True])
+def test_a_line_that_is_no_pattern_is_passed_over(tmp_path, git):
+    write(tmp_path, {".gitignore": "!\nbuild\\\n*.o\n", "a.cu": "", "a.o": ""})
+    if git:
+        output("git", "init", tmp_path)
+    assert list_files(tmp_path, []) == [".gitignore", "a.cu"]
