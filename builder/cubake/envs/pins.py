@@ -8,6 +8,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cubake import files
+from cubake.errors import InputError
+from cubake.journal import redact
 from cubake.spec.lock import Request, pin_of
 from cubake.spec.names import split_conda_name
 
@@ -67,5 +69,12 @@ def applicable(requirements: Iterable[str], python: str, platform: str) -> list[
         "platform_machine": platform,
         "extra": "",
     }
-    parsed = map(Requirement, requirements)
-    return [r for r in parsed if not r.marker or r.marker.evaluate(markers)]
+
+    def applies(requirement: Requirement) -> bool:
+        try:
+            return not requirement.marker or requirement.marker.evaluate(markers)
+        except (ValueError, KeyError) as error:
+            message = f"the marker of the requirement {redact(str(requirement))} fails: {error}"
+            raise InputError(message, "mend it in the project or the recipe") from None
+
+    return list(filter(applies, map(Requirement, requirements)))

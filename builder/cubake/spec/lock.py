@@ -9,12 +9,13 @@ from packaging.utils import canonicalize_name
 
 from cubake.errors import InputError
 from cubake.spec.document import SCHEMA, read_toml
-from cubake.spec.model import Model, Sha256, matching, validate
+from cubake.spec.model import Model, Sha256, matching, parse_requirement, parsed_by, validate
 from cubake.spec.names import SUBDIRS
 
 _HEADER = "# Written by cubake. Renew it with `cubake lock --update`."
 
 FileName = Annotated[str, matching(r"\w[\w.+!=-]*", "a file name", "zlib-1.3-h0_0.conda")]
+_Requirement = Annotated[str, parsed_by(parse_requirement)]
 
 
 class Request(Model):
@@ -31,7 +32,9 @@ class Request(Model):
 
 
 class Entry(Request):
-    used_by: tuple[str, ...] = ()
+    used_by: tuple[
+        Annotated[str, matching(r"\S.*", "a job and its role", "cpu-x86_64 build")], ...
+    ] = ()
     """Who asked. An entry that nobody uses any more is dropped."""
     pins: tuple[Annotated[str, matching(r"\w[\w.+!=-]*", "a pin", "numpy==2.0.0")], ...]
     """File names for conda; `name==version` for PyPI."""
@@ -43,8 +46,8 @@ class Entry(Request):
 class Asked(Model):
     """Requirements that show only when a project's build back end runs."""
 
-    build: tuple[str, ...] = ()
-    run: tuple[str, ...] = ()
+    build: tuple[_Requirement, ...] = ()
+    run: tuple[_Requirement, ...] = ()
 
 
 class Lock(Model):
@@ -92,6 +95,9 @@ def read_lock(path: Path) -> Lock:
             if missing := sorted(set(entry.pins) - hashed):
                 where = document.locate("env", number, "pins")
                 raise InputError(f"{missing[0]} has no hash under [files]", location=where)
+            if entry.kind == "conda" and (odd := [p for p in entry.pins if p.count("-") < 2]):
+                where = document.locate("env", number, "pins")
+                raise InputError(f"{odd[0]} is not a conda package's name", location=where)
     except InputError as error:
         if "upgrade cubake" in error.hint:
             raise

@@ -9,6 +9,8 @@ from cubake.spec.names import SUBDIRS
 from cubake.store.cache import open_cache
 from helpers import ROOT
 
+ENTRY = '[[env]]\nkind = "conda"\nplatform = "x86_64"\nrequires = []\n'
+
 
 def request(*requires):
     return Request(kind="pypi", platform="x86_64", python="3.12", requires=requires)
@@ -78,3 +80,22 @@ def test_a_name_that_two_platforms_share_is_pinned_for_each():
         subdirs = {origin.partition("/")[2] for origin in lock.files_of(entry)}
         assert subdirs <= {"noarch", SUBDIRS[entry.platform]}
     assert lock.files["conda-forge/linux-64"].keys() & lock.files["conda-forge/linux-aarch64"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('asked.job.run = ["numpy=1"]', "not a Python requirement"),
+        (ENTRY + 'used-by = [""]\npins = []', "used-by"),
+        (ENTRY + f'pins = ["a.conda"]\n[files."c/noarch"]\n"a.conda" = "{"0" * 64}"', "a.conda is"),
+    ],
+)
+def test_a_damaged_lock_is_refused(tmp_path, text, expected):
+    (tmp_path / "recipe.lock").write_text(f"schema = 1\n{text}")
+    with pytest.raises(InputError, match=expected):
+        read_lock(tmp_path / "recipe.lock")
+
+
+def test_a_marker_that_cannot_be_evaluated_is_named():
+    with pytest.raises(InputError, match='os_name ~= "a"'):
+        Pins(request(), {}).unmet(['x; os_name ~= "a"'])
