@@ -80,10 +80,8 @@ def check_names(jobs: Sequence[Job]) -> None:
     for job in jobs:
         for name in () if job.settings.conda.recipe else file_names(job):
             if (other := makers.setdefault(name, job)) is not job and len(errors) < 5:
-                ours, theirs = job.cell.axes, other.cell.axes
-                differing = [f"{{{axis}}}" for axis in ours if ours[axis] != theirs.get(axis)]
                 keys = "wheel.name or wheel.local" if name.endswith(".whl") else "conda.name"
-                hint = f"put {' or '.join(differing) or 'what differs'} in {keys}"
+                hint = f"put {job.cell.placeholders_unlike(other.cell)} in {keys}"
                 message = f"{other.id} and {job.id} would both make {name}"
                 errors.append(InputError(message, hint, job.recipe.document.locate("wheel")))
     if errors:

@@ -62,6 +62,12 @@ class Cell:
             for axis, globs in patterns.items()
         )
 
+    def placeholders_unlike(self, other: "Cell") -> str:
+        """For a hint on telling the two apart."""
+        theirs = other.axes
+        names = [f"{{{axis}}}" for axis, value in self.axes.items() if value != theirs.get(axis)]
+        return " or ".join(names) or "what differs"
+
 
 class CellIndex:
     """Finds cells by their axes, without a pass over all of them for each question."""

@@ -47,15 +47,18 @@ def conflict(cell: Cell, settings: Settings, catalog: Catalog) -> Conflict | Non
         return Conflict(
             ("framework", "python"), reason, f"use Python {nearest(cell.python, pythons)}"
         )
-    floor = settings.wheel.stable_abi
-    if floor and framework.name == "torch" and version_of(framework.version) < version_of(floor):
+    floor = stable_abi(cell, settings)
+    if floor and version_of(framework.version) < version_of(floor):
         reason = f"{framework} is older than wheel.stable-abi, {floor}"
         return Conflict(("framework",), reason, f"use torch{floor} or later")
-    if settings.outputs == ("conda",) and (reason := why_no_conda(cell, settings) or ""):
-        return Conflict(
-            ("framework",), reason, "build a wheel, or a meta.yaml through conda.recipe"
-        )
+    if settings.outputs == ("conda",) and (why := why_no_conda(cell, settings)):
+        return Conflict(("framework",), why, "build a wheel, or a meta.yaml through conda.recipe")
     return pair_conflict(toolchain, framework, catalog)
+
+
+def stable_abi(cell: Cell, settings: Settings) -> str | None:
+    """The oldest torch that the cell's wheel serves. The key means nothing for other frameworks."""
+    return settings.wheel.stable_abi if cell.framework and cell.framework.name == "torch" else None
 
 
 def why_no_conda(cell: Cell, settings: Settings) -> str | None:
@@ -63,7 +66,7 @@ def why_no_conda(cell: Cell, settings: Settings) -> str | None:
     framework = cell.framework
     if framework is None or framework.facts.conda_compatible or settings.conda.recipe:
         return None
-    if framework.name == "torch" and settings.wheel.stable_abi:
+    if stable_abi(cell, settings):
         return None
     reason = (
         f"it is compiled against the C++ ABI of {framework}'s wheel, not of conda-forge's build"

@@ -32,8 +32,9 @@ def draft(source: Path, catalog: Catalog) -> str:
         releases = inference.allowed_releases(project, frameworks[0], catalog)
         python = inference.default_python(project, catalog)
         framework = inference.best_release(releases, None, python)
-    gpu = framework.release.toolchain if framework else catalog.base.default_toolchain
-    toolchain = catalog.toolchains[gpu if found.has_kernels or found.libraries else "cpu"]
+    toolchain = catalog.toolchains["cpu"]
+    if found.has_kernels or found.libraries:
+        toolchain = inference.usual_toolchain(framework, catalog.base.default_toolchain, catalog)
     pythons = _pythons(source, project, framework, catalog) if project.is_python else []
     backend = project.backend.partition(".")[0].replace("_", "-")
     tables = [

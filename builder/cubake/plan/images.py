@@ -75,10 +75,8 @@ def check_tags(jobs: Sequence[Job]) -> None:
                 errors.append(InputError(f"gives {tag!r}, which is not a tag", hint, where))
             for other, also_shared in owners.setdefault(tag, [])[:2]:
                 if not (shared and also_shared) or other.cell.platform == job.cell.platform:
-                    ours, theirs = job.cell.axes, other.cell.axes
-                    axes = [f"{{{axis}}}" for axis in ours if ours[axis] != theirs.get(axis)]
                     message = f"{other.id} and {job.id} would both be tagged {tag}"
-                    hint = f"put {' or '.join(axes) or 'what differs'} in the tag"
+                    hint = f"put {job.cell.placeholders_unlike(other.cell)} in the tag"
                     errors.append(InputError(message, hint, where))
             owners[tag].append((job, shared))
     if errors:

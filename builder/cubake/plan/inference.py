@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from cubake.errors import InputError
 from cubake.plan.cell import Patterns
-from cubake.spec.catalog import Catalog, Framework
+from cubake.spec.catalog import Catalog, Framework, Toolchain
 from cubake.spec.names import nearest, version_of
 from cubake.spec.project import Project
 
@@ -67,6 +67,15 @@ def default_python(project: Project, catalog: Catalog) -> str:
     """The catalog's default, or the nearest to it that the project allows."""
     usual = catalog.base.default_python
     return nearest(usual, allowed_pythons(project, catalog.base.pythons) or [usual])
+
+
+def usual_toolchain(framework: Framework | None, default: str, catalog: Catalog) -> Toolchain:
+    """That of the framework's build on PyPI; with no framework, `default`."""
+    name = framework.release.toolchain if framework else default
+    if name not in catalog.toolchains:
+        message = f"{framework or 'the default'} needs the toolchain {name}, which is not defined"
+        raise InputError(message, f"add toolchains/{name}.toml")
+    return catalog.toolchains[name]
 
 
 def _allows(wanted: SpecifierSet, minor: str, patches: int) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from cubake.plan.cell import Cell
+from cubake.plan.compatibility import stable_abi
 from cubake.plan.installed import InstalledFramework
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.toolkit import Toolkit
@@ -75,8 +76,7 @@ class Job:
 
     @property
     def stable_abi(self) -> str | None:
-        framework = self.cell.framework
-        return self.settings.wheel.stable_abi if framework and framework.name == "torch" else None
+        return stable_abi(self.cell, self.settings)
 
     @property
     def wheel_name(self) -> str:
@@ -91,8 +91,13 @@ class Job:
 
     def values(self) -> dict[str, str]:
         """The placeholders that have a value everywhere in this job."""
+        values = self.own_values()
+        return values | {f"vars.{k}": fill(v, values) for k, v in self.settings.vars.items()}
+
+    def own_values(self) -> dict[str, str]:
+        """Without `[vars]`, which are made of these."""
         toolchain, framework = self.cell.toolchain, self.cell.framework
-        values = {
+        return {
             "name": self.name or self.recipe.name,
             "version": self.version or "0",
             "date": self.date,
@@ -111,7 +116,6 @@ class Job:
             "archs.gencode": " ".join(arch_spelling.for_compiler(self.archs)),
             **self.cell.own,
         }
-        return values | {f"vars.{k}": fill(v, values) for k, v in self.settings.vars.items()}
 
     def fill(self, template: str) -> str:
         return fill(template, self.values())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from cubake.errors import InputError
 from cubake.plan.cell import NONE, Cell, Patterns
-from cubake.plan.inference import best_release
+from cubake.plan.inference import best_release, usual_toolchain
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
 from cubake.plan.vocabulary import expand, known_values
@@ -35,6 +35,7 @@ def cells(
 ) -> list[Cell]:
     """Every cell of the recipe. `defaults` fill the axes that a table leaves out."""
     tables = assigned_matrix(file.recipe.matrix, selection.assigned)
+    found: Iterator[Cell]
     if tables:
         products = [(t.by_axis(), [e.by_axis() for e in t.exclude if e.by_axis()]) for t in tables]
         found = (
@@ -44,7 +45,7 @@ def cells(
             if not any(cell.fits(exclude) for exclude in excludes)
         )
     else:
-        found = (cell for cell in _product(selection.axes, catalog, defaults, file.document))
+        found = _product(selection.axes, catalog, defaults, file.document)
     unique: dict[str, Cell] = {}
     for cell in found:
         if unique.setdefault(cell.name, cell).axes != cell.axes:
@@ -73,13 +74,9 @@ def _product(
         framework = catalog.frameworks.get(point.get("framework", NONE))
         if defaults.frameworks and "framework" not in point:
             framework = best_release(list(defaults.frameworks), point.get("toolchain"), python)
-        needed = framework.release.toolchain if framework else defaults.toolchain
-        toolchain = catalog.toolchains.get(point.get("toolchain", needed))
-        if toolchain is None:
-            message = (
-                f"{framework or 'the default'} needs the toolchain {needed}, which is not defined"
-            )
-            raise InputError(message, f"add toolchains/{needed}.toml")
+        toolchain = catalog.toolchains.get(point.get("toolchain", "")) or usual_toolchain(
+            framework, defaults.toolchain, catalog
+        )
         own = {axis: value for axis, value in point.items() if axis not in known}
         yield Cell(toolchain, framework, python, point.get("platform", defaults.platform), own)
 

@@ -19,7 +19,6 @@ from cubake.spec.survey import survey
 from cubake.spec.workspace import load_workspace
 
 RECIPE_FILE = "recipe.toml"
-LOCK_FILE = "recipe.lock"
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "CMakeLists.txt")
 
 

@@ -9,7 +9,7 @@ from cubake import host
 from cubake.errors import InputError, InputErrors, Location
 from cubake.plan import images, matrix
 from cubake.plan.cell import Cell, CellIndex
-from cubake.plan.compatibility import archs_for, conflict, framework_build, why_no_conda
+from cubake.plan.compatibility import archs_for, conflict, framework_build, stable_abi, why_no_conda
 from cubake.plan.identity import identify
 from cubake.plan.inference import default_python, infer_framework
 from cubake.plan.job import Job, with_index
@@ -37,7 +37,7 @@ class Resolver:
         # Thousands of cells share a handful of these.
         self._settings = cache(self._layered)
         self._read_project = cache(read_source)
-        self._toolchains = cache(lambda: {cell.toolchain.name for cell in self.cells()})
+        self._own_toolchains = cache(lambda: {cell.toolchain.name for cell in self.cells()})
         self._cells_with = cache(self._cells_defaulting_to)
 
     def cells(self) -> list[Cell]:
@@ -60,10 +60,6 @@ class Resolver:
                 return found
         return []
 
-    def _chooses(self, toolchain: str) -> bool:
-        """Whether the recipe is built on `toolchain` for its own sake, not only for another's."""
-        return toolchain in self._toolchains()
-
     def settings(self, cell: Cell) -> Settings:
         return self._settings(self._overrides(cell))
 
@@ -74,18 +70,17 @@ class Resolver:
             settings = settings.model_copy(update={"outputs": ("sdist",) if cell.sdist else others})
         toolchain, framework = cell.toolchain, cell.framework
         project = self._project(settings)
-        stable = settings.wheel.stable_abi and framework and framework.name == "torch"
         job = Job(
             recipe=self.file,
             cell=cell,
             settings=settings,
             catalog=catalog,
             archs=archs_for(toolchain, settings),
-            abi=settings.wheel.abi or ("abi3" if stable else project.abi),
+            abi=settings.wheel.abi or ("abi3" if stable_abi(cell, settings) else project.abi),
             name=None,
             version=None,
             date=self._selection.date,
-            expects_kernels=self._chooses(toolchain.name),
+            expects_kernels=toolchain.name in self._own_toolchains(),
             toolkit=self._selection.toolkit if toolchain.is_gpu else None,
             installed_framework=self._selection.framework if framework else None,
             framework_build=framework_build(toolchain, framework, catalog) if framework else None,
@@ -159,7 +154,7 @@ class Resolver:
                 "point source.path at the project",
                 Location(self._folder(settings) or self.file.folder),
             )
-        conda = "conda" in settings.model_fields_set or not project.is_python
+        conda = "conda" in asked or not project.is_python
         outputs = settings.outputs or ("wheel",) * project.is_python + ("conda",) * conda
         outputs += ("image",) * (not settings.outputs and "image" in asked)
         if not project.is_python and set(outputs) - {"image"} != {"conda"}:

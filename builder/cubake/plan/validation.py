@@ -49,8 +49,8 @@ def _stages(job: Job) -> Iterator[Problem]:
         try:
             if not path[1].endswith("requires"):
                 fill(template, job.values() | dict.fromkeys(later, ""))
-            elif (text := job.fill(template)) and job.cell.python and parse_requirement(text).url:
-                raise Mistake("is a URL, which a lock cannot hold", "name a package of an index")
+            elif text := job.fill(template):
+                _check_requirement(job, text)
         except Mistake as mistake:
             yield path[:1], Mistake(f"{path[1]}: {mistake}", mistake.hint)
 
@@ -78,14 +78,23 @@ def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
     if key == ("image", "args"):
         fill(template, job.values() | {"image.base": ""})
         return
-    if path[0] == "vars" and any(name.startswith("vars.") for name in used_in(template)):
-        raise Mistake("cannot refer to {vars.…}", "write the value out")
+    if path[0] == "vars":
+        if any(name.startswith("vars.") for name in used_in(template)):
+            raise Mistake("cannot refer to {vars.…}", "write the value out")
+        fill(template, job.own_values())
+        return
     text = job.fill(template) if "{" in template or "}" in template else template
     if key == ("source", "patches") and not os.path.isfile(job.recipe.folder / text):
         raise Mistake(f"{text!r} does not exist", "give a path relative to the recipe's folder")
-    if key in REQUIREMENTS and job.cell.python and parse_requirement(text).url:
-        raise Mistake("is a URL, which a lock cannot hold", "name a package of an index")
+    if key in REQUIREMENTS:
+        _check_requirement(job, text)
     if key[1:] == ("name",) and key[0] in job.outputs and not re.fullmatch(NAME, text):
         raise Mistake(f"gives {text!r}, which is not a name", "it must end in a letter or a digit")
     if key == ("wheel", "local") and not re.fullmatch(r"([a-z0-9]+([._-][a-z0-9]+)*)?", text, re.I):
         raise Mistake(f"gives {text!r}, not a local version", "join letters and digits with dots")
+
+
+def _check_requirement(job: Job, text: str) -> None:
+    """Those of a job with no Python are conda's."""
+    if job.cell.python and parse_requirement(text).url:
+        raise Mistake("is a URL, which a lock cannot hold", "name a package of an index")

@@ -1,5 +1,6 @@
 """The data under `toolchains/`: toolchains, frameworks, toolkit libraries and base programs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -9,22 +10,48 @@ from typing import Annotated, Any, Literal
 from packaging.version import Version
 from pydantic import AfterValidator
 
-from cubake.errors import InputError, Location
+from cubake.errors import InputError, Location, suggest
 from cubake.spec.archs import parse_archs
 from cubake.spec.document import read_toml
 from cubake.spec.machines import Hardware, Manylinux
-from cubake.spec.model import M, Many, Model, Text, Words, matching, validate
-from cubake.spec.names import version_of
+from cubake.spec.model import (
+    M,
+    Many,
+    Mistake,
+    Model,
+    Text,
+    Words,
+    matching,
+    parse_requirement,
+    parsed_by,
+    validate,
+)
+from cubake.spec.names import SUBDIRS, version_of
 from cubake.spec.overrides import merge
 from cubake.spec.recipe import Archs, PlatformName, PythonName, ToolchainName
 
 
-def _names(archs: Sequence[str]) -> tuple[str, ...]:
+def _filled(values: tuple[str, ...]) -> tuple[str, ...]:
+    if not values:
+        raise Mistake("is empty", "list at least one")
+    return values
+
+
+def _known_platform(name: str) -> str:
+    if name not in SUBDIRS:
+        raise Mistake(f"{name!r} is not a known platform", suggest(name, SUBDIRS))
+    return name
+
+
+_FILLED = AfterValidator(_filled)
+
+
+def _arch_names(archs: Sequence[str]) -> tuple[str, ...]:
     return tuple(arch.name for arch in parse_archs(archs))
 
 
 class HeaderWheel(Model):
-    pypi: Text
+    pypi: Annotated[Text, parsed_by(parse_requirement)]
     """A wheel, as `name==version`."""
     folder: Text
     """Where in it the headers are."""
@@ -45,9 +72,9 @@ class ToolchainFile(Model):
     """Why it should not be trusted for a release."""
     needs_toolkit: bool = False
     """Its packages are only gcc's, so it works only with `--toolkit`."""
-    platforms: Words[PlatformName] = ("x86_64",)
+    platforms: Words[Annotated[PlatformName, AfterValidator(_known_platform)]] = ("x86_64",)
     """The platforms that those packages exist for."""
-    archs: Annotated[Archs, AfterValidator(_names)] = ()
+    archs: Annotated[Archs, AfterValidator(_arch_names)] = ()
     """Every architecture that it can compile for."""
     default_archs: Archs = ()
     """Those that it compiles for when the recipe names none."""
@@ -96,7 +123,7 @@ class Toolchain:
 
 
 class Release(Model):
-    pythons: Words[PythonName]
+    pythons: Annotated[Words[PythonName], _FILLED]
     """The Pythons that it has wheels for."""
     toolchain: ToolchainName
     """The toolchain of its build on PyPI."""
@@ -105,7 +132,7 @@ class Release(Model):
 
 
 class FrameworkFile(Model):
-    packages: Many[Text]
+    packages: Annotated[Many[Text], _FILLED]
     """Its distributions. The first is the one that is imported."""
     abi: Literal["minor", "forward"]
     """An extension works with the minor version that built it, or with all later ones too."""
@@ -117,7 +144,9 @@ class FrameworkFile(Model):
     """What is built on its wheel also loads beside conda-forge's build of it."""
     build_per_toolchain: bool = False
     """Each toolchain has a build of its own, and those not on PyPI are on another index."""
-    releases: dict[str, Release]
+    releases: dict[
+        Annotated[str, matching(r"\d+\.\d+", "a minor version", '"2.15", in quotes')], Release
+    ]
 
 
 @dataclass(frozen=True)
@@ -150,7 +179,7 @@ class RuntimeWheel(Model):
 class Library(Model):
     conda: Many[Text] = ()
     """What to build with."""
-    sonames: Many[Text]
+    sonames: Annotated[Many[Text], _FILLED]
     """Its shared libraries, without `.so` and version."""
     wheels: dict[str, RuntimeWheel]
     """NVIDIA's wheel of it, by CUDA major version."""
@@ -262,9 +291,13 @@ def _toolchain(file: Path) -> Toolchain:
         raise InputError(
             "a GPU toolchain needs version, archs and default-archs", "add them", Location(file)
         )
-    if beyond := [name for name in _names(facts.default_archs) if name not in facts.archs]:
+    if beyond := [name for name in _arch_names(facts.default_archs) if name not in facts.archs]:
         where = document.locate("default-archs")
         raise InputError(f"{beyond[0]} is not among archs", "add it there, or remove it", where)
+    named = re.fullmatch(r"(?:cuda|rocm)(\d+\.\d+)", file.stem)
+    if named and named[1] != facts.version:
+        hint = f'write "{named[1]}" here and in packages, or rename the file'
+        raise InputError("differs from the file's name", hint, document.locate("version"))
     return Toolchain(file.stem, file, facts)
 
 

@@ -162,12 +162,12 @@ def _cmake_project(file: Path) -> Project:
 def _legacy_identity(root: Path) -> tuple[str | None, str | None]:
     """Name and version from an sdist's PKG-INFO; or just the name, from setup.cfg or setup.py."""
     if (file := root / "PKG-INFO").is_file():
-        message = email.message_from_string(file.read_text("utf-8", "replace"))
+        message = email.message_from_string(_text(file))
         return message["Name"], message["Version"]
     parser = configparser.ConfigParser(interpolation=None)
     try:
-        parser.read(root / "setup.cfg", encoding="utf-8")
-    except (configparser.Error, UnicodeDecodeError):
+        parser.read_string(_text(root / "setup.cfg"))
+    except configparser.Error:
         return None, None  # setuptools will explain it
     literal = re.search(
         r"""\bsetup\(\s*name\s*=\s*["']([\w.-]+)["']\s*,""", _text(root / "setup.py")

@@ -11,7 +11,7 @@ from cubake.errors import InputError, suggest
 from cubake.journal import redact
 from cubake.spec.catalog import Catalog, load_catalog
 from cubake.spec.ci import Ci, Inert
-from cubake.spec.document import Document, KeyPath, read_text, read_toml
+from cubake.spec.document import SCHEMA, Document, KeyPath, read_text, read_toml
 from cubake.spec.model import (
     Many,
     Mistake,
@@ -134,11 +134,11 @@ def load_workspace(start: Path) -> Workspace:
 def _read(root: Path) -> tuple[Document, tuple[str, ...]] | None:
     if (file := root / WORKSPACE_FILE).is_file():
         return read_toml(file), ()
-    if (file := root / "pyproject.toml").is_file() and "tool.cubake" in read_text(file):
+    if (file := root / "pyproject.toml").is_file() and "cubake" in read_text(file):
         document = read_toml(file)
         tool = document.data.get("tool")
         if isinstance(tool, dict) and isinstance(table := tool.get("cubake"), dict):
-            return Document(file, {"schema": 1, **table}, document.text), ("tool", "cubake")
+            return Document(file, {"schema": SCHEMA, **table}, document.text), ("tool", "cubake")
     return None
 
 

@@ -76,3 +76,11 @@ def test_a_password_is_refused_in_a_file_that_builds_can_read(plan):
     with (plan.folder / "pyproject.toml").open("a") as file:
         file.write('[tool.cubake.index]\ntorch = "https://me:hunter2@mirror.example/whl"')
     assert "holds a password" in plan.error(None)
+
+
+@pytest.mark.parametrize(
+    "files", [{"setup.cfg": "\ufeff[metadata]\nname = ops"}, {"PKG-INFO": "\ufeffName: ops"}]
+)
+def test_a_name_is_read_past_a_byte_order_mark(plan, files):
+    write(plan.folder, {"pyproject.toml": "", "setup.py": "", **files})
+    assert plan.ids(None) == ["ops/cpu-py3.12"]

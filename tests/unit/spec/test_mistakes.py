@@ -2,7 +2,15 @@ import re
 
 import pytest
 
-from helpers import write
+from cubake.cli.main import run
+from helpers import ROOT, write
+
+FRAMEWORKS = "toolchains/data/frameworks.toml"
+RELEASE = """schema = 1
+[framework.torch.releases."2.15"]
+pythons = ["3.12"]
+toolchain = "cuda13.4"
+"""
 
 
 @pytest.mark.parametrize(
@@ -31,6 +39,7 @@ from helpers import write
             '[build.env]\nX = "{dir.source}"',
             ["recipe.toml:3: build.env.X", "not a placeholder here"],
         ),
+        ('[vars]\na = "{name}"\nb = "{oops}"', ["recipe.toml:4: vars.b: {oops}"]),
         ('[build]\nmemory = "lots"', ["build.memory", "is not a size"]),
         ("[build]\ntimeout = 90", ["build.timeout", '"90s"']),
         ('[build]\nlibraries = "cublass"', ["did you mean 'cublas'"]),
@@ -124,9 +133,34 @@ def test_unknown_names_come_with_the_other_mistakes(plan):
             },
             ["mine.toml:6: default-archs: 90 is not among archs"],
         ),
+        (
+            {"toolchains/cuda13.4.toml": (ROOT / "toolchains/cuda12.8.toml").read_text()},
+            ["cuda13.4.toml:3: version: differs from the file's name", 'write "13.4"'],
+        ),
+        (
+            {"toolchains/mine.toml": 'schema = 1\nkind = "cpu"\npackages = []\nplatforms = "ppc"'},
+            ["mine.toml:4: platforms: 'ppc' is not a known platform"],
+        ),
+        (
+            {FRAMEWORKS: RELEASE.replace('["3.12"]', "[]")},
+            ["frameworks.toml:3: framework.torch.releases.2.15.pythons: is empty"],
+        ),
+        (
+            {FRAMEWORKS: RELEASE.replace('"2.15"', "2.15")},
+            ["frameworks.toml:2", '"2.15", in quotes'],
+        ),
+        ({"pyproject.toml": "[tool]\ncubake.indexes = {}"}, ["did you mean 'index'"]),
     ],
 )
 def test_mistakes_in_other_files(plan, files, expected):
     write(plan.folder, files)
     error = plan.error(None)
     assert all(text in error for text in expected), error
+
+
+@pytest.mark.parametrize("command", ["plan", "init"])
+def test_a_release_whose_toolchain_is_missing(plan, capsys, command):
+    project = '[build-system]\nrequires = ["torch>=2.15"]'
+    write(plan.folder, {FRAMEWORKS: RELEASE, "pyproject.toml": project, "k.cu": ""})
+    assert run([command]) == 2
+    assert "add toolchains/cuda13.4.toml" in capsys.readouterr().err
