@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from cubake import __version__
 from cubake.errors import CubakeError
 from cubake.pipeline.cluster import trees
-from cubake.pipeline.cluster.messages import CHUNK, Piece
+from cubake.pipeline.cluster.messages import CHUNK, Piece, encode
 from cubake.pipeline.cluster.placement import Capacity, choose
 from cubake.pipeline.cluster.sending import RemoteMaking
 from cubake.pipeline.cluster.workers import why_refused
@@ -40,6 +41,12 @@ def test_a_job_waits_for_a_worker_with_the_memory():
 )
 def test_another_version_or_platform_is_refused(facts, reason):
     assert reason in why_refused(facts)
+
+
+def test_paths_travel_without_the_module_that_differs_between_pythons():
+    paths = [Path("/a b"), PurePosixPath("c/d")]
+    assert b"pathlib" not in encode(paths)
+    assert repr(pickle.loads(encode(paths))) == repr(paths)
 
 
 def test_a_folder_travels_in_bounded_pieces_and_is_checked(tmp_path):

@@ -13,7 +13,7 @@ from cubake.envs.locks import JobPins
 from cubake.errors import CubakeError
 from cubake.journal import Watcher
 from cubake.pipeline.cluster import trees
-from cubake.pipeline.cluster.messages import CHUNK, LEASE, News, Order, Piece
+from cubake.pipeline.cluster.messages import CHUNK, LEASE, News, Order, Piece, encode
 from cubake.pipeline.cluster.task import Task
 from cubake.pipeline.context import Context
 from cubake.spec.workspace import Workspace, WorkspaceFile
@@ -82,7 +82,7 @@ def main() -> None:
                     None,
                     str(error) if isinstance(error, CubakeError | OSError) else repr(error),
                 )
-            pickle.dump(pickle.dumps(answer), answers)
+            pickle.dump(encode(answer), answers)
             answers.flush()
     process.stop_all()
     try:

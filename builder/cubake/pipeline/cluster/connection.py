@@ -29,9 +29,8 @@ class Connection:
                 "write tcp://HOST:PORT or tls://HOST:PORT",
             )
         # Failures are reported by those who call, without tracebacks.
-        for name in ("distributed", "tornado", "asyncio"):
+        for name in ("distributed", "distributed.client", "tornado", "asyncio"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
-        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         warnings.filterwarnings("ignore", module="distributed")
         dask: Any = distributed
         try:

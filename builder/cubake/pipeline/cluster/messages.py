@@ -1,6 +1,10 @@
 """What the client and a worker's agent tell each other."""
 
+import io
+import pickle
 from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Any
 
 from cubake.pipeline.context import Options
 from cubake.pipeline.inputs import Inputs
@@ -54,3 +58,21 @@ class News:
     learned: dict[str, list[str]] | None = None
     """Requirements that the job waits to have locked."""
     ending: Ending | None = None
+
+
+def encode(message: object) -> bytes:
+    """A pickle that another Python can load."""
+    _Pickler(stream := io.BytesIO()).dump(message)
+    return stream.getvalue()
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: object) -> Any:
+        # Python 3.13 names its paths' classes by a module that earlier ones lack.
+        if isinstance(value, PurePath):
+            return _path, (str(value), isinstance(value, Path))
+        return NotImplemented
+
+
+def _path(text: str, concrete: bool) -> PurePath:
+    return Path(text) if concrete else PurePath(text)

@@ -15,7 +15,7 @@ from cubake import __version__, host, process
 from cubake.errors import CubakeError
 from cubake.pipeline.cluster import relay
 from cubake.pipeline.cluster.connection import Connection
-from cubake.pipeline.cluster.messages import LEASE
+from cubake.pipeline.cluster.messages import LEASE, encode
 from cubake.pipeline.cluster.placement import Capacity, choose, count_kernels, kernels_of
 from cubake.pipeline.context import Context, jobs_at_once
 from cubake.plan.job import Job
@@ -50,7 +50,7 @@ class Worker(Capacity):
         return answer
 
     def tell(self, request: str, *arguments: object) -> futures.Future[Any]:
-        content = pickle.dumps((request, arguments))
+        content = encode((request, arguments))
         return self._connection.call(self.address, relay.ask, self._run, content)
 
     def dismiss(self) -> futures.Future[Any]:
