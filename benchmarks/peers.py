@@ -14,7 +14,7 @@ from cubake.envs.locks import Locks
 from cubake.journal import Journal, Watcher
 from cubake.spec.lock import Request
 from cubake.spec.workspace import load_workspace
-from cubake.store.settings import channel_address, network_variables
+from cubake.store.condarc import channel_address, network_variables
 
 _TOOLCHAIN = "cuda13.0"
 _TRIPLE = "x86_64-conda-linux-gnu"

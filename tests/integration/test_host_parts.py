@@ -6,7 +6,7 @@ import pytest
 import uv
 
 from cubake.store.cache import open_cache
-from cubake.store.settings import uv_environment
+from cubake.store.indexes import uv_environment
 from helpers import KERNEL, LOAD, build, cuobjdump, metadata, output, scripted, unzip
 
 FILES = {"k.cu": KERNEL, "scripted/__init__.py": LOAD}

@@ -15,7 +15,7 @@ from cubake.plan.job import Job
 from cubake.spec.model import parse_duration
 from cubake.spec.names import SUBDIRS
 from cubake.store.cache import Cache
-from cubake.store.settings import CHANNEL
+from cubake.store.condarc import CHANNEL
 
 # conda-build writes its channels' addresses into about.json, and has no setting against it.
 _BUILD = """import sys, conda_build.build, conda_build.cli.main_build as cli

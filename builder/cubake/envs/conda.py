@@ -16,7 +16,7 @@ from cubake.journal import Journal
 from cubake.spec.lock import Request
 from cubake.spec.names import SUBDIRS, exact_spec, split_conda_name
 from cubake.store.cache import Cache
-from cubake.store.settings import CHANNEL, channel_address, network_variables
+from cubake.store.condarc import CHANNEL, channel_address, network_variables
 
 LOCAL = "local"
 """The channel of packages that cubake has just built."""

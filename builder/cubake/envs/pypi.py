@@ -20,7 +20,7 @@ from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal, redact
 from cubake.spec.lock import Request
 from cubake.store.cache import Cache
-from cubake.store.settings import uv_environment
+from cubake.store.indexes import uv_environment
 
 _IGNORED = (
     *("UV_TORCH_BACKEND", "UV_NO_CACHE", "UV_LINK_MODE"),

@@ -10,7 +10,7 @@ from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import Inputs
 from cubake.pipeline.workfolder import work_folder
 from cubake.spec.names import SUBDIRS
-from cubake.store.settings import channel_address, network_variables
+from cubake.store.condarc import channel_address, network_variables
 
 
 def build_with_conda_build(

@@ -27,7 +27,7 @@ from cubake.spec.recipe import Stage, Suite
 from cubake.spec.workspace import Target, Workspace
 from cubake.store import git
 from cubake.store.built import BuiltFile
-from cubake.store.settings import network_variables
+from cubake.store.condarc import network_variables
 from cubake.store.sources import Snapshot, fingerprint
 
 

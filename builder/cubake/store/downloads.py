@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from cubake import files, process
 from cubake.errors import CubakeError
 from cubake.journal import Journal, redact
-from cubake.store import settings
+from cubake.store import indexes
 from cubake.store.cache import Cache
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def sdist_urls(release: str) -> list[str]:
 
     name, _, version = release.partition("==")
     failures = []
-    for index in settings.package_indexes():
+    for index in indexes.package_indexes():
         if index and not index.startswith(("http:", "https:")):
             continue
         client = pypi_simple.PyPISimple(
@@ -100,15 +100,15 @@ def http_session() -> "requests.Session":
         """Takes uv's route. requests would let its own variables override a session's settings."""
 
         def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-            url, proxies = request.url or "", settings.proxies()
+            url, proxies = request.url or "", indexes.proxies()
             parts = urlsplit(url)
             trusted = {parts.hostname, parts.netloc.rpartition("@")[2], "*"}
             if requests.utils.should_bypass_proxies(url, proxies.pop("no", None)):
                 proxies = {}
             options["proxies"] = proxies
-            options["cert"] = settings.uv_environment().get("SSL_CLIENT_CERT")
-            options["verify"] = trusted.isdisjoint(settings.insecure_hosts()) and (
-                settings.certificates() or True
+            options["cert"] = indexes.uv_environment().get("SSL_CLIENT_CERT")
+            options["verify"] = trusted.isdisjoint(indexes.insecure_hosts()) and (
+                indexes.certificates() or True
             )
             return super().send(request, **options)
 

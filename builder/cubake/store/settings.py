@@ -1,307 +1,29 @@
-"""The user's pip, uv and conda settings: mirrors, proxies and certificates.
+"""What pip's, uv's and conda's settings have in common. `indexes` and `condarc` read them.
 
 They may hold credentials, so they go to download clients only, and by environment variable.
 """
 
-import configparser
 import os
-import re
-import sys
-import tomllib
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
-from urllib.parse import quote
+from typing import TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from cubake import host
 from cubake.errors import InputError, Location
-from cubake.spec.document import read_text
-
-CHANNEL = "conda-forge"
-
-_PIP_TO_UV = {
-    "index-url": "UV_DEFAULT_INDEX",
-    "extra-index-url": "UV_EXTRA_INDEX_URL",
-    "find-links": "UV_FIND_LINKS",
-    "trusted-host": "UV_INSECURE_HOST",
-    "client-cert": "SSL_CLIENT_CERT",
-    "proxy": "ALL_PROXY",
-}
-
-
-class _Foreign(BaseModel):
-    """The keys that matter here, of a file that belongs to another tool."""
-
-    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
-
-
-class _UvIndex(_Foreign):
-    url: str
-    name: str = ""
-    default: bool = False
-    explicit: bool = False
-
-
-class _UvPip(_Foreign):
-    index_url: str = ""
-    extra_index_url: list[str] = []
-
-
-class _UvFile(_UvPip):
-    pip: _UvPip = _UvPip()
-    index: list[_UvIndex] = []
-    allow_insecure_host: list[str] = []
-    http_proxy: str = ""
-    https_proxy: str = ""
-    no_proxy: list[str] = []
-
-
-class _Condarc(BaseModel):
-    channels: list[str] = []
-    channel_alias: str = ""
-    custom_channels: dict[str, str] = {}
-    mirrored_channels: dict[str, list[str]] = {}
-    proxy_servers: dict[str, str | None] = {}
-    ssl_verify: bool | str = True
-
 
 _File = TypeVar("_File", bound=BaseModel)
 
 
-def uv_environment() -> dict[str, str]:
-    """The environment for uv. pip's settings fill in where uv has none of its own."""
-    env = host.environment()
-    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PYTHON", "UV_SYSTEM_PYTHON", "PYTHONPATH"):
-        env.pop(name, None)
-    pip = _pip_settings()
-    for key, name in _PIP_TO_UV.items():
-        if (value := pip.get(key)) and not env.get(name):
-            joint = "," if key == "find-links" else " "
-            env[name] = value if "cert" in key else joint.join(value.split())
-    if "extra-index-url" in pip:
-        _main_index_first(env, pip)
-        env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")  # as pip does; hashes still bind
-    if bundle := certificates():
-        env |= _trusting(bundle)
-    return env
+def user_folder() -> Path:
+    return Path(host.variable("XDG_CONFIG_HOME") or Path.home() / ".config")
 
 
-def _main_index_first(env: dict[str, str], pip: dict[str, str]) -> None:
-    """pip pools the files of all its indexes. uv takes a version from the first that has it, and
-    asks the extra ones first: a partial mirror would hide the wheels for other Pythons."""
-    from pypi_simple import PYPI_SIMPLE_ENDPOINT
-
-    own = next((_with_login(index) for index in _uv_indexes() if index.default), None)
-    main = own or pip.get("index-url") or PYPI_SIMPLE_ENDPOINT
-    *first, last = dict.fromkeys([main, *pip["extra-index-url"].split()])
-    env["UV_EXTRA_INDEX_URL"] = " ".join(
-        [*(host.variable("UV_EXTRA_INDEX_URL") or "").split(), *first]
-    )
-    env["UV_DEFAULT_INDEX"] = last
+def is_readable(path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.is_file()
 
 
-def package_indexes() -> list[str | None]:
-    """The indexes to look for an sdist on, in order. None is the client's default."""
-    pip, own = _pip_settings(), _uv_indexes()
-    extra = [_with_login(index) for index in own if not index.default]
-    default = next((_with_login(index) for index in own if index.default), pip.get("index-url"))
-    return [*extra, default, *pip.get("extra-index-url", "").split()]
-
-
-def proxies() -> dict[str, str]:
-    """What uv takes, by scheme; `all` is for any other, and `no` lists the hosts that need none."""
-    env, found = uv_environment(), {}
-    for scheme in ("http", "https", "all", "no"):
-        if value := env.get(f"{scheme.upper()}_PROXY") or env.get(f"{scheme}_proxy"):
-            found[scheme] = value
-    for file in reversed(_uv_files()):
-        own = {"http": file.http_proxy, "https": file.https_proxy, "no": ",".join(file.no_proxy)}
-        found |= {scheme: value for scheme, value in own.items() if value}
-    return found
-
-
-def insecure_hosts() -> list[str]:
-    """Those whose certificates the user has chosen not to verify, as `host` or `host:port`."""
-    hosts = uv_environment().get("UV_INSECURE_HOST", "").split()
-    hosts += [name for file in _uv_files() for name in file.allow_insecure_host]
-    return [name.rpartition("://")[2].rstrip("/") for name in hosts]
-
-
-def certificates() -> str | None:
-    """The authorities to trust for Python's packages and for sources."""
-    bundle = _pip_settings().get("cert") or _usual_bundle()
-    return (host.variable("SSL_CERT_FILE") or bundle) if _uv_has_default() else bundle
-
-
-def channel_address() -> str:
-    """conda-forge, or the user's mirror of it."""
-    settings = _conda_settings()
-    listed = [url for url in settings.channels if url.rstrip("/").endswith(f"/{CHANNEL}")]
-    alias = settings.custom_channels.get(CHANNEL) or settings.channel_alias
-    fallback = f"{alias.rstrip('/')}/{CHANNEL}" if alias else CHANNEL
-    return next(iter([*settings.mirrored_channels.get(CHANNEL, ()), *listed]), fallback)
-
-
-def network_variables() -> dict[str, str]:
-    """Proxies and certificates for a conda client."""
-    settings = _conda_settings()
-    env = {
-        k: v
-        for k, v in host.environment().items()
-        if re.fullmatch(r"(?i)\w+_proxy|SSL_CERT_\w+|\w+_CA_BUNDLE", k)
-    }
-    for scheme, proxy in settings.proxy_servers.items():
-        if scheme in ("http", "https") and proxy:
-            env[f"{scheme}_proxy"] = env[f"{scheme.upper()}_PROXY"] = _with_scheme(proxy)
-    verify = str(settings.ssl_verify)
-    if verify.lower() in ("false", "no", "off", "0"):
-        env["CONDA_SSL_VERIFY"] = "false"
-    elif verify.lower() not in ("true", "yes", "on", "1", "truststore"):
-        env |= _trusting(_existing(verify, "conda's ssl_verify"))
-    elif bundle := _usual_bundle():
-        env |= _trusting(bundle)
-    return env
-
-
-def _usual_bundle() -> str | None:
-    names = ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE", "CURL_CA_BUNDLE")
-    return next(filter(None, map(host.variable, names)), None)
-
-
-def _trusting(bundle: str) -> dict[str, str]:
-    name = "SSL_CERT_DIR" if Path(bundle).is_dir() else "SSL_CERT_FILE"
-    return {name: bundle, "REQUESTS_CA_BUNDLE": bundle}
-
-
-def _existing(text: str, setting: str) -> str:
-    """An absolute path, since clients run in other folders."""
-    path = os.path.abspath(os.path.expanduser(text))
-    if not os.path.exists(path):
-        raise InputError(f"{setting} names {text}, which does not exist", "mend that setting")
-    return path
-
-
-def _with_scheme(proxy: str) -> str:
-    """Only a whole URL has its password hidden in messages."""
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _pip_settings() -> dict[str, str]:
-    """Without its indexes, if uv names a default one of its own."""
-    chosen = host.variable("PIP_CONFIG_FILE")
-    users = [Path.home() / ".pip" / "pip.conf", _user_folder() / "pip" / "pip.conf"]
-    paths = [
-        *(folder / "pip" / "pip.conf" for folder in _system_folders()),
-        Path("/etc/pip.conf"),
-        *([] if chosen and os.path.exists(chosen) else users),
-        Path(sys.prefix, "pip.conf"),
-        *([Path(chosen)] if chosen else []),
-    ]
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    for path in [] if chosen == os.devnull else filter(_readable, paths):
-        try:
-            parser.read_string(read_text(path))
-        except configparser.Error:
-            raise InputError("is not a valid pip.conf", "mend it", Location(path)) from None
-    found: dict[str, str] = {}
-    for section in filter(parser.has_section, ("global", "install")):
-        found |= {key.replace("_", "-"): value for key, value in parser[section].items()}
-    settings, indexes = {}, not _uv_has_default()
-    for key in (*_PIP_TO_UV, "cert"):
-        value = host.variable("PIP_" + key.upper().replace("-", "_")) or found.get(key)
-        if value and (indexes or not key.endswith("index-url")):
-            value = _existing(value, f"pip's {key}") if "cert" in key else value
-            settings[key] = _with_scheme(value) if key == "proxy" else value
-    return settings
-
-
-def _conda_settings() -> _Condarc:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    settings: dict[str, Any] = {}
-    for path in filter(_readable, _condarc_paths()):
-        try:
-            data = YAML(typ="safe").load(os.path.expandvars(read_text(path))) or {}
-            data = {key: value for key, value in data.items() if value is not None}
-        except (YAMLError, AttributeError, TypeError, ValueError):
-            raise InputError("is not a valid .condarc", "mend it", Location(path)) from None
-        for key, value in _checked(_Condarc, data, path).model_dump(exclude_unset=True).items():
-            if isinstance(value, dict):
-                value = settings.get(key, {}) | value
-            settings[key] = [*value, *settings.get(key, ())] if isinstance(value, list) else value
-    for key in ("channel_alias", "ssl_verify"):
-        if value := host.variable(f"CONDA_{key.upper()}"):
-            settings[key] = value
-    return _Condarc(**settings)
-
-
-def _condarc_paths() -> Iterator[Path]:
-    """Each overrides those before it."""
-
-    def within(*folders: Path | str | None) -> Iterator[Path]:
-        for folder in map(Path, filter(None, folders)):
-            yield from (folder / ".condarc", folder / "condarc")
-            yield from sorted(folder.glob("condarc.d/*.y*ml"))
-
-    home, program = Path.home(), host.variable("CONDA_EXE")
-    root = host.variable("CONDA_ROOT") or (program and Path(program).parent.parent)
-    yield from within("/etc/conda", "/var/lib/conda", root, _user_folder() / "conda")
-    yield from (*within(home / ".conda"), home / ".condarc", home / ".mambarc")
-    yield from within(host.variable("CONDA_PREFIX"))
-    yield from (Path(value) for name in ("CONDARC", "MAMBARC") if (value := host.variable(name)))
-
-
-def _uv_has_default() -> bool:
-    return any(index.default for index in _uv_indexes())
-
-
-def _uv_indexes() -> list[_UvIndex]:
-    """Those that uv's own settings name for any package. The first default one counts."""
-    indexes = []
-    for variable in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL"):
-        default = variable in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
-        for name, url in re.findall(r"(?:([\w.-]+)=)?(\S+)", host.variable(variable) or ""):
-            indexes.append(_UvIndex(name=name, url=url, default=default))
-    for file in _uv_files():
-        indexes += [index for index in file.index if not index.explicit]
-        for table in (file.pip, file):
-            indexes += [_UvIndex(url=url) for url in table.extra_index_url]
-            indexes += [_UvIndex(url=table.index_url, default=True)] * bool(table.index_url)
-    return indexes
-
-
-def _uv_files() -> list[_UvFile]:
-    """Each overrides those after it."""
-    folders = (_user_folder(), *_system_folders(), Path("/etc"))
-    paths = [folder / "uv" / "uv.toml" for folder in folders]
-    if chosen := host.variable("UV_CONFIG_FILE"):
-        paths = [Path(chosen)]
-    elif (host.variable("UV_NO_CONFIG") or "").lower() in ("1", "true", "yes", "on"):
-        paths = []
-    return list(map(_read_uv_file, filter(_readable, paths)))
-
-
-def _read_uv_file(path: Path) -> _UvFile:
-    try:
-        return _checked(_UvFile, tomllib.loads(read_text(path)), path)
-    except tomllib.TOMLDecodeError:
-        raise InputError("is not a valid uv.toml", "mend it", Location(path)) from None
-
-
-def _with_login(index: _UvIndex) -> str:
-    """Its URL, with the credentials that uv takes from variables named after the index."""
-    prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.name.upper())
-    login = [host.variable(f"{prefix}_{part}") or "" for part in ("USERNAME", "PASSWORD")]
-    if not any(login):
-        return index.url
-    quoted = ":".join(quote(part, safe="") for part in login)
-    return re.sub(r"://([^/]*@)?", f"://{quoted}@", index.url, count=1)
-
-
-def _checked(model: type[_File], data: object, path: Path) -> _File:
+def checked(model: type[_File], data: object, path: Path) -> _File:
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -310,13 +32,24 @@ def _checked(model: type[_File], data: object, path: Path) -> _File:
         raise InputError("has a value of the wrong kind", "mend it", where) from None
 
 
-def _user_folder() -> Path:
-    return Path(host.variable("XDG_CONFIG_HOME") or Path.home() / ".config")
+def usual_bundle() -> str | None:
+    names = ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE", "CURL_CA_BUNDLE")
+    return next(filter(None, map(host.variable, names)), None)
 
 
-def _system_folders() -> list[Path]:
-    return [Path(folder) for folder in (host.variable("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")]
+def trusting(bundle: str) -> dict[str, str]:
+    name = "SSL_CERT_DIR" if Path(bundle).is_dir() else "SSL_CERT_FILE"
+    return {name: bundle, "REQUESTS_CA_BUNDLE": bundle}
 
 
-def _readable(path: Path) -> bool:
-    return os.access(path, os.R_OK) and path.is_file()
+def existing(text: str, setting: str) -> str:
+    """An absolute path, since clients run in other folders."""
+    path = os.path.abspath(os.path.expanduser(text))
+    if not os.path.exists(path):
+        raise InputError(f"{setting} names {text}, which does not exist", "mend that setting")
+    return path
+
+
+def with_scheme(proxy: str) -> str:
+    """Only a whole URL has its password hidden in messages."""
+    return proxy if "://" in proxy else f"http://{proxy}"

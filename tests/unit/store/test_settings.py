@@ -5,7 +5,7 @@ import pytest
 
 from cubake.errors import InputError
 from cubake.journal import redact
-from cubake.store import settings
+from cubake.store import condarc, indexes, settings
 from helpers import write
 
 PIP = ".config/pip/pip.conf"
@@ -19,15 +19,15 @@ def home(tmp_path, monkeypatch):
         if re.match(r"(?i)(PIP|UV|CONDA|MAMBA|XDG|SSL)|\w+_(proxy|bundle)$", name):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(settings, "_readable", lambda p: tmp_path in p.parents and p.is_file())
+    monkeypatch.setattr(settings, "is_readable", lambda p: tmp_path in p.parents and p.is_file())
     return tmp_path
 
 
 def test_with_no_settings_each_client_keeps_its_defaults():
-    assert settings.package_indexes() == [None]
-    assert settings.channel_address() == "conda-forge"
-    assert settings.network_variables() == settings.proxies() == {}
-    assert settings.certificates() is None
+    assert indexes.package_indexes() == [None]
+    assert condarc.channel_address() == "conda-forge"
+    assert condarc.network_variables() == indexes.proxies() == {}
+    assert indexes.certificates() is None
 
 
 def test_pips_order(home, monkeypatch):
@@ -39,32 +39,32 @@ def test_pips_order(home, monkeypatch):
             "chosen": "[global]\nindex-url = http://chosen",
         },
     )
-    assert settings.package_indexes() == ["http://install", "http://a", "http://b"]
-    assert settings.uv_environment()["UV_EXTRA_INDEX_URL"] == "http://install http://a"
-    assert settings.uv_environment()["UV_DEFAULT_INDEX"] == "http://b"
+    assert indexes.package_indexes() == ["http://install", "http://a", "http://b"]
+    assert indexes.uv_environment()["UV_EXTRA_INDEX_URL"] == "http://install http://a"
+    assert indexes.uv_environment()["UV_DEFAULT_INDEX"] == "http://b"
     monkeypatch.setenv("PIP_CONFIG_FILE", str(home / "chosen"))
-    assert settings.package_indexes() == ["http://chosen"]
+    assert indexes.package_indexes() == ["http://chosen"]
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    assert settings.package_indexes() == [None]
+    assert indexes.package_indexes() == [None]
     monkeypatch.setenv("PIP_INDEX_URL", "http://variable")
-    assert settings.package_indexes() == ["http://variable"]
+    assert indexes.package_indexes() == ["http://variable"]
 
 
 def test_only_a_default_index_of_uvs_own_displaces_pips(home, monkeypatch):
     write(home, {PIP: "[global]\nindex-url = http://pip", UV: '[[index]]\nurl = "http://extra"'})
-    assert settings.package_indexes() == ["http://extra", "http://pip"]
+    assert indexes.package_indexes() == ["http://extra", "http://pip"]
     monkeypatch.setenv("UV_DEFAULT_INDEX", "ours=http://uv/?a=b")
-    assert settings.package_indexes() == ["http://extra", "http://uv/?a=b"]
+    assert indexes.package_indexes() == ["http://extra", "http://uv/?a=b"]
     monkeypatch.setenv("UV_NO_CONFIG", "1")
-    assert settings.package_indexes() == ["http://uv/?a=b"]
+    assert indexes.package_indexes() == ["http://uv/?a=b"]
 
 
 def test_the_certificates_go_with_the_index(home, monkeypatch):
     write(home, {PIP: "[global]\ncert = ~/pip.pem", "pip.pem": "", "usual.pem": ""})
     monkeypatch.setenv("SSL_CERT_FILE", str(home / "usual.pem"))
-    assert settings.uv_environment()["SSL_CERT_FILE"] == str(home / "pip.pem")
+    assert indexes.uv_environment()["SSL_CERT_FILE"] == str(home / "pip.pem")
     monkeypatch.setenv("UV_DEFAULT_INDEX", "https://uv")
-    assert settings.uv_environment()["SSL_CERT_FILE"] == str(home / "usual.pem")
+    assert indexes.uv_environment()["SSL_CERT_FILE"] == str(home / "usual.pem")
 
 
 def test_condarc_files_merge(home, monkeypatch):
@@ -77,7 +77,7 @@ def test_condarc_files_merge(home, monkeypatch):
     )
     monkeypatch.setenv("CONDA_EXE", str(home / "conda/bin/conda"))
     monkeypatch.setenv("CONDA_CHANNEL_ALIAS", "http://alias")
-    assert settings.channel_address() == "http://site/conda-forge"
+    assert condarc.channel_address() == "http://site/conda-forge"
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_condarc_files_merge(home, monkeypatch):
 def test_a_mistake_is_named_and_not_quoted(home, name, text, expected):
     write(home, {name: text})
     with pytest.raises(InputError, match=expected) as raised:
-        settings.uv_environment(), settings.network_variables()
+        indexes.uv_environment(), condarc.network_variables()
     assert "hunter2" not in str(raised.value)
 
 
