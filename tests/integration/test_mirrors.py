@@ -23,7 +23,8 @@ import trustme
 
 from cubake import host
 from cubake.envs import conda
-from cubake.envs.pypi import FrameworkIndex, Uv
+from cubake.envs.frameworks import FrameworkIndex
+from cubake.envs.pypi import Uv
 from cubake.errors import CubakeError
 from cubake.journal import Journal, Watcher
 from cubake.spec.lock import Request

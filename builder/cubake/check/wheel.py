@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cubake.check.running import import_modules
-from cubake.envs.locks import JobPins, framework_index
+from cubake.envs.frameworks import framework_index
+from cubake.envs.locks import JobPins
 from cubake.envs.pypi import Uv, pinned_line, point_at, wheel_line
 from cubake.journal import Journal
 from cubake.plan.job import Job

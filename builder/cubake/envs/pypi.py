@@ -1,20 +1,20 @@
 """Resolving and installing Python packages, through uv."""
 
 import json
-import re
 import sys
 import tempfile
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cubake import files, process
+from cubake.envs.frameworks import FrameworkIndex
 from cubake.envs.pins import Pins
 from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal, redact
@@ -30,27 +30,6 @@ _IGNORED = (
 
 class _UvFailed(CubakeError):
     pass
-
-
-@dataclass(frozen=True)
-class FrameworkIndex:
-    """Where a framework comes from, when not from the default index."""
-
-    package: str
-    tag: str
-    url: str | None
-    """None for PyTorch's own, whose address uv knows."""
-    installed: tuple[str, ...] = ()
-    """Or from no index at all: these packages are already on this machine."""
-
-    @property
-    def name(self) -> str:
-        return f"{self.package}-{self.tag}"
-
-    def is_for_another_toolchain(self, pin: str) -> bool:
-        """One index may hold them all, and the highest label would win."""
-        label = re.search(r"\+(cpu|xpu|cu\d+|rocm\d+\.\d+)", pin)
-        return label is not None and label[1] != self.tag
 
 
 class Uv:
@@ -76,6 +55,10 @@ class Uv:
             (scratch / "in.txt").write_text("\n".join(map(_exactly, chosen)))
             self._resolve(request, ["--no-deps", "in.txt", "-o", "pylock.toml"], scratch)
             packages = tomllib.loads((scratch / "pylock.toml").read_text()).get("packages", [])
+        return Pins(request, self._files(packages, request.index))
+
+    def _files(self, packages: Iterable[dict[str, Any]], index: str) -> dict[str, dict[str, str]]:
+        """A pylock.toml's hashes, as a lock holds them. The framework's go under `index`."""
         found: dict[str, dict[str, str]] = {}
         for package in packages:
             own = self._index and package["name"] == self._index.package
@@ -88,10 +71,8 @@ class Uv:
                 name = Path(unquote(urlsplit(file.get("url") or file["path"]).path)).name
                 if "sha256" not in file.get("hashes", {}):
                     raise CubakeError(f"the index gives no sha256 for {name}", "use one that does")
-                found.setdefault(request.index if own else "pypi", {})[name] = file["hashes"][
-                    "sha256"
-                ]
-        return Pins(request, found)
+                found.setdefault(index if own else "pypi", {})[name] = file["hashes"]["sha256"]
+        return found
 
     def create(self, venv: Path, python: Path) -> None:
         self._run(["venv", "--quiet", "--relocatable", "--no-project", "--python", python, venv])

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from cubake import files
 from cubake.envs import conda
-from cubake.envs.locks import JobPins, framework_index
+from cubake.envs.frameworks import framework_index
+from cubake.envs.locks import JobPins
 from cubake.envs.pypi import Uv, point_at, wheel_line
 from cubake.journal import Journal
 from cubake.plan.job import Job

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from cubake import files
 from cubake.envs import conda
-from cubake.envs.locks import JobPins, framework_index
+from cubake.envs.frameworks import framework_index
+from cubake.envs.locks import JobPins
 from cubake.envs.pins import Pins
 from cubake.envs.pypi import Uv, point_at
 from cubake.journal import Journal

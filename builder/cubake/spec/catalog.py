@@ -87,6 +87,10 @@ class Toolchain:
     facts: ToolchainFile
 
     @property
+    def lock(self) -> Path:
+        return self.file.with_suffix(".lock")
+
+    @property
     def is_gpu(self) -> bool:
         return self.facts.kind != "cpu"
 
