@@ -164,8 +164,9 @@ def test_reused_conclusions_leave_cmake_as_its_own_probes_do(tmp_path, cache):
     {before}
     project(state VERSION 1.2 DESCRIPTION "a (b)" LANGUAGES CXX CUDA)
     enable_language(C)
+    file(GLOB LATER_RUN ${{CMAKE_BINARY_DIR}}/CMakeCache.txt)
     get_cmake_property(names CACHE_VARIABLES)
-    foreach(name ${{names}} CMAKE_SIZEOF_VOID_P CMAKE_CUDA_IMPLICIT_LINK_LIBRARIES CMAKE_SYSTEM)
+    foreach(name ${{names}} CMAKE_SIZEOF_VOID_P CMAKE_CUDA_IMPLICIT_LINK_LIBRARIES LATER_RUN)
       message("state: ${{name}}=${{${{name}}}}")
     endforeach()
     install(FILES CMakeLists.txt DESTINATION share)
@@ -180,11 +181,7 @@ def test_reused_conclusions_leave_cmake_as_its_own_probes_do(tmp_path, cache):
 
     own, concluded = state("set(ANY 1)"), state("")
     assert len(own) > 80
-    assert own <= concluded
-    bookkeeping = ("CACHE", "NUMBER_OF_MAKEFILES", "EDIT_COMMAND")  # of any second configure
-    assert all(
-        line.removeprefix("state: CMAKE_").startswith(bookkeeping) for line in concluded - own
-    )
+    assert concluded == own
     for entry in cache.glob("history/opening-*"):
         entry.write_text(entry.read_text().replace("CMAKE_CXX_SIZEOF_DATA_PTR", "DAMAGED"))
     assert state("# again") == concluded

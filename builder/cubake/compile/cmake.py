@@ -26,9 +26,9 @@ def build_and_install(session: Session) -> Configured:
         **cmake_defines(session.job),
     }
     options = [f"-D{name}={value}" for name, value in defines.items()]
-    configure = ["cmake", "-GNinja", "-Wno-unused-cli", "-B", str(box["build"]), *options]
-    conclude(session, configure)
-    session.run("configuring", [*configure, "-S", "."])
+    options += ["-GNinja", "-Wno-unused-cli", "-B", str(box["build"])]
+    concluded = conclude(session, ["cmake", *options])
+    session.run("configuring", ["cmake", *concluded, *options, "-S", "."])
     both = 'cmake --build "$0" && cmake --install "$0"'
     session.run("the build", ["bash", "-c", both, str(box["build"])])
     if not any(box.host("prefix").iterdir()):

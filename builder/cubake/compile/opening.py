@@ -1,8 +1,8 @@
 """What CMake concludes about the compilers in `project()`, shared by projects that open alike.
 
 Whatever comes before `project()` can change the conclusions. So only an opening with nothing but
-policies there counts, and it is configured alone. The project itself starts from the result as a
-second configure would, whether that was remembered or not.
+policies there counts, and it is configured alone. The project itself starts from the result,
+whether that was remembered or not.
 """
 
 import json
@@ -25,7 +25,21 @@ _TAKES_VALUE = ("VERSION", "COMPAT_VERSION", "SPDX_LICENSE", "DESCRIPTION", "HOM
 _HARMLESS = r"(?!CMAKE_).*|CMAKE_(BUILD_TYPE|\w+_STANDARD(_REQUIRED)?|VERBOSE_MAKEFILE)"
 _NEVER_READ = ("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS", "SETUPTOOLS_SCM_PRETEND_VERSION")
 _NAME = "cubake_opening"
-_OF_THE_PROJECT = rf"^(?://.*\n)*(?:CMAKE_HOME_DIRECTORY|CMAKE_PROJECT_\w+|{_NAME}_\w+):.*\n"
+# Not as a CMakeCache.txt, by which some projects tell their first configure from later ones.
+_VARIABLES = "CMakeFiles/opening/CMakeVariables.cmake"
+_WRITE_VARIABLES = f"""
+get_cmake_property(names CACHE_VARIABLES)
+list(FILTER names EXCLUDE REGEX "^(CMAKE_HOME_DIRECTORY|CMAKE_PROJECT_.*|{_NAME}_.*)$")
+set(text "set(CMAKE_PLATFORM_INFO_INITIALIZED 1 CACHE INTERNAL [[]])\\n")
+foreach(name ${{names}})
+  get_property(type CACHE ${{name}} PROPERTY TYPE)
+  get_property(value CACHE ${{name}} PROPERTY VALUE)
+  if(NOT type STREQUAL UNINITIALIZED)
+    string(APPEND text "set(${{name}} [====[${{value}}]====] CACHE ${{type}} [[]])\\n")
+  endif()
+endforeach()
+file(WRITE "${{CMAKE_BINARY_DIR}}/{_VARIABLES}" "${{text}}")
+"""
 
 
 def plain_opening(lists: str) -> str | None:
@@ -42,12 +56,13 @@ def plain_opening(lists: str) -> str | None:
     return "\n".join([*policies, f"project({' '.join([_NAME, *languages])})\n"])
 
 
-def conclude(session: Session, configure: list[str]) -> None:
-    """Fill the empty build folder with the conclusions, where they are sure to hold."""
+def conclude(session: Session, configure: list[str]) -> list[str]:
+    """Where they are sure to hold, put them in the build folder, and give the options for them."""
     box = session.box
     lists = (box.host("src") / "CMakeLists.txt").read_text("utf-8-sig", "replace")
     if not (_is_undisturbed(session) and (opening := plain_opening(lists))):
-        return
+        return []
+    opening += _WRITE_VARIABLES
     variables = {k: v for k, v in box.environment().items() if k not in _NEVER_READ}
     key = files.digest(session.kit.compilers, opening, configure, variables, os.uname().release)
     entry = session.memory and session.memory / f"opening-{key[:32]}.json"
@@ -57,6 +72,7 @@ def conclude(session: Session, configure: list[str]) -> None:
         files.write_text(entry, json.dumps({"files": found, "digest": files.digest(found)}))
     for name, text in (found or {}).items():
         files.write_text(box.host("build") / name, text)
+    return ["-C", str(box["build"] / _VARIABLES)] if found else []
 
 
 def _is_undisturbed(session: Session) -> bool:
@@ -78,8 +94,6 @@ def _ask(session: Session, opening: str, configure: list[str]) -> dict[str, str]
         session.run("probing", [*configure, "-S", box["tmp"] / "opening"])
         concluded = build.glob("CMakeFiles/*/CMake*.cmake")
         found = {str(file.relative_to(build)): file.read_text() for file in concluded}
-        variables = (build / "CMakeCache.txt").read_text()
-        found["CMakeCache.txt"] = re.sub(_OF_THE_PROJECT, "", variables, flags=re.M)
     for path in build.iterdir():
         files.remove(path)
     return found
