@@ -12,7 +12,10 @@ from cubake.pipeline.reporting import PAGE, write_report
 from cubake.spec.workspace import load_workspace
 
 
-def merge(*folders: Path, output: Annotated[Path, Parameter(alias="-o")] = Path("dist")) -> None:
+def merge(
+    *folders: Annotated[Path, Parameter(name="FOLDER")],
+    output: Annotated[Path, Parameter(alias="-o")] = Path("dist"),
+) -> None:
     """Join the output of several builds and tests, with one manifest and one report.
 
     Example: `cubake merge downloads -o dist`

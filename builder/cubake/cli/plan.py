@@ -100,7 +100,7 @@ def _describe(job: Job) -> dict[str, object]:
         "id": job.id,
         "recipe": job.recipe.name,
         **{axis: axes.get(axis) for axis in ("toolchain", "framework", "python", "platform")},
-        "axes": {axis.removeprefix("axis."): value for axis, value in job.cell.own.items()},
+        "axes": axes,
         "archs": list(map(str, job.archs)),
         "needs": [need.id for need in job.needs],
         "notes": list(job.notes),

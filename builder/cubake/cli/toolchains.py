@@ -33,7 +33,11 @@ def toolchains(*, json: bool = False, lock: bool = False, update: bool = False) 
                 terminal.say(str(path), "wrote")
     if json:
         listed = [
-            {"name": t.name, **t.facts.model_dump(), "frameworks": _frameworks(t, catalog)}
+            {
+                "name": t.name,
+                **t.facts.model_dump(by_alias=False),
+                "frameworks": _frameworks(t, catalog),
+            }
             for t in catalog.toolchains.values()
         ]
         terminal.emit({"schema": SCHEMA, "toolchains": listed, "pythons": catalog.base.pythons})

@@ -4,6 +4,7 @@ import shlex
 import pytest
 
 from cubake.cli.main import COMMANDS, app, run
+from cubake.plan.records import JobResult
 from helpers import ROOT, output
 
 
@@ -26,6 +27,21 @@ def test_bash_completes_commands_and_options(capsys):
 
     assert completed("pub") == ["publish"]
     assert completed("build", "--time") == ["--time-budget"]
+
+
+def test_the_manual_lists_every_command_and_field_of_the_manifest():
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/commands.md").read_text()))
+    assert {*COMMANDS, *JobResult.model_fields} <= named
+
+
+def test_json_fields_are_spelled_alike(plan, capsys):
+    (job,) = plan('[matrix]\ntoolchain = "cpu"\naxis.flavor = "all"')["jobs"]
+    usual = {axis: job[axis] for axis in ("toolchain", "python", "platform")}
+    assert job["axes"] == {**usual, "axis.flavor": "all"}
+    assert run(["toolchains", "--json"]) == 0
+    fields = re.findall(r'"([\w-]+)":', capsys.readouterr().out)
+    assert "default_archs" in fields
+    assert not [name for name in (*job, *fields) if "-" in name]
 
 
 def test_the_manual_has_no_dead_link():
