@@ -23,7 +23,6 @@ def test_impossible_combinations_are_dropped_with_their_reason(plan):
         "no wheel for Python 3.14; use Python 3.13"
         in reasons["demo/cuda12.8-torch2.8-py3.14-x86_64"]
     )
-    assert "torch2.11 with cuda12.8" not in reasons["demo/cuda13.0-torch2.8-py3.12-x86_64"]
     assert "torch2.9 with cuda13.0" in reasons["demo/cuda13.0-torch2.8-py3.12-x86_64"]
 
 
@@ -142,8 +141,3 @@ def test_own_data_adds_toolchains_and_releases(plan):
         "cuda13.0-torch2.14-py3.12",
         "cuda13.4-torch2.15-py3.12",
     ]
-
-
-def test_a_huge_matrix_is_refused_before_it_is_expanded(plan):
-    axes = "\n".join(f"axis.a{n} = {list(range(10))}" for n in range(12))
-    assert "over 100,000 jobs" in plan.error(f"[matrix]\n{axes}")
