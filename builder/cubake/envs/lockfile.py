@@ -6,7 +6,7 @@ from enum import Enum
 from pathlib import Path
 
 from cubake import files
-from cubake.envs.pins import Pins
+from cubake.envs.pins import Pins, check_lockable
 from cubake.errors import InputError, Location
 from cubake.spec.lock import Asked, Entry, Lock, Request, read_lock, render_lock
 from cubake.spec.names import split_conda_name
@@ -79,6 +79,7 @@ class LockFile:
     def record(self, job: str, asked: Asked) -> None:
         if asked == self.asked(job):
             return
+        check_lockable([*asked.build, *asked.run])  # once written, it would outlast its fix
         if self._mode is Mode.LOCKED:
             self._refuse(f"lacks requirements that the project gives when it is built, for {job}")
         with self._cache.exclusive(self.path):

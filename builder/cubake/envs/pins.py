@@ -8,9 +8,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cubake import files
-from cubake.errors import InputError
+from cubake.errors import CubakeError, InputError
 from cubake.journal import redact
 from cubake.spec.lock import Request, pin_of
+from cubake.spec.model import Mistake, parse_requirement
 from cubake.spec.names import split_conda_name
 
 
@@ -60,6 +61,17 @@ class Pins:
             )
 
         return [str(r) for r in self.applicable(requirements) if not met(r)]
+
+
+def check_lockable(requirements: Iterable[str]) -> None:
+    hint = "patch the project to name a package of an index"
+    for text in requirements:
+        try:
+            url = parse_requirement(text).url
+        except Mistake:
+            raise CubakeError(f"{redact(text)!r} is not a Python requirement", hint) from None
+        if url:
+            raise CubakeError(f"{redact(text)} is a URL, which a lock cannot hold", hint)
 
 
 def applicable(requirements: Iterable[str], python: str, platform: str) -> list[Requirement]:

@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 
 from cubake import files, process
 from cubake.envs.frameworks import FrameworkIndex
-from cubake.envs.pins import Pins
+from cubake.envs.pins import Pins, check_lockable
 from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal, redact
 from cubake.spec.lock import Request
@@ -39,11 +39,7 @@ class Uv:
         self._index = index
 
     def solve(self, request: Request, prefer: Iterable[str]) -> Pins:
-        if urls := [text for text in request.requires if Requirement(text).url]:
-            raise CubakeError(
-                f"{redact(urls[0])} is a URL, which a lock cannot hold",
-                "patch the project to name a package of an index",
-            )
+        check_lockable(request.requires)
         prefer = list(prefer)
         requires = [*request.requires, *self._from_own_index(request, prefer)]
         chosen = _avoiding(

@@ -2,9 +2,9 @@ import pytest
 
 from cubake.envs.lockfile import LockFile, Mode, StaleLock
 from cubake.envs.pins import Pins
-from cubake.errors import InputError
+from cubake.errors import CubakeError, InputError
 from cubake.spec.catalog import shipped_folder
-from cubake.spec.lock import Request, read_lock, render_lock
+from cubake.spec.lock import Asked, Request, read_lock, render_lock
 from cubake.spec.names import SUBDIRS
 from cubake.store.cache import open_cache
 from helpers import ROOT
@@ -99,3 +99,12 @@ def test_a_damaged_lock_is_refused(tmp_path, text, expected):
 def test_a_marker_that_cannot_be_evaluated_is_named():
     with pytest.raises(InputError, match='os_name ~= "a"'):
         Pins(request(), {}).unmet(['x; os_name ~= "a"'])
+
+
+@pytest.mark.parametrize("text", ["a @ https://me:hunter2@files.example/a.whl", "numpy=1"])
+def test_what_a_project_asks_for_is_not_kept_if_it_cannot_be_pinned(tmp_path, text):
+    lock = LockFile(tmp_path / "recipe.lock", open_cache(), Mode.COMPLETE)
+    with pytest.raises(CubakeError, match="patch the project") as raised:
+        lock.record("job", Asked().model_copy(update={"build": (text,)}))
+    assert "hunter2" not in str(raised.value)
+    assert not lock.path.exists()
