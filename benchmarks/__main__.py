@@ -60,7 +60,7 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"{', '.join(_ALL)}; default: all but causal")
-    add("--runs", type=int, metavar="N", help="for every side; default: 3, and 1 for the slowest")
+    add("--runs", type=int, metavar="N", help="for every side; default: 5, and 1 for the slowest")
     add("--json", type=Path, metavar="FILE", help="save the results")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the comparisons with peers")
     add("--load", type=Path, metavar="FILE", help="show saved results instead of measuring")

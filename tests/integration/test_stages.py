@@ -106,10 +106,18 @@ def test_bare_wheels_a_ci_run_a_destination_and_a_changed_file(folder, tmp_path)
     (bare,) = run(folder, "", "--from", tmp_path / "wheels").json["targets"]
     assert statuses(bare) == ("passed", ["passed"])
 
-    script = f'#!/bin/sh\n[ "$1 $2 $3" = "run download 7" ] && cp -r {folder}/dist "$5/build-1"\n'
+    script = f"""
+    #!/bin/sh
+    case "$1 $2 $3 $6 $7" in
+      "run download 6 --name dist") cp -r {folder}/dist "$5";;
+      "run download 7  ") cp -r {folder}/dist "$5/build-1";;
+      *) exit 1;;
+    esac
+    """
     (write(tmp_path / "bin", {"gh": script}) / "gh").chmod(0o755)
     env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
-    assert statuses(run(folder, "", "--run", "7", env=env).json["targets"][0])[0] == "passed"
+    for id in "67":
+        assert statuses(run(folder, "", "--run", id, env=env).json["targets"][0])[0] == "passed"
     assert "may have expired" in run(folder, "", "--run", "8", env=env, expect=1).stderr
 
     cubake(folder, "publish", tmp_path / "site", "--yes")

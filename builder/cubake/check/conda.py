@@ -15,7 +15,7 @@ from cubake.sandbox.box import Sandbox
 from cubake.sandbox.emulation import emulate, find_emulator
 from cubake.sandbox.workshop import mount_conda
 from cubake.spec.lock import Request
-from cubake.spec.names import exact_spec, split_conda_name
+from cubake.spec.names import exact_spec
 from cubake.store.cache import Cache
 
 
@@ -46,8 +46,7 @@ def install_conda(
 
     def install(specs: Sequence[str]) -> None:
         request = Request(kind="conda", platform=job.cell.platform, requires=tuple(specs))
-        # What was built with is already downloaded, so it is preferred where it fits.
-        solved = conda.solve(request, _preferred(pins, fetched), cache, journal, local=channel)
+        solved = conda.solve(request, pins.preferred(fetched), cache, journal, local=channel)
         conda.install(
             solved, box.host("prefix"), box.ground.seen_at("prefix"), cache, journal, channel
         )
@@ -78,15 +77,9 @@ def prefetch_conda(
 ) -> None:
     """Download what the check is likely to install, and note it for an offline solve to prefer."""
     request = Request(kind="conda", platform=job.cell.platform, requires=tuple(specs))
-    solved = conda.solve(request, _preferred(pins, ()), cache, journal)
+    solved = conda.solve(request, pins.preferred(), cache, journal)
     conda.install(solved, box.scratch / f"check-{python}", None, cache, journal)
     files.write_text(_fetched(job, python, cache), "\n".join(solved.hashes))
-
-
-def _preferred(pins: JobPins, fetched: Sequence[str]) -> list[str]:
-    python = pins.base.get("target-python", pins.python)
-    known = (*pins.toolchain.hashes, *python.hashes, *fetched)
-    return list({split_conda_name(file)[0]: file for file in known}.values())
 
 
 def _fetched(job: Job, python: str | None, cache: Cache) -> Path:

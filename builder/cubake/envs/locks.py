@@ -15,6 +15,7 @@ from cubake.plan import images, requirements
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile
 from cubake.spec.lock import Asked, Request
+from cubake.spec.names import split_conda_name
 from cubake.spec.project import Project
 from cubake.spec.recipe import Stage
 
@@ -30,6 +31,12 @@ class JobPins:
     """This and the next two are empty for a job with no Python."""
     build: Pins
     check: Pins
+
+    def preferred(self, more: Iterable[str] = ()) -> list[str]:
+        """For a conda solve: what was built with is already downloaded. `more` goes first."""
+        python = self.base.get("target-python", self.python)
+        known = (*self.toolchain.hashes, *python.hashes, *more)
+        return list({split_conda_name(file)[0]: file for file in known}.values())
 
     def digests(self) -> dict[str, str]:
         own = {

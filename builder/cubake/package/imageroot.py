@@ -12,7 +12,7 @@ from cubake.envs.pypi import Uv, point_at, wheel_line
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.spec.lock import Request
-from cubake.spec.names import exact_spec, split_conda_name
+from cubake.spec.names import exact_spec
 from cubake.store.cache import Cache
 
 HOME = Path("/opt/cubake")
@@ -59,9 +59,7 @@ def install_conda(
     platform = job.cell.platform
     channel = conda.make_channel(root.with_name("channel"), [package, *siblings], platform)
     request = Request(kind="conda", platform=platform, requires=(exact_spec(package.name),))
-    locked = [*pins.toolchain.hashes, *pins.python.hashes]
-    prefer = {split_conda_name(file)[0]: file for file in locked}.values()
-    solved = conda.solve(request, prefer, cache, journal, local=channel)
+    solved = conda.solve(request, pins.preferred(), cache, journal, local=channel)
     conda.install(solved, root / PREFIX.name, PREFIX, cache, journal, channel)
     _forget_this_machine(root / PREFIX.name)
 

@@ -1,8 +1,9 @@
 """The artifacts of an earlier GitHub Actions run."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from cubake import host, process
+from cubake import files, host, process
 from cubake.errors import CommandError, CubakeError, InputError, Location
 from cubake.journal import Journal
 
@@ -14,9 +15,14 @@ def download_run(id: str, folder: Path, journal: Journal) -> None:
         raise InputError(f"{id!r} is not a run's id", hint, Location("--run"))
     if (gh := host.program("gh")) is None:
         raise CubakeError("--run needs GitHub's gh, which is not on PATH", "install gh")
-    command = [gh, "run", "download", id, "--dir", str(folder)]
+    command, env = [gh, "run", "download", id, "--dir"], host.environment()
     try:
-        process.run(command, env=host.environment(), journal=journal)
+        # A generated workflow's `dist` holds all of its other uploads.
+        with suppress(CommandError):
+            process.run([*command, folder / "dist", "--name", "dist"], env=env, journal=journal)
+            return
+        files.remove(folder / "dist")
+        process.run([*command, folder], env=env, journal=journal)
     except CommandError as error:
         raise CubakeError(
             f"the artifacts of run {id} could not be downloaded:\n{error.output.strip()}",
