@@ -7,7 +7,54 @@ from helpers import write
 def test_forced_architectures_replace_every_spelling():
     line = "-gencode arch=compute_70,code=sm_70 -gencode=arch=compute_75,code=sm_75 -arch=sm_80 "
     line += "--generate-code=arch=compute_90,code=[sm_90] --gpu-architecture sm_86 -O3 -c a.cu"
-    assert arguments.with_archs(line.split(), ["NEW"]) == ["-O3", "-c", "a.cu", "NEW"]
+    assert arguments.with_archs(line.split(), ["NEW"], force=True) == ["-O3", "-c", "a.cu", "NEW"]
+
+
+@pytest.mark.parametrize(
+    ("line", "force", "expected"),
+    [
+        ("-c a.cu", False, "-c a.cu {sm}"),
+        ("-c a.cu -arch=sm_75", False, "-c a.cu -arch=sm_75"),
+        ("-ptx a.cu", False, "-ptx a.cu -arch=sm_80"),
+        ("--cubin a.cu -arch=sm_75", True, "--cubin a.cu -arch=sm_75"),
+        ("-dc -dlto a.cu -arch=sm_75", True, "-dc a.cu {lto}"),
+        ("-dlink a.o -o b.o", False, "-dlink a.o -o b.o {sm}"),
+        ("-rdc=true a.o -o b", False, "-rdc=true a.o -o b {sm}"),
+        ("-shared a.o -o b.so", False, "-shared a.o -o b.so"),
+        ("-shared a.o -o b.so", True, "-shared a.o -o b.so {sm}"),
+        ("--version", True, "--version"),
+    ],
+)
+def test_each_phase_gets_the_architectures_that_it_can_take(line, force, expected):
+    sm = "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90"
+    expected = expected.format(sm=sm, lto=sm.replace("=sm", "=lto"))
+    assert arguments.with_archs(line.split(), sm.split(), force=force) == expected.split()
+
+
+def test_what_is_passed_on_to_another_tool_sets_no_phase():
+    line = ["-Xlinker", "-E", "--nvlink-options", "-c", "-Xcompiler", "-I", "k.cu"]
+    assert (arguments.only_asks(line), arguments.compiles(line)) == (False, False)
+    assert arguments.sources(line) == ["k.cu"]
+    assert arguments.only_asks(["--generate-nonsystem-dependencies", "k.cu"])
+
+
+@pytest.mark.parametrize(
+    ("text", "nvcc", "gcc"),
+    [
+        ("-DA='x'", "-DA='x'", "-DA=x"),
+        ("-I/o'brien", "-I/o'brien", "-I/obrien"),
+        (r"-DA=\"x\"", "-DA=x", '-DA="x"'),
+        (r'-DA="p q\b"', "-DA=p qb", "-DA=p qb"),
+        (r"-DA=1\\,2", r"-DA=1\,2", r"-DA=1\,2"),
+    ],
+)
+def test_response_files_are_split_as_each_compiler_does(text, nvcc, gcc):
+    assert arguments.split_file(f"-c\n{text}", nvcc=True) == ["-c", nvcc]
+    assert arguments.split_file(f"-c\n{text}", nvcc=False) == ["-c", gcc]
+
+
+def test_nvcc_keeps_the_quotes_in_its_variables():
+    assert arguments.split_variable(' -DA="p q"  -DB=it\'s') == ['-DA="p q"', "-DB=it's"]
 
 
 def test_threads_are_taken_but_not_their_lookalikes():

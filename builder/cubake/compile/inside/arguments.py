@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 
 SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
 _COMPILE = {"-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"}
@@ -12,10 +11,13 @@ _INQUIRE = {
     "-M",
     "-MM",
     "--generate-dependencies",
+    "--generate-nonsystem-dependencies",
     "--dryrun",
     "-dryrun",
     "-###",
 }
+_ONE_ARCH = {"-ptx", "--ptx", "-cubin", "--cubin", "-optix-ir", "--optix-ir"}
+_LTO = {"-dlto", "--dlink-time-opt", "-lto", "--lto"}
 _INCLUDE = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
 _ARCH = (
     *("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code"),
@@ -25,7 +27,8 @@ _TAKES_VALUE = {
     *("-o", "--output-file", "-MF", "-MT", "-MQ", "-include", "--pre-include", "-imacros", "-x"),
     *("-D", "-U", "-Xcompiler", "--compiler-options", "-Xptxas", "--ptxas-options", "-Xcudafe"),
     *("-Xlinker", "--linker-options", "-Xfatbin", "-Xcicc", "-Xnvlink", "-Xpreprocessor"),
-    *("-Xclang", "-mllvm"),
+    *("--nvlink-options", "-Xarchive", "--archive-options", "--define-macro", "--undefine-macro"),
+    *("-Xassembler", "-Xclang", "-mllvm"),
     *_INCLUDE,
 }
 _SHORT = {
@@ -36,6 +39,26 @@ _SHORT = {
     "--dependency-target-name": "-MT",
     "--output-file": "-o",
 }
+
+
+def split_variable(text: str) -> list[str]:
+    """The words of `NVCC_APPEND_FLAGS`, whose quotes nvcc keeps."""
+    return re.findall(r'(?:"(?:\\.|[^"\\])*"|\S)+', text) if text else []
+
+
+def split_file(text: str, *, nvcc: bool) -> list[str]:
+    """A response file's words. Unlike in a shell, a backslash escapes within quotes too."""
+    quotes = '"' if nvcc else "\"'"
+    quoted = "|".join(rf"{q}(?:\\.|[^{q}\\])*{q}?" for q in quotes)
+
+    def plain(part: re.Match[str]) -> str:
+        edge = part[0][0] if part[0][0] in quotes else r"\Z"
+        return re.sub(rf"\\(.)|{edge}", r"\1", part[0], flags=re.S)
+
+    words = re.findall(rf"(?:{quoted}|\\.|[^\s\\])+", text, re.S)
+    words = [re.sub(rf"{quoted}|\\.", plain, word, flags=re.S) for word in words]
+    # nvcc takes the quotes off a second time.
+    return [re.sub(r'(\\.)|"', r"\1", word) for word in words] if nvcc else words
 
 
 def expand(args: list[str], depth: int = 0) -> list[str]:
@@ -55,7 +78,7 @@ def expand(args: list[str], depth: int = 0) -> list[str]:
             raise ValueError("response files include each other")
         for name in names:
             with open(name, errors="surrogateescape") as file:
-                expanded += expand(shlex.split(file.read()), depth + 1)
+                expanded += expand(split_file(file.read(), nvcc=word[0] != "@"), depth + 1)
     return expanded
 
 
@@ -90,12 +113,19 @@ def take(args: list[str], options: tuple[str, ...]) -> tuple[list[str], list[str
     return values, rest
 
 
+def own(args: list[str]) -> list[str]:
+    """The words that are not an option's value: `-Xlinker -E` does not preprocess."""
+    found = []
+    words = iter(args)
+    for word in words:
+        found.append(word)
+        if word in _TAKES_VALUE:
+            next(words, "")
+    return found
+
+
 def sources(args: list[str]) -> list[str]:
-    return [
-        word
-        for before, word in zip(["", *args], args, strict=False)
-        if word.endswith(SOURCES) and not word.startswith("-") and before not in _TAKES_VALUE
-    ]
+    return [word for word in own(args) if word.endswith(SOURCES) and not word.startswith("-")]
 
 
 def output(args: list[str]) -> str | None:
@@ -110,11 +140,11 @@ def include_folders(args: list[str]) -> list[str]:
 
 
 def compiles(args: list[str]) -> bool:
-    return not _COMPILE.isdisjoint(args)
+    return not _COMPILE.isdisjoint(own(args))
 
 
 def only_asks(args: list[str]) -> bool:
-    return not _INQUIRE.isdisjoint(args)
+    return not _INQUIRE.isdisjoint(own(args))
 
 
 def is_hip(args: list[str]) -> bool:
@@ -133,12 +163,26 @@ def as_hipcc(args: list[str]) -> list[str]:
     return [*args, "--hip-link"] if links else args
 
 
-def with_archs(args: list[str], gencode: list[str]) -> list[str]:
-    return take(args, _ARCH)[1] + gencode
+def with_archs(args: list[str], gencode: list[str], *, force: bool) -> list[str]:
+    """With the job's architectures in place of the compiler's default; if forced, of any."""
+    named, rest = take(args, _ARCH)
+    words = set(own(args))
+    if words & _ONE_ARCH:
+        oldest = re.findall(r"arch=compute_(\w+)", " ".join(gencode))[:1]
+        return args if named else [*args, *(f"-arch=sm_{arch}" for arch in oldest)]
+    if named and not force:
+        return args
+    if words & _LTO and compiles(args):  # beside -gencode, nvcc takes it only as `code=lto_`
+        gencode = [flag.replace("code=sm_", "code=lto_") for flag in gencode]
+        return [word for word in rest if word not in _LTO] + gencode
+    # A plain link leaves an empty cubin for each, which would hide that the objects lack them.
+    wanted = named or sources(args) or _links_device_code(args) or (force and output(args))
+    return rest + gencode if wanted else args
 
 
-def names_archs(args: list[str]) -> bool:
-    return bool(take(args, _ARCH)[0])
+def _links_device_code(args: list[str]) -> bool:
+    separate = "true" in take(args, ("-rdc", "--relocatable-device-code"))[0]
+    return separate or not {"-dlink", "--device-link", *_LTO}.isdisjoint(own(args))
 
 
 def with_aliases(args: list[str], aliases: dict[str, str]) -> list[str]:

@@ -4,7 +4,6 @@ import fcntl
 import json
 import os
 import re
-import shlex
 import sys
 
 from . import arguments, cachekey
@@ -34,7 +33,8 @@ def _run(config: Config, name: str, args: list[str]) -> int:
     real = f"{config['kit']}/real/{name}"
     if name == "nvcc":
         before, after = (
-            shlex.split(os.environ.pop(f"NVCC_{w}_FLAGS", "")) for w in ("PREPEND", "APPEND")
+            arguments.split_variable(os.environ.pop(f"NVCC_{end}_FLAGS", ""))
+            for end in ("PREPEND", "APPEND")
         )
         args = before + args + after
     full = arguments.expand(args)
@@ -47,9 +47,10 @@ def _run(config: Config, name: str, args: list[str]) -> int:
         os.environ["CUBAKE_LINK_MAP"] = f"{config['link_maps']}-{os.urandom(6).hex()}.map"
     if name in ("g++", *_CLANGS) and links and len(full) < 20_000:
         args = full = arguments.with_runtime_first(full)
-    # With no architecture named, the compiler would take its own default, not the job's.
-    if device and (config["force_archs"] if arguments.names_archs(full) else sources):
-        args = full = arguments.with_archs(full, config["gencode"])
+    if device:
+        aimed = arguments.with_archs(full, config["gencode"], force=config["force_archs"])
+        if aimed != full:  # or response files stay, for a line that is too long without them
+            args = full = aimed
     if not sources or arguments.only_asks(full) or not all(map(os.path.isfile, sources)):
         os.execv(real, [real, *args])
 
@@ -127,7 +128,7 @@ def _cached(config: Config, name: str, command: list[str], key: str) -> int:
         status = _spawn(["cubake-turn", *command], config)
     else:
         # Without a dependency file ccache looks at one device pass only, and returns stale objects.
-        if "-MD" not in command:
+        if "-MD" not in arguments.own(command):
             leftovers.append(f"{target}.cubake.d")
             command = [*command, "-MD", "-MF", leftovers[-1]]
         elif "-MF" not in command:
