@@ -1,5 +1,6 @@
 """This machine's NVIDIA GPUs. All use of nvidia-ml-py is here."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 
@@ -41,7 +42,8 @@ def find_gpus() -> Devices:
     except pynvml.NVMLError as error:
         problem = f"the NVIDIA driver does not answer: {error}"
     finally:
-        pynvml.nvmlShutdown()
+        with suppress(pynvml.NVMLError):
+            pynvml.nvmlShutdown()
     return Devices(driver, tuple(gpus), problem)
 
 
@@ -54,4 +56,8 @@ def _describe(number: int) -> Gpu:
         memory = pynvml.nvmlDeviceGetMemoryInfo(handle).total
     except (pynvml.NVMLError_NotSupported, pynvml.NVMLError_NoPermission):
         memory = None
-    return Gpu(pynvml.nvmlDeviceGetName(handle), f"sm_{major}{minor}", memory)
+    try:
+        name = pynvml.nvmlDeviceGetName(handle)
+    except UnicodeDecodeError:  # driver 555 under WSL answers with noise
+        name = "NVIDIA GPU"
+    return Gpu(name, f"sm_{major}{minor}", memory)

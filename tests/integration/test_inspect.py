@@ -128,6 +128,9 @@ def test_platform_tag(tmp_path, found):
     assert "it is for x86_64" in found(
         make_wheel(tmp_path, [recent], platform="manylinux_2_28_aarch64")
     )
+    pointer = "#include <stdio.h>\nstatic int n; int* p = &n; void f(void) { puts(0); }"
+    packed = compile_library(tmp_path, "librelr.so", pointer, "-Wl,-z,pack-relative-relocs")
+    assert "platform-tag: it needs GLIBC_2.36" in found(make_wheel(tmp_path, [packed]))
     streams = compile_library(
         tmp_path, "libio.so", "#include <iostream>\nvoid f() { std::cout << 1; }", compiler="g++"
     )

@@ -1,4 +1,6 @@
-from cubake import gpus
+import pynvml
+
+from cubake import gpus, nvml
 from cubake.nvml import Gpu
 from helpers import write
 
@@ -18,3 +20,22 @@ def test_amd_gpus_are_read_from_the_kernels_topology(tmp_path, monkeypatch):
         Gpu("AMD gfx1100", "gfx1100", None),
     ]
     assert gpus.require_gpus("--arch native").amd_driver
+
+
+def test_a_garbled_name_and_a_failed_shutdown_hide_no_gpu(monkeypatch):
+    def fail(*_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
+
+    answers = {
+        "Init": lambda: None,
+        "SystemGetDriverVersion": lambda: "555.85",
+        "DeviceGetCount": lambda: 1,
+        "DeviceGetHandleByIndex": lambda number: number,
+        "DeviceGetCudaComputeCapability": lambda _: (8, 6),
+        "DeviceGetMemoryInfo": fail,  # as under MIG, in a container
+        "DeviceGetName": lambda _: b"\xf8".decode(),
+        "Shutdown": fail,
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(pynvml, f"nvml{name}", answer)
+    assert nvml.find_gpus() == nvml.Devices("555.85", (Gpu("NVIDIA GPU", "sm_86", None),))

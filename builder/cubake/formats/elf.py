@@ -224,6 +224,8 @@ def _needed_versions(table: Window, strings: bytes) -> Iterator[str]:
 
 
 def _newest(names: Iterator[str]) -> dict[str, str]:
+    # Packed relocations need a loader that knows them.
+    names = ("GLIBC_2.36" if name == "GLIBC_ABI_DT_RELR" else name for name in names)
     found = (
         re.fullmatch(r"(GLIBC|GLIBCXX|CXXABI)_(\d{1,4}(?:\.\d{1,4})*)", name) for name in names
     )

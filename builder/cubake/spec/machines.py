@@ -8,6 +8,8 @@ from cubake.spec.archs import parse_arch
 from cubake.spec.model import Many, Mistake, Model, Text
 from cubake.spec.names import version_of
 
+_BRANDS = "nvidia|geforce|tesla|amd|instinct|radeon|pro"
+
 
 class Hardware(Model):
     zstd_driver: int
@@ -21,9 +23,10 @@ class Hardware(Model):
         plain = _plain(text)
         if re.fullmatch(r"gfx[0-9a-f]{3,4}", plain):
             return plain
-        # MI300X is an MI300, but an A100 is no A10.
+        # MI300X is an MI300 and "A100 80GB" an A100, but an A100 is no A10.
+        spaced = re.sub(r"(?<=\d) (?=\d)", "x", re.sub(r"[\s_-]+", " ", text))
         for name, arch in self.gpus.items():
-            if re.fullmatch(rf"(nvidia|amd)?(geforce|tesla)?{_plain(name)}([a-z].*)?", plain):
+            if re.fullmatch(rf"({_BRANDS})*{_plain(name)}([a-z].*)?", _plain(spaced)):
                 return arch
         try:
             return f"sm_{parse_arch(text).number}"
@@ -47,6 +50,7 @@ class Manylinux(Model):
     libraries: Many[Text]
     aliases: dict[str, Text]
     limits: dict[str, dict[str, Text]]
+    exceptions: dict[str, dict[str, Text]]
 
     def provides(self, soname: str) -> bool:
         return any(fnmatchcase(soname, pattern) for pattern in self.libraries)
@@ -62,7 +66,9 @@ class Manylinux(Model):
         if glibc is None:
             return None
         earlier = [known for known in self.limits if version_of(known) <= version_of(glibc)]
-        return {"GLIBC": glibc, **self.limits.get(max(earlier, key=version_of, default=""), {})}
+        limits = self.limits.get(max(earlier, key=version_of, default=""), {})
+        machine = re.sub(r"^manylinux(_\d+_)?\d+_", "", platform_tag)
+        return {"GLIBC": glibc, **limits, **self.exceptions.get(f"{glibc} {machine}", {})}
 
 
 def _plain(text: str) -> str:

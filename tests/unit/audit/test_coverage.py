@@ -41,6 +41,10 @@ def test_where_code_runs(code, gpus):
     [
         ("h100", "sm_90"),
         ("NVIDIA A100-SXM4", "sm_80"),
+        ("NVIDIA H100 80GB HBM3", "sm_90"),
+        ("A100-80GB", "sm_80"),
+        ("NVIDIA GeForce RTX 4090", "sm_89"),
+        ("AMD Instinct MI250X", "gfx90a"),
         ("A10G", "sm_86"),
         ("L40S", "sm_89"),
         ("rtx5090", "sm_120"),
