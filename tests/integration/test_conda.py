@@ -1,9 +1,11 @@
 import json
+import netrc
 import shutil
 
 import pytest
 
 from cubake import files
+from cubake.compile import condabuild
 from cubake.formats import archives
 from cubake.formats.elf import read_elf
 from helpers import KERNEL, LOAD, build, cuobjdump, project, scripted, write
@@ -175,6 +177,11 @@ def test_conda_build_runs_an_unmodified_recipe(tmp_path, toolchain):
 
 
 @pytest.mark.matrix
+def test_conda_build_gets_a_password_with_any_characters(tmp_path):
+    condabuild._client(tmp_path, "https://me:a%20b%5C%22c@example.org/channel", {})
+    assert netrc.netrc(tmp_path / ".netrc").hosts["example.org"][::2] == ("me", 'a b\\"c')
+
+
 def test_toolkit_libraries_are_found_by_cmake(tmp_path):
     extra = """
     find_package(CUDAToolkit REQUIRED)

@@ -2,6 +2,7 @@ import json
 import sys
 
 import pytest
+from packaging.metadata import Metadata
 
 from cubake.formats.elf import read_elf
 from helpers import (
@@ -111,6 +112,27 @@ def test_a_shared_runtime_comes_from_nvidias_wheel(tmp_path):
     output(python, "-m", "pip", "install", run.artifact)
     maps = output(python, "-P", "-c", "import scripted; print(open('/proc/self/maps').read())")
     assert "site-packages/nvidia/cu13/lib/libcudart.so.13" in maps
+
+
+def test_phases_that_name_no_architecture_get_the_jobs(tmp_path):
+    script = """
+    nvcc -ptx k.cu -o scripted/k.ptx
+    nvcc -dc -dlto -Xcompiler -fPIC k.cu -o k.o
+    nvcc -dlink -dlto -Xcompiler -fPIC k.o -o linked.o
+    nvcc -shared --no-device-link k.o linked.o -o scripted/libk.so
+    """
+    run = build(scripted(tmp_path, script, CUDA, SOURCES), "--arch", "80,90")
+    unpacked = unzip(run.artifact, tmp_path / "dist/unpacked") / "scripted"
+    assert ".target sm_80" in (unpacked / "k.ptx").read_text()
+    assert {code.name for code in read_elf(unpacked / "libk.so").device_code} == {"sm_80", "sm_90"}
+
+
+def test_a_licence_leaves_old_metadata_valid(tmp_path):
+    recipe = '[package]\nlicense-files = "LICENSE"'
+    run = build(scripted(tmp_path, "", recipe, {"LICENSE": "text"}), "--no-check")
+    (info,) = unzip(run.artifact, tmp_path / "dist/unpacked").glob("*.dist-info")
+    assert Metadata.from_email((info / "METADATA").read_text()).metadata_version == "2.1"
+    assert (info / "licenses/LICENSE").read_text() == "text"
 
 
 def test_a_library_that_nobody_provides_is_bundled(tmp_path):

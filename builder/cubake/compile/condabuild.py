@@ -161,7 +161,7 @@ def _client(home: Path, channel: str, client_env: Mapping[str, str]) -> dict[str
             (home / "data").mkdir()
             (home / "data" / f"{quote_plus(server)}.token").write_text(token[1])
         if url.username:
-            login = f"login {unquote(url.username)} password {unquote(url.password or '')}"
+            login = f"login {_netrc_word(url.username)} password {_netrc_word(url.password or '')}"
             (home / ".netrc").write_text(f"machine {url.hostname} {login}\n")
         settings["custom_multichannels"] = {CHANNEL: [server + path]}
     if bundle := client_env.get("SSL_CERT_FILE"):
@@ -170,6 +170,12 @@ def _client(home: Path, channel: str, client_env: Mapping[str, str]) -> dict[str
         settings["ssl_verify"] = False
     (home / ".condarc").write_text(json.dumps(settings))
     return {"HOME": str(home), "BINSTAR_CONFIG_DIR": str(home)}
+
+
+def _netrc_word(encoded: str) -> str:
+    word = unquote(encoded)
+    plain = re.fullmatch(r'[^\s"\\]+', word)
+    return word if plain else '"' + re.sub(r'["\\]', r"\\\g<0>", word) + '"'
 
 
 def _cause(output: str) -> str:

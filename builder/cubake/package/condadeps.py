@@ -1,12 +1,13 @@
 """A conda package's dependencies, by conda-forge's conventions."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import Specifier
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from cubake import files
 from cubake.envs.installed import Installed, read_installed
@@ -86,11 +87,18 @@ def python_dependencies(job: Job, requirements: Iterable[Requirement]) -> list[s
     for requirement in requirements:
         name: str = canonicalize_name(requirement.name)
         if name := names.get(name, name):
-            versions = re.sub(r"===?(?=[^,]*\*)", "", str(requirement.specifier)).replace(
-                "===", "=="
-            )
+            versions = ",".join(map(_conda_version, sorted(requirement.specifier, key=str)))
             specs.append(f"{name} {versions}".strip())
     return specs
+
+
+def _conda_version(specifier: Specifier) -> str:
+    if specifier.operator == "===":
+        return f"=={specifier.version}"
+    if specifier.version.endswith(".*"):
+        return str(specifier).removeprefix("==")
+    # Normalised, since conda refuses `1.0-rc1`.
+    return f"{specifier.operator}{Version(specifier.version)}"
 
 
 def python_itself(python: str) -> list[str]:

@@ -15,6 +15,7 @@ from cubake.store.bases import Base
 SBOM = f"usr/share/cubake/{sbom.FILE}"
 
 _DPKG = PurePosixPath("var/lib/dpkg/status")
+_OS_RELEASE = (PurePosixPath("etc/os-release"), PurePosixPath("usr/lib/os-release"))
 
 
 def described(manifest: Path, job: Job, base: Base | None, epoch: int) -> Path:
@@ -43,6 +44,7 @@ def described(manifest: Path, job: Job, base: Base | None, epoch: int) -> Path:
 def _installed(manifest: Path) -> Iterator[sbom.Component]:
     """The packages of dpkg, pip and conda, by the records that they leave."""
     found: dict[PurePosixPath, list[tuple[str, str, str]]] = {}
+    vendor = "debian"
     for member, archive in oci.members(manifest):
         path = PurePosixPath(member.name.lstrip("/"))
         if path.name.startswith(".wh.") and path.name != ".wh..wh..opq":
@@ -55,8 +57,12 @@ def _installed(manifest: Path) -> Iterator[sbom.Component]:
             found[path] = [("conda", *split_conda_name(path.stem)[:2])]
         elif path == _DPKG and member.isfile() and (status := archive.extractfile(member)):
             found[path] = list(_debian(status.read().decode(errors="replace")))
+        elif path in _OS_RELEASE and member.isfile() and (release := archive.extractfile(member)):
+            named = re.search(rb'^ID="?([\w.-]+)', release.read(), re.M)
+            vendor = named[1].decode() if named else vendor
     for kind, name, version in sorted({each for packages in found.values() for each in packages}):
-        purl = f"pkg:{kind}/{quote(name)}@{quote(version)}"
+        namespace = f"{vendor}/" * (kind == "deb")  # scanners choose the advisories by it
+        purl = f"pkg:{kind}/{namespace}{quote(name)}@{quote(version)}"
         yield sbom.component(name, version, "installed") | {"purl": purl}
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cubake import files
 from cubake.errors import CubakeError
 from cubake.plan.job import Job
 
@@ -29,3 +30,14 @@ def usual_license_files(source: Path) -> list[Path]:
     patterns = ("LICEN[CS]E*", "COPYING*", "NOTICE*")
     found = (path for pattern in patterns for path in sorted(source.glob(pattern)))
     return [Path(path.name) for path in found if path.is_file() and not path.is_symlink()]
+
+
+def with_distinct_names(licenses: list[Path], source: Path, folder: Path) -> list[Path]:
+    """A conda package keeps only their names, so those that share one are copied to `folder`."""
+    found = {path: source / path for path in licenses}
+    names = [path.name for path in found]
+    for path in found:
+        if names.count(path.name) > 1:
+            found[path] = folder / "-".join(path.parts)
+            files.copy(source / path, found[path])
+    return list(found.values())

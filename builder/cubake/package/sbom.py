@@ -56,7 +56,7 @@ def render(subject: Mapping[str, str], components: list[Component], epoch: int) 
             },
             "component": subject,
         },
-        "components": components,
+        "components": list({json.dumps(c): c for c in components}.values()),  # each only once
     }
     return json.dumps(document, indent=1) + "\n"
 

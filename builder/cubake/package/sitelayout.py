@@ -7,11 +7,11 @@ from pathlib import Path
 from cubake import files
 from cubake.formats.wheel import UnpackedWheel
 
-# Both sh and Python can read this, so the script finds its Python in any prefix.
+# So that the script finds its Python in any prefix. After a form feed, `#` starts a comment in
+# Python but not in sh. A string instead would displace the docstring and `__future__` imports.
 _LAUNCHER = """\
 #!/bin/sh
-'''exec' "$(dirname -- "$(realpath -- "$0")")/python" "$0" "$@"
-' '''
+\f#/ 2>/dev/null; exec "$(dirname -- "$(realpath -- "$0")")/python" "$0" "$@"
 """
 _ENTRY_POINT = """\
 import sys
@@ -24,7 +24,7 @@ def lay_out(wheel: UnpackedWheel, python: str, root: Path) -> None:
     site = root / "lib" / f"python{python}" / "site-packages"
     folders = {
         "scripts": root / "bin",
-        "headers": root / "include" / f"python{python}",
+        "headers": root / "include" / f"python{python}" / (wheel.metadata.get("Name") or ""),
         "data": root,
     }
     for path in files.walk(wheel.root):

@@ -21,6 +21,7 @@ from cubake.plan.job import Job
 from cubake.plan.requirements import framework_to_run_with
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.workshop import cuda_files, framework_site, library_prefixes, triple
+from cubake.spec.names import version_of
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,9 @@ def _describe(job: Job, wheel: UnpackedWheel, source: Path, runtime: set[str]) -
         metadata.set(key, [package.license])
     for name in license_files(job, source):
         files.copy(source / name, wheel.info / "licenses" / name)
-        metadata.set("License-File", dict.fromkeys([*metadata.all("License-File"), str(name)]))
+        # PyPI refuses the field in older metadata.
+        if version_of(metadata.get("Metadata-Version") or "") >= version_of("2.4"):
+            metadata.set("License-File", dict.fromkeys([*metadata.all("License-File"), str(name)]))
 
 
 def _merged(own: list[str], added: list[str]) -> list[str]:
