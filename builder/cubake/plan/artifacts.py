@@ -1,7 +1,7 @@
 """The files that jobs will make: one job for each file, and one file for each name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from packaging.utils import canonicalize_name
@@ -9,6 +9,8 @@ from packaging.utils import canonicalize_name
 from cubake.errors import InputError, InputErrors
 from cubake.plan.job import Job
 from cubake.spec.names import SUBDIRS, version_of
+
+_CONDA_LENGTH = 64
 
 
 def wheel_version(job: Job) -> str:
@@ -84,8 +86,23 @@ def check_names(jobs: Sequence[Job]) -> None:
                 hint = f"put {job.cell.placeholders_unlike(other.cell)} in {keys}"
                 message = f"{other.id} and {job.id} would both make {name}"
                 errors.append(InputError(message, hint, job.recipe.document.locate("wheel")))
+        if "conda" in job.outputs and not job.settings.conda.recipe and len(errors) < 5:
+            errors += _conda_mistakes(job)
     if errors:
         raise InputErrors(errors)
+
+
+def _conda_mistakes(job: Job) -> Iterator[InputError]:
+    """By conda's rules for names, CEP 26, which channels enforce and the packer does not."""
+    locate, build = job.recipe.document.locate, conda_build_string(job, job.cell.python)
+    if len(job.conda_name) > _CONDA_LENGTH or re.search("[._-]{2}", job.conda_name):
+        hint = f'keep to {_CONDA_LENGTH} characters, with no two of ".", "_" and "-" in a row'
+        yield InputError(
+            f"{job.conda_name!r} is not a name for conda", hint, locate("conda", "name")
+        )
+    if len(build) > _CONDA_LENGTH:
+        message = f"gives the conda build string {build}, of over {_CONDA_LENGTH} characters"
+        yield InputError(message, "shorten the axes' values", locate("matrix"))
 
 
 def _sameness(job: Job) -> object:

@@ -58,3 +58,12 @@ def test_a_library_for_the_cpu_serves_every_toolchain(plan):
     recipes(plan, lib='matrix.toolchain = "cpu"')
     ids = plan.ids('matrix.toolchain = ["cuda12.8", "cuda13.0"]\nbuild.recipes = "lib"')
     assert ids == ["lib/cpu", "cuda12.8-py3.12", "cuda13.0-py3.12"]
+
+
+def test_names_that_a_conda_channel_would_refuse(plan):
+    assert "conda.name: 'demo--x' is not a name" in plan.error('conda.name = "{name}--x"')
+    assert "is not a name for conda" in plan.error(f'conda.name = "{"x" * 65}"')
+    long = f'matrix.axis.flavor = "{"x" * 55}"'
+    assert "over 64 characters" in plan.error(f"{long}\n[conda]")
+    assert plan(long)["jobs"]
+    assert plan.error('matrix.axis.flavor = "a/b c"\n[conda]')
