@@ -439,6 +439,16 @@ def test_a_requirement_that_is_built_outside_the_sandbox_is_warned_of(
     assert "warning: scripted has no wheel" in (tmp_path / "log").read_text()
 
 
+def test_a_requirement_that_uv_cannot_build_is_sent_to_a_recipe(serve, configure, client):
+    site = serve()
+    site.offer("/simple", "scripted-1.0.tar.gz", scripted_sdist({"build.sh": "exit 1"}))
+    configure({PIP: PIP_CONF}, url=site.login)
+    uv = Uv(*client)
+    where = ["--python", sys.executable, "--target", client[0].area("tmp") / "target"]
+    with pytest.raises(CubakeError, match=r'source.pypi = "scripted==1.0".*build.recipes'):
+        uv.install(uv.solve(python_request("scripted"), ()), where)
+
+
 def test_a_build_sees_nothing_of_its_mirrors(tmp_path, serve, configure):
     # The mirror lacks cubake's own programs, so a build without it fetches them.
     build(scripted(tmp_path / "first", ""), "--toolchain", "cpu", "--python", "3.12")

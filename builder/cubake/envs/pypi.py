@@ -1,6 +1,7 @@
 """Resolving and installing Python packages, through uv."""
 
 import json
+import re
 import sys
 import tempfile
 import tomllib
@@ -188,8 +189,8 @@ class Uv:
                 shown=["uv", *arguments],
             )
         except CommandError as error:
-            output = error.output.strip()[-3000:]
-            raise _UvFailed(f"uv failed:\n{output}", self._hint(output)) from None
+            shown = "\n".join(line[:500] for line in error.output.strip().splitlines()[-40:])
+            raise _UvFailed(f"uv failed:\n{shown}", self._hint(error.output)) from None
 
     def _hint(self, output: str) -> str:
         if "Hash mismatch" in output:
@@ -199,6 +200,12 @@ class Uv:
             )
         if self._cache.offline:
             return "run `cubake fetch` first"
+        if built := re.search(r"Failed to build `(\S+?)=+(\S+)`", output):
+            return (
+                f"{built[1]} has no wheel. Give it a recipe of its own, with "
+                f'source.pypi = "{built[1]}=={built[2]}" and the lock\'s hash, '
+                "and name that in build.recipes"
+            )
         if self._index and not (self._index.url or self._index.installed):
             return (
                 f"{self._index.package}'s {self._index.tag} build is on its own index; "
