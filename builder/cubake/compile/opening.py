@@ -9,12 +9,15 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from cubake import files
 from cubake.compile.session import Session
 from cubake.errors import CubakeError
+from cubake.journal import Journal, Watcher
 
 _GAP = r"(?:\s|#(?!\[)[^\n]*\n)*+"
 _POLICY = r"(?:cmake_minimum_required|cmake_policy)[ \t]*\([\w\s.]*\)"
@@ -88,15 +91,28 @@ def _is_undisturbed(session: Session) -> bool:
 
 def _ask(session: Session, opening: str, configure: list[str]) -> dict[str, str] | None:
     """None if it fails: the project's own configure will then say why."""
-    box, build, found = session.box, session.box.host("build"), None
-    files.write_text(box.host("tmp") / "opening/CMakeLists.txt", opening)
-    with suppress(CubakeError):
-        session.run("probing", [*configure, "-S", box["tmp"] / "opening"])
-        concluded = build.glob("CMakeFiles/*/CMake*.cmake")
-        found = {str(file.relative_to(build)): file.read_text() for file in concluded}
+    build, found = session.box.host("build"), None
+    with ThreadPoolExecutor() as pool:
+        # CMake takes the languages in turn. A twin has the slow one's answers ready sooner.
+        alone = re.sub(r"(?m)^project\(.* (CUDA|HIP)\b.*", rf"project({_NAME} \1)", opening)
+        if session.memory and alone != opening and re.search(r"(?m)^project.* C(XX)?\b", opening):
+            box, unseen = session.box.twin("build", "tmp"), Journal("", Watcher())
+            pool.submit(_configure, replace(session, box=box, journal=unseen), alone, configure)
+        if _configure(session, opening, configure):
+            concluded = build.glob("CMakeFiles/*/CMake*.cmake")
+            found = {str(file.relative_to(build)): file.read_text() for file in concluded}
     for path in build.iterdir():
         files.remove(path)
     return found
+
+
+def _configure(session: Session, opening: str, configure: list[str]) -> bool:
+    files.write_text(session.box.host("tmp") / "opening/CMakeLists.txt", opening)
+    try:
+        session.run("probing", [*configure, "-S", session.box["tmp"] / "opening"])
+    except CubakeError:
+        return False
+    return True
 
 
 def _load(entry: Path) -> Mapping[str, str] | None:

@@ -1,5 +1,6 @@
 """Running commands at fixed paths, with no network and nothing of the host."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -98,6 +99,15 @@ class Sandbox:
         """Mount an empty folder to write in."""
         (self.scratch / name).mkdir(parents=True, exist_ok=True)
         return self.mount(name, self.scratch / name, writable=True)
+
+    def twin(self, *own: str) -> "Sandbox":
+        """One that looks the same, and can run beside this: the folders named are its own."""
+        other = copy.copy(self)
+        other.mounts = dict(self.mounts)
+        for name in own:
+            (self.scratch / "twin" / name).mkdir(parents=True)
+            other.mount(name, self.scratch / "twin" / name, writable=True)
+        return other
 
     def expose(self, host: Path, inside: Path | None = None, *, device: bool = False) -> None:
         """Show a part of the host, read-only, outside the usual layout."""

@@ -4,6 +4,7 @@ CMake still runs every probe, with the flags that the project has set by then, a
 itself. So a project whose flags differ gets an answer of its own.
 """
 
+import fcntl
 import hashlib
 import json
 import marshal
@@ -40,7 +41,11 @@ def main() -> None:
         for pattern, plain in zip(_RANDOM, _PLAIN, strict=True)
         if (found := re.search(pattern, line))
     ]
-    entry = f"{config['objects']}/probes/{_key(config, command, names)}"
+    key = _key(config, command, names)
+    entry = f"{config['objects']}/probes/{key}"
+    # Whoever asks the same waits here until this process ends, and then finds the answer.
+    mutex = os.open(f"{config['objects']}/in-progress", os.O_WRONLY | os.O_CREAT, 0o666)
+    fcntl.lockf(mutex, fcntl.LOCK_EX, 1, int(key[:15], 16))
     status, answer = 0, _load(entry)
     if answer:
         answer = _renamed(answer, [(plain, real) for real, plain in names])
