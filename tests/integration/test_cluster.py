@@ -151,7 +151,6 @@ def test_workers_make_the_bytes_of_a_local_build(cluster):
     assert made(build(top, "--no-check", "--no-cache", "--locked").json["jobs"]) == made(remote)
 
 
-@pytest.mark.matrix
 def test_an_image_with_a_context_and_a_local_base(cluster):
     root = cluster.folder()
     recipe = """

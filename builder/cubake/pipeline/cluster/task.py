@@ -22,6 +22,7 @@ from cubake.pipeline.making import Making
 from cubake.pipeline.output import image_parts
 from cubake.pipeline.workfolder import work_folder
 from cubake.plan.records import Artifact
+from cubake.store.cache import Cache
 from cubake.store.history import Costs
 from cubake.store.upkeep import discard_damaged
 
@@ -29,8 +30,9 @@ from cubake.store.upkeep import discard_damaged
 class _SentLocks(Locks):
     """A worker solves nothing, and reads no lock."""
 
-    def __init__(self, pins: JobPins) -> None:
+    def __init__(self, pins: JobPins, cache: Cache) -> None:
         self._pins = pins
+        self._cache = cache
 
     def base(self, journal: Journal) -> dict[str, Pins]:
         return dict(self._pins.base)
@@ -63,7 +65,7 @@ class Task(Watcher):
         # The copy keeps the budget and the places, which all of this worker's jobs share.
         self._context = context = copy.copy(shared)
         context.watcher, context.epoch = self, order.epoch
-        context.locks = _SentLocks(order.inputs.pins)
+        context.locks = _SentLocks(order.inputs.pins, context.cache)
         context.results, context.received = order.needs, {id: folders[id] for id in order.needs}
         context.provenance = {order.inputs.job.id: order.provenance}
         threading.Thread(target=self._run, daemon=True).start()
