@@ -34,7 +34,7 @@ def run(bench: Workbench) -> Result:
         Side("cubake, new project, another's probes", new_project_with_probes),
         Side("bare CMake and Ninja", lambda: peers.bare(project)),
         Side("rattler-build", lambda: peers.rattler_build(project)),
-        Side("conda-build", lambda: peers.conda_build(project), slow=True),
+        Side("conda-build", lambda: peers.conda_build(project)),
     ]
     warm_up(sides)
     timings = interleave(sides, bench.runs)
