@@ -1,6 +1,6 @@
 """Which built files belong to which jobs, and whether a GPU can run them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
@@ -28,12 +28,12 @@ def files_by_job(plan: Plan, built: Built) -> dict[Job, list[BuiltFile]]:
     return found
 
 
-def why_unfit(job: Job, binaries: Mapping[str, Elf], arch: str | None) -> str:
+def why_unfit(job: Job, binaries: Callable[[], Mapping[str, Elf]], arch: str | None) -> str:
     if job.cell.platform != host.machine():
         return f"it is for {job.cell.platform}"
     if arch is None:
         return ""
-    with_code = {member: elf for member, elf in binaries.items() if elf.device_code}
+    with_code = {member: elf for member, elf in binaries().items() if elf.device_code}
     # One library that fits is enough: a wheel that is only partly built for it should fail there.
     if not with_code or any(
         cover(e, arch, job.catalog.hardware) != "none" for e in with_code.values()

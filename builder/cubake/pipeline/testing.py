@@ -53,7 +53,7 @@ class Tester:
     ) -> TestedFile:
         context, name = self.bed.context, file.file.name
         record = {"job": job.id, "path": file.artifact.path, "sha256": file.artifact.sha256}
-        if reason := why_unfit(job, self.bed.binaries(file), arch):
+        if reason := why_unfit(job, lambda: self.bed.binaries(file), arch):
             return TestedFile.model_validate({**record, "status": "unfit", "reason": reason})
         log = f"{verdicts.FOLDER}/{self.bed.name}/{name}.log"
         journal = Journal(
