@@ -12,6 +12,7 @@ from helpers import (
     build,
     cubake,
     cuobjdump,
+    locked_prefix,
     metadata,
     output,
     project,
@@ -120,11 +121,22 @@ def test_phases_that_name_no_architecture_get_the_jobs(tmp_path):
     nvcc -dc -dlto -Xcompiler -fPIC k.cu -o k.o
     nvcc -dlink -dlto -Xcompiler -fPIC k.o -o linked.o
     nvcc -shared --no-device-link k.o linked.o -o scripted/libk.so
+    nvcc -shared -dlto -Xcompiler -fPIC calls.cu twice.cu -o scripted/libonestep.so
     """
-    run = build(scripted(tmp_path, script, CUDA, SOURCES), "--arch", "80,90")
+    sources = SOURCES | {
+        "calls.cu": "__device__ int twice(int); __global__ void k(int* x) { *x = twice(*x); }",
+        "twice.cu": "__device__ int twice(int x) { return 2 * x; }",
+    }
+    run = build(scripted(tmp_path, script, CUDA, sources), "--arch", "80,90")
     unpacked = unzip(run.artifact, tmp_path / "dist/unpacked") / "scripted"
     assert ".target sm_80" in (unpacked / "k.ptx").read_text()
-    assert {code.name for code in read_elf(unpacked / "libk.so").device_code} == {"sm_80", "sm_90"}
+    for library in ("libk.so", "libonestep.so"):
+        assert cuobjdump(unpacked / library) == {"sm_80", "sm_90"}
+    symbols = output(
+        locked_prefix("cuda13.0") / "bin/cuobjdump", "-symbols", unpacked / "libonestep.so"
+    )
+    assert "_Z1kPi" in symbols
+    assert "twice" not in symbols  # only an optimising link inlines across files
 
 
 def test_a_licence_leaves_old_metadata_valid(tmp_path):

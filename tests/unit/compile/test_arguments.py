@@ -7,7 +7,8 @@ from helpers import write
 def test_forced_architectures_replace_every_spelling():
     line = "-gencode arch=compute_70,code=sm_70 -gencode=arch=compute_75,code=sm_75 -arch=sm_80 "
     line += "--generate-code=arch=compute_90,code=[sm_90] --gpu-architecture sm_86 -O3 -c a.cu"
-    assert arguments.with_archs(line.split(), ["NEW"], force=True) == ["-O3", "-c", "a.cu", "NEW"]
+    aimed = arguments.with_archs(line.split(), ["NEW"], "/nvvm", force=True)
+    assert aimed == ["-O3", "-c", "a.cu", "NEW"]
 
 
 @pytest.mark.parametrize(
@@ -18,6 +19,8 @@ def test_forced_architectures_replace_every_spelling():
         ("-ptx a.cu", False, "-ptx a.cu -arch=sm_80"),
         ("--cubin a.cu -arch=sm_75", True, "--cubin a.cu -arch=sm_75"),
         ("-dc -dlto a.cu -arch=sm_75", True, "-dc a.cu {lto}"),
+        ("-dlto a.cu", False, "a.cu {lto} {sm} -rdc=true -Xnvlink=-dlto,-nvvmpath=/nvvm"),
+        ("-dlto a.o", False, "-dlto a.o {sm}"),
         ("-dlink a.o -o b.o", False, "-dlink a.o -o b.o {sm}"),
         ("-rdc=true a.o -o b", False, "-rdc=true a.o -o b {sm}"),
         ("-shared a.o -o b.so", False, "-shared a.o -o b.so"),
@@ -28,7 +31,7 @@ def test_forced_architectures_replace_every_spelling():
 def test_each_phase_gets_the_architectures_that_it_can_take(line, force, expected):
     sm = "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90"
     expected = expected.format(sm=sm, lto=sm.replace("=sm", "=lto"))
-    assert arguments.with_archs(line.split(), sm.split(), force=force) == expected.split()
+    assert arguments.with_archs(line.split(), sm.split(), "/nvvm", force=force) == expected.split()
 
 
 def test_what_is_passed_on_to_another_tool_sets_no_phase():

@@ -163,7 +163,7 @@ def as_hipcc(args: list[str]) -> list[str]:
     return [*args, "--hip-link"] if links else args
 
 
-def with_archs(args: list[str], gencode: list[str], *, force: bool) -> list[str]:
+def with_archs(args: list[str], gencode: list[str], nvvm: str, *, force: bool) -> list[str]:
     """With the job's architectures in place of the compiler's default; if forced, of any."""
     named, rest = take(args, _ARCH)
     words = set(own(args))
@@ -172,9 +172,13 @@ def with_archs(args: list[str], gencode: list[str], *, force: bool) -> list[str]
         return args if named else [*args, *(f"-arch=sm_{arch}" for arch in oldest)]
     if named and not force:
         return args
-    if words & _LTO and compiles(args):  # beside -gencode, nvcc takes it only as `code=lto_`
-        gencode = [flag.replace("code=sm_", "code=lto_") for flag in gencode]
-        return [word for word in rest if word not in _LTO] + gencode
+    if words & _LTO and (compiles(args) or sources(args)):
+        # A call that compiles takes it beside -gencode only as `code=lto_`.
+        rest = [word for word in rest if word not in _LTO]
+        rest += [flag.replace("code=sm_", "code=lto_") for flag in gencode]
+        link = [flag for flag in gencode if "code=sm_" in flag]
+        link += ["-rdc=true", f"-Xnvlink=-dlto,-nvvmpath={nvvm}"]
+        return rest if compiles(args) else rest + link
     # A plain link leaves an empty cubin for each, which would hide that the objects lack them.
     wanted = named or sources(args) or _links_device_code(args) or (force and output(args))
     return rest + gencode if wanted else args

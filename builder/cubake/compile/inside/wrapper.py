@@ -48,7 +48,8 @@ def _run(config: Config, name: str, args: list[str]) -> int:
     if name in ("g++", *_CLANGS) and links and len(full) < 20_000:
         args = full = arguments.with_runtime_first(full)
     if device:
-        aimed = arguments.with_archs(full, config["gencode"], force=config["force_archs"])
+        nvvm = f"{config['kit']}/cuda/nvvm"
+        aimed = arguments.with_archs(full, config["gencode"], nvvm, force=config["force_archs"])
         if aimed != full:  # or response files stay, for a line that is too long without them
             args = full = aimed
     if not sources or arguments.only_asks(full) or not all(map(os.path.isfile, sources)):
