@@ -11,8 +11,10 @@ from cubake.spec.catalog import load_catalog
 from helpers import cuobjdump, locked_prefix, output
 
 slow = pytest.mark.matrix
-TOOLCHAINS = [
-    t for t in load_catalog().toolchains.values() if t.is_cuda and not t.facts.needs_toolkit
+EACH_TOOLCHAIN = [
+    pytest.param(t, id=t.name, marks=[slow] * (t.name != "cuda13.0"))
+    for t in load_catalog().toolchains.values()
+    if t.is_cuda and not t.facts.needs_toolkit
 ]
 
 PUBLIC = [
@@ -43,10 +45,7 @@ def as_cuobjdump_names_them(library):
     return {name.removesuffix("f") for name in library["cubins"]} | set(library["ptx"])
 
 
-@pytest.mark.parametrize(
-    "toolchain",
-    [pytest.param(t, id=t.name, marks=[slow] * (t.name != "cuda13.0")) for t in TOOLCHAINS],
-)
+@pytest.mark.parametrize("toolchain", EACH_TOOLCHAIN)
 def test_our_own_output(tmp_path, capsys, toolchain):
     names = [name for name in ("80", "90a", "100f", "120") if name in toolchain.facts.archs]
     gencode = [f"-gencode=arch=compute_{name},code=sm_{name}" for name in names]
@@ -76,6 +75,23 @@ def test_our_own_output(tmp_path, capsys, toolchain):
         ), kind
         if kind != "ptx":
             assert report["driver"] == (580 if toolchain.version.major == 13 else 525), kind
+
+
+@pytest.mark.parametrize("toolchain", EACH_TOOLCHAIN)
+@pytest.mark.parametrize("flags", [[], ["-Xfatbin=-compress-all"]], ids=["plain", "compressed"])
+def test_code_with_no_function_covers_no_gpu(tmp_path, capsys, toolchain, flags):
+    flags = ["-Xcompiler=-fPIC", *flags]
+    compile_kernel(tmp_path, "k.o", "-arch=sm_90", *flags, toolchain=toolchain.name)
+    (tmp_path / "host.cu").write_text("int host() { return 1; }")
+    bin = locked_prefix(toolchain.name) / "bin"
+    nvcc = [bin / "nvcc", "-ccbin", bin / "x86_64-conda-linux-gnu-g++", "-arch=sm_80", *flags]
+    output(*nvcc, "-shared", "host.cu", "k.o", "-o", "libk.so", cwd=tmp_path)
+    report = inspect(capsys, tmp_path / "libk.so", "--gpu", "A100")
+    assert report["cubins"] == ["sm_80", "sm_90"]
+    assert report["ptx"] == ["compute_80", "compute_90"]
+    assert (report["gpus"]["A100"], report["gpus"]["H100"]) == ("none", "native")
+    (finding,) = (f for f in report["findings"] if f["rule"] == "no-kernel-image")
+    assert "it holds sm_90, compute_90." in finding["message"]
 
 
 @slow

@@ -10,6 +10,7 @@ from cubake.formats.fatbin import DeviceCode
 from cubake.spec.machines import Hardware
 
 Cover = Literal["native", "jit", "none"]
+_WORST_FIRST: tuple[Cover, ...] = ("none", "jit", "native")
 
 
 def runs_on(code: str, gpu: str, hardware: Hardware) -> bool:
@@ -23,15 +24,34 @@ def runs_on(code: str, gpu: str, hardware: Hardware) -> bool:
     return capability >= made_for and (same_major or (kind == "compute" and not variant))
 
 
+def kernel_code(binaries: Iterable[Elf]) -> list[DeviceCode]:
+    """Without empty cubins and PTX, unless there is nothing else."""
+    codes = [code for elf in binaries for code in elf.device_code]
+    return [code for code in codes if not code.empty] or codes
+
+
+def kernel_archs(binaries: Iterable[Elf]) -> list[str]:
+    return sorted({code.name for code in kernel_code(binaries)}, key=_order)
+
+
 def usable(elf: Elf, gpu: str, hardware: Hardware) -> list[DeviceCode]:
     """What the driver would load: native code if any fits, or else PTX."""
-    fitting = [code for code in elf.device_code if runs_on(code.name, gpu, hardware)]
+    fitting = [code for code in kernel_code([elf]) if runs_on(code.name, gpu, hardware)]
     return [code for code in fitting if not code.isa] or fitting
 
 
 def cover(elf: Elf, gpu: str, hardware: Hardware) -> Cover:
     codes = usable(elf, gpu, hardware)
     return "none" if not codes else "jit" if codes[0].isa else "native"
+
+
+def cover_by_gpu(binaries: Iterable[Elf], hardware: Hardware) -> dict[str, Cover]:
+    """A GPU is covered only as well as by the library that covers it worst."""
+    with_code = [elf for elf in binaries if elf.device_code]
+    return {
+        name: min((cover(elf, gpu, hardware) for elf in with_code), key=_WORST_FIRST.index)
+        for name, gpu in (hardware.gpus.items() if with_code else ())
+    }
 
 
 def driver_floor(elf: Elf, gpu: str | None, hardware: Hardware) -> tuple[int, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cubake.audit.contents import Contents
-from cubake.audit.coverage import bytes_by_code, cover, driver_floor
+from cubake.audit.coverage import cover, driver_floor, kernel_archs
 from cubake.audit.expectations import Expectations, error, warning
 from cubake.plan.records import Finding
 
@@ -13,7 +13,7 @@ def architectures(together: Sequence[Contents], expected: Expectations) -> Itera
     with_code = {m: elf for c in together for m, elf in c.binaries.items() if elf.device_code}
     # A bundled library's kernels count only if they are the only ones: it is then the project's.
     own = {m: elf for m, elf in with_code.items() if ".libs/" not in m} or with_code
-    held = bytes_by_code(own.values())
+    held = kernel_archs(own.values())
     missing = [code for code in expected.codes if code not in held]
     if not held and expected.kernels:
         yield error(
@@ -43,7 +43,7 @@ def kernel_images(contents: Contents, expected: Expectations) -> Iterator[Findin
     for member, elf in contents.binaries.items():
         for gpu in expected.gpus if elf.device_code else ():
             if cover(elf, gpu, expected.catalog.hardware) == "none":
-                held = list(bytes_by_code([elf]))
+                held = kernel_archs([elf])
                 note = " (`a` code runs on that one capability, `f` code within its family)"
                 narrow = any(name[0] != "g" and name[-1] in "af" for name in held)
                 yield error(

@@ -1,16 +1,14 @@
 """What `cubake inspect` reports of a file."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from cubake.audit.contents import Contents
-from cubake.audit.coverage import Cover, bytes_by_code, cover, driver_floor
+from cubake.audit.coverage import Cover, bytes_by_code, cover_by_gpu, driver_floor
 from cubake.formats.elf import Elf
 from cubake.plan.records import Finding, Record
 from cubake.spec.machines import Hardware
 from cubake.spec.names import version_of
-
-_WORST_FIRST: Sequence[Cover] = ("none", "jit", "native")
 
 
 class Facts(Record):
@@ -57,7 +55,6 @@ def summarise(contents: Contents, findings: list[Finding], hardware: Hardware) -
 
 def _facts(binaries: Collection[Elf], own: Collection[str], hardware: Hardware) -> Facts:
     sizes = bytes_by_code(binaries)
-    with_code = [elf for elf in binaries if elf.device_code]
 
     def newest(kind: str) -> str | None:
         return max(
@@ -73,8 +70,5 @@ def _facts(binaries: Collection[Elf], own: Collection[str], hardware: Hardware) 
         glibc=newest("GLIBC"),
         glibcxx=newest("GLIBCXX"),
         driver=max((driver_floor(elf, None, hardware)[0] for elf in binaries), default=0) or None,
-        gpus={
-            name: min((cover(elf, gpu, hardware) for elf in with_code), key=_WORST_FIRST.index)
-            for name, gpu in (hardware.gpus.items() if with_code else ())
-        },
+        gpus=cover_by_gpu(binaries, hardware),
     )

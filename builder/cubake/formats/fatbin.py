@@ -19,6 +19,7 @@ _PTX, _CUBIN = 1, 2
 _VARIANTS = {0x100000: "a", 0x200000: "f"}
 _LZ4, _ZSTD = 0x2000, 0x8000
 _MAX_CUBIN = 32 * 2**20
+_MAX_EMPTY = 4096
 
 
 class DeviceCode(NamedTuple):
@@ -29,27 +30,30 @@ class DeviceCode(NamedTuple):
     cuda: int = 0
     """The major version of the CUDA that made a cubin, where it can be told."""
     zstd: bool = False
+    empty: bool = False
+    """It has no function, as what nvcc's link step adds. Not told after one of its name has."""
 
 
 def read_fatbins(section: Window) -> Iterator[tuple[DeviceCode, int]]:
-    """Each cubin and PTX, with its bytes. Beyond headers, only the first cubins are read."""
+    """Each cubin and PTX, with its bytes. Beyond headers, only the first few are read."""
     position, cuda, tries = 0, 0, 3
+    filled: set[str] = set()
     while (position := section.after_padding(position)) < section.size:
         magic, _, header, payload = section.unpack(_CONTAINER, position)
         if magic != _MAGIC or header < _CONTAINER.size:
             raise Damaged(f"there is no fatbin at byte {section.start + position}")
         for entry in _entries(section.part(position + header, payload)):
             kind, _, _, _, minor, major, arch, flags = entry.unpack(_ENTRY, 0)
-            name = f"{arch}" + "".join(letter for bit, letter in _VARIANTS.items() if flags & bit)
+            if kind not in (_CUBIN, _PTX):
+                continue
+            name = f"sm_{arch}" if kind == _CUBIN else f"compute_{arch}"
+            name += "".join(letter for bit, letter in _VARIANTS.items() if flags & bit)
+            if not (empty := name not in filled and _is_empty(entry)):
+                filled.add(name)
             if kind == _CUBIN and not cuda and tries:
                 cuda, tries = _cuda_major(entry), tries - 1
-            if kind == _CUBIN:
-                yield DeviceCode(f"sm_{name}", cuda=cuda, zstd=bool(flags & _ZSTD)), entry.size
-            elif kind == _PTX:
-                yield (
-                    DeviceCode(f"compute_{name}", f"{major}.{minor}", zstd=bool(flags & _ZSTD)),
-                    entry.size,
-                )
+            isa, made_by = ("", cuda) if kind == _CUBIN else (f"{major}.{minor}", 0)
+            yield DeviceCode(name, isa, made_by, bool(flags & _ZSTD), empty), entry.size
         position += header + payload
 
 
@@ -63,16 +67,23 @@ def _entries(container: Window) -> Iterator[Window]:
         position += header + payload
 
 
+def _is_empty(entry: Window) -> bool:
+    content = _content(entry) if entry.size <= _MAX_EMPTY else b""
+    if content.startswith(b"\x7fELF"):
+        return b".text." not in content
+    return b".target" in content and b".entry" not in content and b".func" not in content
+
+
 def _cuda_major(entry: Window) -> int:
-    cubin = _cubin(entry)
+    cubin = _content(entry)
     if note := re.search(rb"Cuda compilation tools, release (\d\d)\.", cubin):
         return int(note[1])
     # Before that note, the ELF header's version field held the toolkit's: 126 for 12.6.
     return cubin[20] // 10 if cubin[:4] == b"\x7fELF" and len(cubin) > 20 and cubin[8] == 7 else 0
 
 
-def _cubin(entry: Window) -> bytes:
-    """Its content; nothing if it is large, or compressed in a way that is not known."""
+def _content(entry: Window) -> bytes:
+    """Nothing if it is large, or compressed in a way that is not known."""
     import lz4.block
     import zstandard
 

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from cubake import host
-from cubake.audit.coverage import bytes_by_code, cover
+from cubake.audit.coverage import cover, kernel_archs
 from cubake.formats.elf import Elf
 from cubake.plan.artifacts import wheel_version
 from cubake.plan.job import Job
@@ -39,7 +39,7 @@ def why_unfit(job: Job, binaries: Callable[[], Mapping[str, Elf]], arch: str | N
         cover(e, arch, job.catalog.hardware) != "none" for e in with_code.values()
     ):
         return ""
-    return f"it holds {', '.join(bytes_by_code(with_code.values()))}, and nothing for {arch}"
+    return f"it holds {', '.join(kernel_archs(with_code.values()))}, and nothing for {arch}"
 
 
 def _by_name(name: str, jobs: Sequence[Job]) -> Job | None:

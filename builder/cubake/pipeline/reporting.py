@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cubake import files
 from cubake.audit.contents import read_contents
-from cubake.audit.coverage import cover
+from cubake.audit.coverage import cover_by_gpu
 from cubake.errors import CubakeError
 from cubake.formats import oci
 from cubake.plan import verdicts
@@ -17,7 +17,6 @@ from cubake.store.built import MANIFEST, read_manifest
 
 PAGE = "report.html"
 
-_ORDER = ("native", "jit", "none")
 _NOTED = "logs/.contents.json"
 """So that each file is opened once, not at every build."""
 
@@ -43,10 +42,4 @@ def _read(artifact: Artifact, output: Path, catalog: Catalog) -> Facts:
     if artifact.kind == "image":
         return Facts(sum(part.stat().st_size for part in oci.parts(file)), {})
     binaries = {} if artifact.kind == "sdist" else read_contents(file, None).binaries
-    with_code = [elf for elf in binaries.values() if elf.device_code]
-    # A GPU is covered only as well as by the library that covers it worst.
-    gpus = {
-        name: max((cover(elf, arch, hardware) for elf in with_code), key=_ORDER.index)
-        for name, arch in (hardware.gpus.items() if with_code else ())
-    }
-    return Facts(file.stat().st_size, gpus)
+    return Facts(file.stat().st_size, cover_by_gpu(binaries.values(), hardware))
