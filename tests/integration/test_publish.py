@@ -14,6 +14,7 @@ import tarfile
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import boto3
@@ -481,6 +482,9 @@ def replying(replies):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, body = replies.pop(0)
             self.send_response(status)
+            if isinstance(body, dict):
+                body = json.dumps(body)
+                self.send_header("Content-Type", self.headers["Accept"].split(",")[0])
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body.encode())
@@ -556,6 +560,20 @@ def test_the_reason_in_the_body_of_a_refusal_is_shown(dist, monkeypatch, publish
     with replying([(404, ""), (404, "")]) as address:
         destination(url=address, kind="pypi")
         assert "Credential not found" in publish("out", "--yes", expect=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("version", "days", "warned"), [("1.0.0", 15, True), ("1.0", 13, False), ("0.9", 15, False)]
+)
+def test_a_release_too_old_to_add_to_is_warned_of(dist, publish, version, days, warned):
+    wheel(dist, "my_ops")
+    uploaded = (datetime.now(UTC) - timedelta(days=days)).isoformat()
+    name = f"my_ops-{version}.tar.gz"
+    theirs = {"filename": name, "url": name, "hashes": {}, "upload-time": uploaded}
+    page = {"meta": {"api-version": "1.1"}, "name": "my-ops", "files": [theirs]}
+    with replying([(200, page)]) as address:
+        destination(url=address, kind="pypi")
+        assert ("my-ops 1.0 was first uploaded over 14 days" in publish("out").stderr) == warned
 
 
 def test_all_that_an_index_would_refuse_is_said_first(dist, monkeypatch, publish):

@@ -5,11 +5,12 @@ import html
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urljoin, urlsplit
 
-from packaging.utils import parse_wheel_filename
+from packaging.utils import canonicalize_name, canonicalize_version, parse_wheel_filename
 from packaging.version import Version
 
 from cubake import host, process
@@ -25,9 +26,11 @@ from cubake.store.downloads import http_session
 
 if TYPE_CHECKING:
     import requests
+    from pypi_simple import DistributionPackage
 
 _TIMEOUT = 60
 _REDIRECTS = 5
+_OPEN_FOR = timedelta(days=14)
 _PLATFORMS = re.compile(r"any|(many|musl)linux\w+|linux_armv[67]l|(win|macosx|ios|android)\w+")
 _MARKUP = re.compile(r"</?(html|head|title|body|h1|br|pre)/?>|^INFO\b", re.MULTILINE)
 _LOGIN = "set TWINE_USERNAME and TWINE_PASSWORD"
@@ -56,11 +59,17 @@ class PackageIndex:
             raise CubakeError("the index would refuse:" + "".join(problems), hint)
         paths = [file.file.absolute() for file in named.values()]
         self._twine("check", paths, "mend the project's metadata, and build again")
-        published: dict[str, dict[str, str]] = {}
+        published: dict[str, DistributionPackage] = {}
         for project in sorted({each.listing.project for each in about.values()}):
             published |= self._published(project)
         if other := [n for n in named if n in published and not _same(named[n], published[n])]:
             raise taken(other)
+        if not self._destination.local_versions:  # an index that takes those is not PyPI
+            for release in _closed([about[n] for n in named if n not in published], published):
+                self._journal.warn(
+                    f"{release} was first uploaded over {_OPEN_FOR.days} days ago, and PyPI takes "
+                    "no new file for such a release. If this index refuses, raise the version"
+                )
         return [file_change(file, name, present=name in published) for name, file in named.items()]
 
     def apply(self, built: Built, changes: Sequence[Change]) -> None:
@@ -126,25 +135,27 @@ class PackageIndex:
         for requirement in (r for r in about.requires if r.url):
             yield f"it requires {requirement.name} by address; require a version instead"
 
-    def _published(self, project: str) -> dict[str, dict[str, str]]:
-        """The hashes of each file that the index has."""
+    def _published(self, project: str) -> dict[str, "DistributionPackage"]:
+        """Each file that the index has, by name."""
         import pypi_simple
 
         url = f"{self._index}/{project}/"
         try:
-            if (reply := self._get(url)) is None:
+            # Only the JSON form has the times of upload.
+            if (reply := self._get(url, pypi_simple.ACCEPT_JSON_PREFERRED)) is None:
                 return {}
             page = pypi_simple.ProjectPage.from_response(reply, project)
         except (OSError, ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
             hint = f"check the destination's url and index-url; if it needs a login, {_LOGIN}"
             raise CubakeError(redact(f"{url} could not be read: {error}"), hint) from None
-        return {package.filename: package.digests for package in page.packages}
+        return {package.filename: package for package in page.packages}
 
-    def _get(self, url: str) -> "requests.Response | None":
+    def _get(self, url: str, accept: str) -> "requests.Response | None":
         login = None
         if (password := self._env.get("TWINE_PASSWORD")) and _site(url) == _site(self._address):
             login = self._env.get("TWINE_USERNAME", "__token__"), password
         with http_session() as session:
+            session.headers["Accept"] = accept
             for _ in range(_REDIRECTS):
                 reply = session.get(url, auth=login, timeout=_TIMEOUT, allow_redirects=False)
                 if not reply.is_redirect:
@@ -185,7 +196,24 @@ def _site(url: str) -> tuple[str, str]:
     return parts.scheme, parts.netloc.rpartition("@")[2]
 
 
-def _same(file: BuiltFile, digests: dict[str, str]) -> bool:
+def _closed(new: list[Description], published: dict[str, "DistributionPackage"]) -> list[str]:
+    """The releases of the `new` files that are too old to add to."""
+    limit = (datetime.now(UTC) - _OPEN_FOR).timestamp()
+    old = {
+        (canonicalize_name(file.project or ""), canonicalize_version(file.version or ""))
+        for file in published.values()
+        if file.upload_time and file.upload_time.timestamp() < limit
+    }
+    releases = sorted({(each.listing.project, each.version) for each in new})
+    return [
+        f"{name} {version}"
+        for name, version in releases
+        if (name, canonicalize_version(version)) in old
+    ]
+
+
+def _same(file: BuiltFile, theirs: "DistributionPackage") -> bool:
+    digests = theirs.digests
     if "sha256" in digests:
         return digests["sha256"].lower() == file.artifact.sha256
     for algorithm in sorted(digests.keys() & {"md5", "sha1", "sha224", "sha384", "sha512"}):
