@@ -78,9 +78,10 @@ class Inputs:
         )
 
 
-def gather(job: Job, context: Context, journal: Journal) -> Inputs:
+def gather(job: Job, context: Context, journal: Journal, *, announce: bool = True) -> Inputs:
     skip = [context.options.output.resolve(), context.cache.root]
-    journal.stage("source")
+    if announce:
+        journal.stage("source")
     source = context.once(
         (job.recipe.document.origin, job.settings.source),
         lambda: sources.fetch_source(job, context.cache, skip, journal),
@@ -110,9 +111,10 @@ def gather(job: Job, context: Context, journal: Journal) -> Inputs:
         if "version" in names and not job.version and key[0] == "build":
             message = "uses {version}, which this project tells only once it is built"
             raise InputError(message, "set package.version", job.recipe.document.locate(*key))
-    journal.stage("lock")
+    if announce:
+        journal.stage("lock")
     inherited: list[str] = []
-    needs = tuple(gather(need, context, journal) for need in job.needs)
+    needs = tuple(gather(need, context, journal, announce=False) for need in job.needs)
     for need in (need for need in needs if "wheel" in need.job.outputs):
         inherited += [*need.inherited, *context.locks.run_requirements(need.job, need.project)]
     pins = context.locks.of_job(job, project, inherited, journal)
