@@ -18,6 +18,7 @@ from cubake import files
 from cubake.compile.session import Session
 from cubake.errors import CubakeError
 from cubake.journal import Journal, Watcher
+from cubake.plan.records import is_inside
 
 _GAP = r"(?:\s|#(?!\[)[^\n]*\n)*+"
 _POLICY = r"(?:cmake_minimum_required|cmake_policy)[ \t]*\([\w\s.]*\)"
@@ -119,8 +120,7 @@ def _load(entry: Path) -> Mapping[str, str] | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
         stored = json.loads(entry.read_bytes())
         found: dict[str, str] = stored["files"]
-        inside = not any(name.startswith("/") or ".." in name for name in found)
-        if inside and files.digest(found) == stored["digest"]:
+        if all(map(is_inside, found)) and files.digest(found) == stored["digest"]:
             entry.touch()
             return found
     return None

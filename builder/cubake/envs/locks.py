@@ -18,6 +18,8 @@ from cubake.spec.lock import Asked, Request
 from cubake.spec.names import split_conda_name
 from cubake.spec.project import Project
 from cubake.spec.recipe import Stage
+from cubake.spec.workspace import Workspace
+from cubake.store.cache import Cache
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class JobPins:
 
 class Locks(SharedLocks):
     """Adds those that each job has of its own, which its recipe's lock pins."""
+
+    def given(self, pins: dict[str, JobPins]) -> "Locks":
+        """For jobs, by id, that were locked elsewhere: on a cluster's client, or in the past."""
+        return _GivenLocks(self._workspace, self._cache, pins)
 
     def of_recipe(self, recipe: RecipeFile) -> LockFile:
         return self._file(recipe.lock or self._in_cache(Path(recipe.document.origin)), self._mode)
@@ -182,3 +188,20 @@ class Locks(SharedLocks):
             lambda old: conda.solve(request, old, self._cache, journal, base),
         )
         return conda.combine(base, added)
+
+
+class _GivenLocks(Locks):
+    def __init__(self, workspace: Workspace, cache: Cache, pins: dict[str, JobPins]) -> None:
+        super().__init__(workspace, cache, Mode.LOCKED)
+        self._pins = pins
+
+    def of_job(
+        self, job: Job, project: Project, inherited: Iterable[str], journal: Journal
+    ) -> JobPins:
+        return self._pins[job.id]
+
+    def base(self, journal: Journal) -> dict[str, Pins]:
+        return dict(next(iter(self._pins.values())).base)
+
+    def on_demand(self, name: str, journal: Journal) -> Pins:
+        return self.base(journal).get(name) or super().on_demand(name, journal)

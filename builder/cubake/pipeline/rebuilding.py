@@ -3,7 +3,6 @@
 import json
 import re
 import tempfile
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,39 +10,19 @@ from pydantic import ValidationError
 
 from cubake import __version__, files
 from cubake.audit.difference import Difference, differences
-from cubake.envs.lockfile import Mode
-from cubake.envs.locks import JobPins, Locks
-from cubake.envs.pins import Pins
 from cubake.errors import CubakeError, InputError, Location
 from cubake.formats import archives
-from cubake.journal import Journal, Watcher
+from cubake.journal import Watcher
 from cubake.pipeline.context import Context, Options
 from cubake.pipeline.restoring import Given, Restorer
 from cubake.pipeline.scheduler import Scheduler
 from cubake.plan import provenance
 from cubake.plan.artifacts import python_of
-from cubake.plan.job import Job
 from cubake.plan.provenance import Provenance
 from cubake.spec.document import MAX_BYTES, SCHEMA
-from cubake.spec.project import Project
 from cubake.spec.workspace import Workspace
-from cubake.store.cache import Cache
 
 _CARRIED = re.compile(rf"([^/]+\.dist-info|info/recipe)/{re.escape(provenance.FILE)}")
-
-
-class _RecordedLocks(Locks):
-    def __init__(self, workspace: Workspace, cache: Cache, pins: dict[str, JobPins]) -> None:
-        super().__init__(workspace, cache, Mode.LOCKED)
-        self._pins = pins
-
-    def of_job(
-        self, job: Job, project: Project, inherited: Iterable[str], journal: Journal
-    ) -> JobPins:
-        return self._pins[job.id]
-
-    def base(self, journal: Journal) -> dict[str, Pins]:
-        return next(iter(self._pins.values())).base
 
 
 def verify(
@@ -61,7 +40,7 @@ def verify(
         output = Path(scratch, "dist")
         context.options = replace(options, output=output, reuse=False, check=False)
         context.epoch = record.epoch
-        context.locks = _RecordedLocks(workspace, context.cache, restorer.pins)
+        context.locks = context.locks.given(restorer.pins)
         context.provenance[job.id] = text
         result = Scheduler(context).run([*job.all_needs, job]).results[-1]
         if not result.artifacts:

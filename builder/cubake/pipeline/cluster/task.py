@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from cubake import files
-from cubake.envs.locks import JobPins, Locks
-from cubake.envs.pins import Pins
+from cubake.envs.locks import JobPins
 from cubake.errors import CubakeError
 from cubake.journal import Journal, Watcher, redact
 from cubake.pipeline.cluster.messages import CHUNK, Ending, News, Order
@@ -22,23 +21,8 @@ from cubake.pipeline.making import Making
 from cubake.pipeline.output import image_parts
 from cubake.pipeline.workfolder import work_folder
 from cubake.plan.records import Artifact
-from cubake.store.cache import Cache
 from cubake.store.history import Costs
 from cubake.store.upkeep import discard_damaged
-
-
-class _SentLocks(Locks):
-    """A worker solves nothing, and reads no lock."""
-
-    def __init__(self, pins: JobPins, cache: Cache) -> None:
-        self._pins = pins
-        self._cache = cache
-
-    def base(self, journal: Journal) -> dict[str, Pins]:
-        return dict(self._pins.base)
-
-    def on_demand(self, name: str, journal: Journal) -> Pins:
-        return self._pins.base[name]
 
 
 @dataclass(frozen=True)
@@ -65,7 +49,7 @@ class Task(Watcher):
         # The copy keeps the budget and the places, which all of this worker's jobs share.
         self._context = context = copy.copy(shared)
         context.watcher, context.epoch = self, order.epoch
-        context.locks = _SentLocks(order.inputs.pins, context.cache)
+        context.locks = shared.locks.given({order.inputs.job.id: order.inputs.pins})
         context.results, context.received = order.needs, {id: folders[id] for id in order.needs}
         context.provenance = {order.inputs.job.id: order.provenance}
         threading.Thread(target=self._run, daemon=True).start()
