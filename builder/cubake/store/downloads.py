@@ -23,12 +23,18 @@ _TIMEOUT = 60
 
 
 def download(
-    urls: Callable[[], Iterable[str]], sha256: str, what: str, cache: Cache, journal: Journal
+    urls: Callable[[], Iterable[str]],
+    sha256: str,
+    what: str,
+    cache: Cache,
+    journal: Journal,
+    *,
+    again: bool = False,
 ) -> Path:
     """The file with this hash: from the cache, or from the first of `urls` that gives it."""
     target = cache.area("downloads") / sha256
     with cache.exclusive(target.name):
-        if target.exists() and files.sha256(target) == sha256:
+        if not again and target.exists() and files.sha256(target) == sha256:
             return target
         if cache.offline:
             raise CubakeError(f"{what} is not in the cache", "run `cubake fetch` first")

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,18 +35,8 @@ class Snapshot:
 def fetch_source(job: Job, cache: Cache, skip: Collection[Path], journal: Journal) -> Snapshot:
     source = job.settings.source
     if source.pypi or source.url:
-        sha256 = source.sha256 or ""
-        addresses = list(map(job.fill, source.url))
-        what = source.pypi or redact(addresses[0]).rpartition("/")[2]
-
-        def unpack(folder: Path) -> None:
-            archive = downloads.download(
-                lambda: addresses or downloads.sdist_urls(what), sha256, what, cache, journal
-            )
-            archives.unpack(archive, folder, what)
-
-        root = archives.top_folder(cache.folder("unpacked", sha256, unpack, fingerprint))
-        return _fetched(root, sha256, source.exclude, cache)
+        root = archives.top_folder(_downloaded(job, cache, journal))
+        return _fetched(root, source.sha256 or "", source.exclude, cache)
     if source.git and source.rev:
         rev, folder_named = source.rev, job.recipe.folder / source.git
         address = str(folder_named.resolve()) if folder_named.exists() else source.git
@@ -88,6 +79,38 @@ def fingerprint(folder: Path) -> str:
 def recipe_files(job: Job, cache: Cache, skip: Collection[Path]) -> Snapshot:
     """The recipe's folder, for commands that use `{dir.recipe}`."""
     return local(job.recipe.folder, (), cache, {*skip, *own_files(job)})
+
+
+def _downloaded(job: Job, cache: Cache, journal: Journal) -> Path:
+    """The cache goes by hash, so it notes where each file came from. Otherwise a recipe with a
+    new version and the old hash would build the old source under the new name."""
+    source = job.settings.source
+    sha256, addresses = source.sha256 or "", list(map(job.fill, source.url))
+    what = source.pypi or redact(addresses[0]).rpartition("/")[2]
+
+    def urls() -> list[str]:
+        return addresses or downloads.sdist_urls(what)
+
+    def unpack(folder: Path) -> None:
+        archives.unpack(downloads.download(urls, sha256, what, cache, journal), folder, what)
+
+    note, known = cache.area("downloads") / f"{sha256}.origins", set()
+    with suppress(FileNotFoundError):
+        known = set(note.read_text(errors="replace").split())
+    origins = {files.digest(redact(origin)) for origin in addresses or [what]}
+    if known and known.isdisjoint(origins):
+        if cache.offline:
+            journal.warn(
+                f"source.sha256 is that of a file from elsewhere than {what}. Offline, it is taken "
+                "as it is; if you changed the version, change the hash too"
+            )
+            return cache.folder("unpacked", sha256, unpack, fingerprint)
+        downloads.download(urls, sha256, what, cache, journal, again=True)
+    folder = cache.folder("unpacked", sha256, unpack, fingerprint)
+    files.write_text(
+        note, "\n".join(sorted(known | origins))
+    )  # each time, or pruning takes it first
+    return folder
 
 
 def _fetched(root: Path, identity: str, exclude: Sequence[str], cache: Cache) -> Snapshot:
