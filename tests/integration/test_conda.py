@@ -1,6 +1,7 @@
 import json
 import netrc
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -8,7 +9,7 @@ from cubake import files
 from cubake.compile import condabuild
 from cubake.formats import archives
 from cubake.formats.elf import read_elf
-from helpers import KERNEL, LOAD, build, cuobjdump, project, scripted, write
+from helpers import KERNEL, LOAD, build, cubake, cuobjdump, project, scripted, write
 
 PATCH = """
 --- a/scale.cpp
@@ -79,6 +80,27 @@ def test_a_patched_archive_becomes_a_relocatable_package(tmp_path):
     )
 
 
+def test_a_new_address_with_the_old_hash_is_not_served_from_the_cache(tmp_path):
+    def archive(version):
+        source = scale(tmp_path / "scale", files={"VERSION": f"{version} {tmp_path}"})
+        return Path(shutil.make_archive(tmp_path / f"scale-{version}", "gztar", source))
+
+    old, new = archive("1"), archive("2")
+    mirror = Path(shutil.copy(old, tmp_path / "mirror.tar.gz"))
+
+    def run(command, file, *arguments, expect=0):
+        source = f'url = "{file.as_uri()}", sha256 = "{files.sha256(old)}"'
+        write(tmp_path / "recipe", {"recipe.toml": f"schema = 1\nsource = {{ {source} }}\n[conda]"})
+        return cubake(tmp_path / "recipe", command, *arguments, expect=expect).stderr
+
+    run("fetch", old)
+    assert f"has sha256 {files.sha256(new)}, but the recipe" in run("build", new, expect=1)
+    assert "change the hash too" in run("build", new, "--offline", "--no-check")
+    run("fetch", mirror)
+    mirror.unlink()
+    run("fetch", mirror)
+
+
 def test_what_is_linked_must_be_declared(tmp_path):
     link = {"extra.cmake": "target_link_libraries(scale PRIVATE -Wl,--no-as-needed -l:libz.so.1)"}
     run = build(scale(tmp_path, files=link), expect=1)
@@ -136,6 +158,10 @@ def test_one_compile_gives_a_wheel_and_a_conda_package_that_links_a_needed_recip
     }
     assert "cuda-version >=13.0,<14" in index["depends"]
     assert cuobjdump(next(root.rglob("libk.so"))) == {"sm_80"}
+
+    (wheel,) = tmp_path.glob("dist/wheelhouse/*")
+    again = cubake(tmp_path, "verify", wheel, "--source", "recipes/app").stderr
+    assert "built: scale/cuda13.0" in again and "built: scripted/cuda13.0" in again
 
     write(tmp_path, {"recipes/scale/scale.cpp": "not C++"})
     run = build(tmp_path, "app", expect=1)

@@ -80,9 +80,10 @@ class Restorer:
             path = self._find(name, "source", record.source, exclude, candidates)
             source = source.model_copy(update={"path": str(path), "exclude": exclude})
         document = Document(folder / "recipe.toml", {})
-        recipe = RecipeFile(
-            re.sub(r"[^\w.-]", "-", name) + "-" * len(self._jobs), folder, document, Recipe(), None
-        )
+        label = re.sub(r"[^\w.-]", "-", name)
+        while any(other.recipe.name == label for other in self._jobs.values()):
+            label += "-"  # two recipes may make packages of one name, and ids must differ
+        recipe = RecipeFile(label, folder, document, Recipe(), None)
         if record.recipe_folder:
             exclude = tuple(f"/{file}" for file in record.recipe_folder.without)
             found = self._find(name, "recipe's folder", record.recipe_folder, exclude, candidates)
