@@ -99,6 +99,10 @@ def test_a_new_address_with_the_old_hash_is_not_served_from_the_cache(tmp_path):
     run("fetch", mirror)
     mirror.unlink()
     run("fetch", mirror)
+    for file in (old, new):
+        source = f'path = "{file}", sha256 = "{files.sha256(old)}"'
+        write(tmp_path / "recipe", {"recipe.toml": f"schema = 1\nsource = {{ {source} }}"})
+        assert ("not source.sha256" in cubake(tmp_path / "recipe", "lock").stderr) == (file == new)
 
 
 def test_what_is_linked_must_be_declared(tmp_path):

@@ -52,6 +52,8 @@ def fetch_source(job: Job, cache: Cache, skip: Collection[Path], journal: Journa
     root = (job.recipe.folder / (source.path or ".")).resolve()
     if root.is_file():
         sha256 = files.sha256(root)
+        if source.sha256 not in (None, sha256):
+            journal.warn(f"{root.name} has sha256 {sha256}, not source.sha256. Mend or remove that")
         unpacked = cache.folder(
             "unpacked", sha256, lambda to: archives.unpack(root, to, root.name), fingerprint
         )
