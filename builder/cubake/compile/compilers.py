@@ -94,7 +94,7 @@ def write_compilers(box: Sandbox, job: Job, link_flags: list[str]) -> None:
         (folder / "bin" / name).symlink_to(prefixed + name)
     for name in ("ar", "ranlib"):
         forward(f"bin/{name}", prefixed + name, "-D")  # conda's stamp members with time and owner
-    forward("bin/cubake-turn", *program(box, "turn"), str(inside))
+    forward("bin/cubake-turn", *program(box, "turn"), str(box["turns"] / "socket"))
     for name, text in prepare_cross(box, job).items() if job.cell.is_cross else ():
         script(name, text)
     if job.cell.toolchain.is_rocm:

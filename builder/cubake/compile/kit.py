@@ -116,7 +116,6 @@ def _wrapper_settings(
         "key": key,
         "ccache": str(box["tools"] / "bin/ccache"),
         "objects": str(box["objects"]) if "objects" in box.mounts else None,
-        "socket": str(box["turns"] / "socket"),
         "tally": str(box["tmp"] / "compiles"),
         "link_maps": str(box["tmp"] / "link"),
         "aliases": aliases,

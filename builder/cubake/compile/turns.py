@@ -65,7 +65,9 @@ def serve(budget: Budget, path: Path, costs: Costs, assumed: int) -> Iterator[No
             request = json.loads(lines.readline(4096))
             expected = costs.expect(name := str(request["name"]), assumed)
             with budget.turn(request["threads"], expected.memory, expected.seconds) as threads:
-                connection.sendall(b"%d\n" % threads)
+                # A thread that only preprocesses is brief and small, so it is not counted.
+                given = min(budget.cores, 2) if request.get("overlap") else threads
+                connection.sendall(b"%d\n" % given)
                 start, peak = time.monotonic(), max(int(lines.readline(32) or 0), 0)
                 seconds = (time.monotonic() - start) * threads
                 costs.learn(name, Cost(memory=peak, seconds=seconds) if peak else None)

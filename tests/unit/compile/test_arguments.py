@@ -125,3 +125,19 @@ def test_nvcc_gets_no_more_threads_than_it_has_architectures():
     three = [*one, "-gencode=arch=compute_90a,code=sm_90a", "-arch=sm_75"]
     cases = [(one, ["4"]), (three, ["4"]), (three, ["2"]), (three, ["0"]), (three, [])]
     assert [arguments.useful_threads(*case) for case in cases] == [1, 3, 2, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("-c k.cu --generate-code=arch=compute_80,code=[compute_80,sm_80]", True),
+        ("-dc k.cu -arch sm_90a", True),
+        ("-c k.cu -gencode arch=compute_80,code=[sm_80,sm_86]", False),
+        ("-c k.cu -gencode arch=compute_90,code=sm_90 -arch=sm_90a", False),
+        ("-c k.cu -gencode arch=compute_80,code=sm_80 -arch=all-major", False),
+        ("-c k.cu other.cu -arch=sm_80", False),
+        ("-shared k.cu -arch=sm_80", False),
+    ],
+)
+def test_a_free_thread_goes_only_where_it_cannot_start_a_second_compiler(line, expected):
+    assert arguments.is_one_chain(line.split()) is expected

@@ -219,3 +219,10 @@ def useful_threads(args: list[str], asked: list[str]) -> int:
     targets = set(re.findall(r"(?:arch=compute|^sm)_(\w+)", "\n".join(take(args, _ARCH)[0]), re.M))
     wanted = int(asked[-1]) if asked and asked[-1].isdigit() else 1
     return max(min(wanted or len(targets), len(targets)), 1)
+
+
+def is_one_chain(args: list[str]) -> bool:
+    """Whether nvcc's steps all wait for each other, but for the host's and GPU's preprocessing."""
+    named = " ".join(take(args, _ARCH)[0])
+    one = len(set(re.findall(r"_(\d+[a-z]?)", named))) == 1 and not re.search("all|native", named)
+    return one and compiles(args) and len(sources(args)) == 1

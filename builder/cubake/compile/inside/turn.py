@@ -1,36 +1,36 @@
 """Runs a compiler once the scheduler has a core and memory for it. A cache hit never gets here."""
 
-import json
+# Every compile waits for this to start, and json, signal and socket would double that time.
+import _socket
 import os
-import signal
-import socket
 import sys
+
+_SIGPIPE = 13
 
 
 def main() -> None:
-    kit, *command = sys.argv[1:]
-    with open(f"{kit}/wrapper.json") as file:
-        config = json.load(file)
+    address, *command = sys.argv[1:]
     if missed := os.environ.get("CUBAKE_MISSED"):
         open(missed, "w").close()
-    wanted = os.environ.get("CUBAKE_THREADS", "1")
-    request = {"threads": int(wanted), "name": os.environ.get("CUBAKE_COMPILE", "")}
+    name, wanted = os.environ.get("CUBAKE_COMPILE", ""), os.environ.get("CUBAKE_THREADS", "1")
+    overlap = int("CUBAKE_OVERLAP" in os.environ)
+    request = f'{{"name": "{name}", "threads": {int(wanted)}, "overlap": {overlap}}}\n'
     included = f"{missed}.headers"
     if follow := missed and "CUBAKE_DEVICE_HEADERS" in os.environ and "-MF" in command:
         os.environ |= {"CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": included}
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(config["socket"])
-        connection.sendall(json.dumps(request).encode() + b"\n")
-        threads = int(connection.makefile().readline() or 1)
-        if threads > 1:
-            command += ["--threads", str(threads)]
-        child = os.posix_spawn(command[0], command, os.environ, setsigdef=[signal.SIGPIPE])
-        _, ended, usage = os.wait4(child, 0)
-        status = os.waitstatus_to_exitcode(ended)
-        if status == 0:
-            # The largest process below it, which is what each of nvcc's threads may take.
-            connection.sendall(b"%d\n" % (usage.ru_maxrss * 1024))
-            connection.recv(1)  # until it has been noted
+    connection = _socket.socket(_socket.AF_UNIX)
+    connection.connect(address)
+    connection.sendall(request.encode())
+    if (threads := int(connection.recv(32) or 1)) > 1:
+        command += ["--threads", str(threads)]
+    child = os.posix_spawn(command[0], command, os.environ, setsigdef=[_SIGPIPE])
+    _, ended, usage = os.wait4(child, 0)
+    status = os.waitstatus_to_exitcode(ended)
+    if status == 0:
+        # The largest process below it, which is what each of nvcc's threads may take.
+        connection.sendall(b"%d\n" % (usage.ru_maxrss * 1024))
+        connection.recv(1)  # until it has been noted
+    connection.close()
     if follow and status == 0:
         _add_dependencies(command[command.index("-MF") + 1], included)
     if status < 0:

@@ -67,6 +67,8 @@ def _run(config: Config, name: str, args: list[str]) -> int:
         # The thread count changes no byte, so it stays out of the seed and the cache's key.
         threads, args = arguments.take(args, ("--threads", "-t"))
         os.environ["CUBAKE_THREADS"] = str(arguments.useful_threads(args, threads))
+        if threads[-1:] != ["1"] and arguments.is_one_chain(args):
+            os.environ["CUBAKE_OVERLAP"] = "1"
     places = _unmapped(config, [*sources, arguments.output(args) or ""])
     os.environ["CUBAKE_COMPILE"] = cachekey.hashed(places)[:16]
     identity = cachekey.hashed(
