@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cubake.journal import redact
+from cubake.redaction import redact
 
 MB = 2**20
 _USUAL_RUNS = 5

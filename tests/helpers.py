@@ -5,6 +5,7 @@ import functools
 import http.server
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+_CRASH = r'a fault in cubake|File "[^"]*/(builder|site-packages)/cubake/[^"]*", line'
 
 KERNEL = """
 __global__ void fill(int* out) { out[threadIdx.x] = 1; }
@@ -77,7 +79,8 @@ def cubake(cwd, *arguments, expect=0, env=None, prefix=()):
         capture_output=True,
         text=True,
     )
-    assert "Traceback" not in done.stderr or "failed" in done.stderr, done.stderr
+    # A project's own traceback may be quoted. One that passes through cubake is a crash.
+    assert not re.search(_CRASH, done.stderr), done.stderr
     assert done.returncode == expect, done.stderr
     return Run(done.returncode, done.stdout, done.stderr, Path(cwd))
 

@@ -1,18 +1,8 @@
 """Where a job's stages report: its log file, and whoever is watching."""
 
-import re
 from pathlib import Path
 
-_SECRETS = re.compile(
-    r"(?<=://)[^/\s]+(?=@)"  # user:password@
-    r"|(?<=/t/)[\w.=-]{8,}(?=/)"  # conda's token in the path
-    r"|(?i:(?<=[?&_-]token=)|(?<=[?&]sig=)|(?<=signature=)|(?<=credential=))[^&\s]+"
-)
-
-
-def redact(text: str) -> str:
-    """`text` without the credentials that its URLs may hold."""
-    return _SECRETS.sub("****", text)
+from cubake.redaction import redact
 
 
 class Watcher:

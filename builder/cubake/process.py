@@ -13,7 +13,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from cubake.errors import CommandError, Interrupted, TimedOut
-from cubake.journal import Journal, redact
+from cubake.journal import Journal
+from cubake.redaction import redact
 
 Command = Sequence[str | Path]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from cubake import host
 from cubake.errors import CubakeError
-from cubake.journal import redact
 from cubake.plan.records import JobResult
+from cubake.redaction import redact
 
 _MOST_LINES = 2000
 

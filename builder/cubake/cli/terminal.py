@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from cubake import host
-from cubake.journal import redact
+from cubake.redaction import redact
 
 if TYPE_CHECKING:
     from rich.console import Console

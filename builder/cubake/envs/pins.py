@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from cubake import files
 from cubake.errors import CubakeError, InputError
-from cubake.journal import redact
+from cubake.redaction import redact
 from cubake.spec.lock import Request, pin_of
 from cubake.spec.model import Mistake, parse_requirement
 from cubake.spec.names import split_conda_name

@@ -18,7 +18,8 @@ from cubake import files, process
 from cubake.envs.frameworks import FrameworkIndex
 from cubake.envs.pins import Pins, check_lockable
 from cubake.errors import CommandError, CubakeError
-from cubake.journal import Journal, redact
+from cubake.journal import Journal
+from cubake.redaction import redact
 from cubake.spec.lock import Request
 from cubake.store.cache import Cache
 from cubake.store.indexes import uv_environment

@@ -38,6 +38,8 @@ class Inputs:
     """What the wheels of the jobs that it needs require."""
     pins: JobPins
     needs: tuple["Inputs", ...]
+    uncommitted: tuple[str, ...] = ()
+    """The files of the job's inputs that differ from their git checkout's commit."""
     base: Base | None = None
     image_context: Snapshot | None = None
 

@@ -10,7 +10,7 @@ from cubake import host
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
 from cubake.errors import InputError, suggest
-from cubake.journal import Journal, redact
+from cubake.journal import Journal
 from cubake.plan.records import JobResult
 from cubake.publish.changes import Change, Publisher
 from cubake.publish.folder import Folder
@@ -23,6 +23,7 @@ from cubake.publish.retrieving import retrieve
 from cubake.publish.s3 import Bucket
 from cubake.publish.static import Static
 from cubake.publish.storage import Storage
+from cubake.redaction import redact
 from cubake.spec.workspace import Destination, Workspace
 from cubake.store.built import Built, BuiltFile, read_built
 from cubake.store.cache import open_cache

@@ -4,11 +4,11 @@ import base64
 from pathlib import Path
 
 from cubake import __version__
-from cubake.journal import redact
 from cubake.pipeline.inputs import Inputs
 from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.plan.provenance import LocalFolder, Provenance, RecordedJob, RecordedPins
+from cubake.redaction import redact
 from cubake.spec.document import SCHEMA
 from cubake.spec.placeholders import used_in
 from cubake.spec.recipe import Settings, is_fetched

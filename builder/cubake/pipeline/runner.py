@@ -8,7 +8,7 @@ from pathlib import Path
 from cubake import files, host
 from cubake.check.running import why_unchecked
 from cubake.errors import CubakeError, InputError, Interrupted
-from cubake.journal import Journal, redact
+from cubake.journal import Journal
 from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import Inputs, gather, with_image_inputs
 from cubake.pipeline.making import Making
@@ -17,6 +17,7 @@ from cubake.pipeline.workfolder import work_folder
 from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.plan.records import JobResult
+from cubake.redaction import redact
 from cubake.sandbox.kept import is_kept
 from cubake.store import history, results
 from cubake.store.upkeep import discard_damaged
@@ -30,6 +31,7 @@ _OF_THIS_RUN = (
     "date",
     "axes",
     "toolchain_tag",
+    "uncommitted",
 )
 
 
@@ -46,6 +48,7 @@ class Runner:
         self._context = context
         self._output = output
         self._making: Making | None = None
+        self._uncommitted: tuple[str, ...] = ()
         self._start = time.monotonic()
         self.error: CubakeError | None = None
 
@@ -87,6 +90,7 @@ class Runner:
             reason = f"{job.cell.toolchain.name} cannot cross-compile for {job.cell.platform}"
             raise InputError(reason, f"build this job on {job.cell.platform}")
         inputs = with_image_inputs(gather(job, context, journal), context, journal)
+        self._uncommitted = inputs.uncommitted
         unchecked = images.why_unchecked(job) or why_unchecked(job) if options.check else ""
         if unchecked:
             journal.warn(f"{job.cell.platform} files are {unchecked}")
@@ -142,6 +146,7 @@ class Runner:
                 "axes": self._job.cell.axes,
                 "toolchain_tag": "" if self._job.cell.sdist else self._job.cell.toolchain.tag,
                 "log": Output.log_name(self._job),
+                "uncommitted": self._uncommitted,
                 **fields,
             }
         )

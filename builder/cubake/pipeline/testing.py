@@ -8,7 +8,7 @@ from cubake import files
 from cubake.check.hardware import probe
 from cubake.check.stage import run_stage
 from cubake.errors import CubakeError, InputError, Interrupted, suggest
-from cubake.journal import Journal, redact
+from cubake.journal import Journal
 from cubake.pipeline.inputs import gather
 from cubake.pipeline.matching import why_unfit
 from cubake.pipeline.testbed import Testbed
@@ -16,6 +16,7 @@ from cubake.pipeline.workfolder import work_folder
 from cubake.plan import verdicts
 from cubake.plan.job import Job
 from cubake.plan.verdicts import StageResult, TargetResult, TestedFile
+from cubake.redaction import redact
 from cubake.report.tests import as_junit, as_markdown
 from cubake.spec.recipe import Stage
 from cubake.store.built import BuiltFile

@@ -72,6 +72,8 @@ class JobResult(Record):
     toolkit: str | None = None
     installed_framework: str | None = None
     """The versions of what came from this machine."""
+    uncommitted: tuple[str, ...] = ()
+    """The files of the job's inputs that differ from their git checkout's commit."""
     error: str = ""
 
 

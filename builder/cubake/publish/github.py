@@ -10,10 +10,11 @@ from pydantic import Field, ValidationError
 
 from cubake import files, host, process
 from cubake.errors import CommandError, CubakeError, InputError
-from cubake.journal import Journal, redact
+from cubake.journal import Journal
 from cubake.plan.records import Record
 from cubake.publish.changes import Change, by_name, file_change, taken, uploads
 from cubake.publish.describing import describe
+from cubake.redaction import redact
 from cubake.spec.catalog import Catalog
 from cubake.spec.workspace import Destination
 from cubake.store.built import Built, BuiltFile

@@ -15,9 +15,10 @@ from packaging.version import Version
 
 from cubake import host, process
 from cubake.errors import CommandError, CubakeError, InputError
-from cubake.journal import Journal, redact
+from cubake.journal import Journal
 from cubake.publish.changes import Change, by_name, file_change, taken, uploads
 from cubake.publish.describing import Description, describe
+from cubake.redaction import redact
 from cubake.spec.catalog import Catalog
 from cubake.spec.model import parse_size
 from cubake.spec.workspace import Destination

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from cubake.errors import CubakeError, InputError
 from cubake.formats import oci
-from cubake.journal import redact
 from cubake.publish.changes import Change
+from cubake.redaction import redact
 from cubake.store.built import Built, BuiltFile
 from cubake.store.registry import Hidden, Skopeo
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from cubake import files, process
 from cubake.errors import CubakeError, InputError
-from cubake.journal import Journal, redact
+from cubake.journal import Journal
 from cubake.publish.storage import Stored, pieces
+from cubake.redaction import redact
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cubake.errors import InputError, suggest
-from cubake.journal import redact
+from cubake.redaction import redact
 from cubake.spec.catalog import Catalog, load_catalog
 from cubake.spec.ci import Ci, Inert
 from cubake.spec.document import SCHEMA, Document, KeyPath, read_text, read_toml

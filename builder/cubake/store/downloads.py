@@ -11,7 +11,8 @@ from packaging.version import InvalidVersion, Version
 
 from cubake import files, process
 from cubake.errors import CubakeError
-from cubake.journal import Journal, redact
+from cubake.journal import Journal
+from cubake.redaction import redact
 from cubake.store import indexes
 from cubake.store.cache import Cache
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from cubake import files, host, process
 from cubake.errors import CommandError, CubakeError
-from cubake.journal import Journal, redact
+from cubake.journal import Journal
+from cubake.redaction import redact
 from cubake.spec.project import read_project
 from cubake.store import scm
 

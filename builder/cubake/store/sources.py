@@ -10,8 +10,9 @@ from pathlib import Path
 from cubake import files, process
 from cubake.errors import CubakeError
 from cubake.formats import archives
-from cubake.journal import Journal, redact
+from cubake.journal import Journal
 from cubake.plan.job import Job
+from cubake.redaction import redact
 from cubake.spec.project import read_project
 from cubake.spec.workspace import WORKSPACE_FILE
 from cubake.store import downloads, git, scm, tree

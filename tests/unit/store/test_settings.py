@@ -4,7 +4,7 @@ import re
 import pytest
 
 from cubake.errors import InputError
-from cubake.journal import redact
+from cubake.redaction import redact
 from cubake.store import condarc, indexes, settings
 from helpers import write
 

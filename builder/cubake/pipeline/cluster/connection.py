@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from cubake.errors import CubakeError, InputError
-from cubake.journal import redact
+from cubake.redaction import redact
 
 _CONNECT_SECONDS = 5
 

@@ -13,7 +13,7 @@ from typing import Self
 from cubake import files
 from cubake.envs.locks import JobPins
 from cubake.errors import CubakeError
-from cubake.journal import Journal, Watcher, redact
+from cubake.journal import Journal, Watcher
 from cubake.pipeline.cluster.messages import CHUNK, Ending, News, Order
 from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import Inputs
@@ -21,6 +21,7 @@ from cubake.pipeline.making import Making
 from cubake.pipeline.output import image_parts
 from cubake.pipeline.workfolder import work_folder
 from cubake.plan.records import Artifact
+from cubake.redaction import redact
 from cubake.store.history import Costs
 from cubake.store.upkeep import discard_damaged
 
