@@ -9,6 +9,7 @@ from cubake.plan import images
 from cubake.plan.artifacts import file_names
 from cubake.plan.job import Job
 from cubake.plan.planner import Plan
+from cubake.plan.secrets import without_secrets
 from cubake.spec.document import SCHEMA
 from cubake.spec.workspace import Workspace
 
@@ -43,6 +44,7 @@ def plan(
     elif explain:
         job = find_job(made, explain)
         resolved = {"id": job.id, **job.identity(), "placeholders": job.values()}
+        resolved = without_secrets(resolved, job)
         terminal.emit({"schema": SCHEMA, **resolved, **_outlook(job, workspace)})
     elif json:
         excluded = [

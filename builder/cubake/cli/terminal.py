@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from cubake import host
-from cubake.redaction import redact
+from cubake.redaction import redact, redact_data
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -45,7 +45,7 @@ def warn(text: str) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    screen = console()
+    screen, rows = console(), [list(map(redact, row)) for row in rows]
     lines = _fitted(screen, headings, rows) if screen else _aligned([headings, *rows])
     _write(line.rstrip() for line in lines)
 
@@ -81,7 +81,7 @@ def _write(lines: Iterable[str]) -> None:
 
 
 def emit(data: object) -> None:
-    json.dump(data, sys.stdout, indent=2)
+    json.dump(redact_data(data), sys.stdout, indent=2)
     print()
 
 
