@@ -1,11 +1,12 @@
 """A wrong object from the cache is the worst fault there is, and ccache's default for nvcc."""
 
 import hashlib
+import shutil
 import zipfile
 
 import pytest
 
-from helpers import build, scripted, write
+from helpers import ROOT, build, scripted, write
 
 FILES = {
     "kernel.cu": """
@@ -59,9 +60,9 @@ EDITS = {
 }
 
 
-def compiled(folder, *options):
+def compiled(folder, *options, env=None):
     """The library's hash, not the wheel's: that records the source, so any edit changes it."""
-    run = build(folder, "--no-check", *options)
+    run = build(folder, "--no-check", *options, env=env)
     with zipfile.ZipFile(run.artifact) as wheel:
         return hashlib.sha256(wheel.read("scripted/libk.so")).hexdigest(), run.job["compiles"]
 
@@ -86,6 +87,27 @@ def test_every_kind_of_edit_changes_the_result(tmp_path, toolchain):
     assert warm[1]["hits"] >= 2
     assert cold[1] == {"hits": 0, "misses": 3}
     assert warm[0] == cold[0] == library
+
+
+def test_a_file_that_was_tested_for_is_seen_and_cubakes_code_changes_no_byte(tmp_path):
+    source = f"""
+        /* {tmp_path} */
+        #if __has_include("../settings.txt")
+        int configured;
+        #endif
+    """
+    script = "gcc -fPIC -I. -c src/a.c -o a.o && gcc -shared a.o -o scripted/libk.so"
+    folder = scripted(tmp_path / "project", script, "", {"src/a.c": source})
+    plain = compiled(folder)[0]
+    assert compiled(write(folder, {"README": "Read me."})) == (plain, {"hits": 1, "misses": 0})
+    configured = compiled(write(folder, {"settings.txt": ""}))[0]
+    assert configured != plain
+
+    shutil.copytree(ROOT / "builder/cubake", tmp_path / "edited/builder/cubake")
+    (tmp_path / "edited/toolchains").symlink_to(ROOT / "toolchains")
+    write(tmp_path, {"edited/builder/cubake/compile/added.py": "", "project/README": "Again."})
+    edited = {"PYTHONPATH": str(tmp_path / "edited/builder")}
+    assert compiled(folder, env=edited) == (configured, {"hits": 0, "misses": 1})
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cubake import __version__, files
+from cubake import files
 from cubake.compile.compilers import path_maps, write_compilers
 from cubake.compile.runtime import mount_old_runtime
 from cubake.envs import conda
 from cubake.envs.locks import JobPins
+from cubake.fingerprint import code_hash
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.plan.records import Compiles
@@ -51,7 +52,8 @@ def install_kit(
 ) -> Kit:
     toolkit = job.toolkit and job.toolkit.digest
     fixed = [pins.base[name].digest for name in ("tools", "headers", "target") if name in pins.base]
-    key = files.digest(__version__, pins.toolchain.digest, toolkit, *fixed, box.epoch)
+    # Only cache keys hold this. The seeds that reach an object must not depend on cubake's code.
+    key = files.digest(code_hash("compile"), pins.toolchain.digest, toolkit, *fixed, box.epoch)
     flags = mount_old_runtime(box, job, pins.toolchain.digest, cache, journal)
     folder = box.scratch / "kit"
     shutil.copytree(_programs(box, cache, journal), folder / "inside")
@@ -111,6 +113,12 @@ def _wrapper_settings(
         with_torch.append(f"-DTORCH_TARGET_VERSION={target:#018x}")
     locked = [box[name] for name in ("toolchain", "python") if name in box.mounts]
     locked.append(kit / "python-include")
+    installed = [
+        mount.inside
+        for name, mount in box.mounts.items()
+        if mount.option == "--ro-bind" and name != "needs"
+    ]
+    folders = {"locked": locked, "installed": installed, "project": [box["src"], box["build"]]}
     return {
         "kit": str(kit),
         "key": key,
@@ -120,7 +128,7 @@ def _wrapper_settings(
         "link_maps": str(box["tmp"] / "link"),
         "aliases": aliases,
         "path_maps": path_maps(box),
-        "locked": [f"{path}/" for path in locked],
+        "folders": {kind: [f"{path}/" for path in paths] for kind, paths in folders.items()},
         "beside": {f"{kit}/site/torch/": with_torch},
         "gencode": for_compiler(job.archs),
         "force_archs": job.settings.build.force_archs,

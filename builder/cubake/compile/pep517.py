@@ -1,6 +1,7 @@
 """Building a Python project through its own back end."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,11 @@ from cubake.compile.session import Session
 from cubake.compile.variables import cmake_defines
 from cubake.errors import CubakeError
 from cubake.formats.wheel import Headers
+from cubake.spec.model import parse_duration
 from cubake.spec.project import Project
+
+# A question compiles nothing, so it gets a twelfth of build.timeout, or this if that is more.
+_LEAST_QUESTION_SECONDS = 600
 
 
 class Backend:
@@ -60,5 +65,9 @@ class Backend:
         }
         (box.host("out") / "hook.json").write_text(json.dumps(order))
         command = [*program(box, "backend"), str(box["out"] / "hook.json")]
-        self._session.run(what, command, shown=["build", hook])
+        limit = math.inf
+        if hook != "build":
+            timeout = parse_duration(self._session.job.settings.build.timeout)
+            limit = max(timeout / 12, _LEAST_QUESTION_SECONDS)
+        self._session.run(what, command, shown=["build", hook], limit=limit)
         return json.loads((box.host("out") / "hook.json").read_text())

@@ -150,7 +150,7 @@ def relay(server: Server, path: Path, journal: Journal, *, read_only: bool) -> I
             while True:
                 connection.sendall(_answer(stream, entries))
 
-    with entries.session, listening(path, attend):
+    with entries.session, listening(path, attend, "remote cache"):
         yield
 
 

@@ -1,5 +1,6 @@
 """A job's compile: the sandbox with its compilers ready, under one time limit."""
 
+import math
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from cubake.compile.remote import Remote, attach
 from cubake.compile.turns import Budget, serve
 from cubake.compile.variables import build_variables
 from cubake.envs.locks import JobPins
-from cubake.errors import CommandError, CubakeError
+from cubake.errors import CommandError, CubakeError, TimedOut
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
@@ -45,20 +46,28 @@ class Session:
     """The folder for what later jobs may reuse, unless nothing is to be."""
 
     def run(
-        self, what: str, command: process.Command, shown: process.Command | None = None
+        self,
+        what: str,
+        command: process.Command,
+        shown: process.Command | None = None,
+        limit: float = math.inf,
     ) -> None:
+        """Run `command` until the job's deadline, or for `limit` seconds if that is sooner."""
+        timeout = max(min(self.deadline - time.monotonic(), limit), 0.001)
         try:
             self.box.run(
                 command,
                 self.journal,
                 cwd=self.box["src"],
-                timeout=max(self.deadline - time.monotonic(), 0.001),
+                timeout=timeout,
                 shown=shown,
             )
         except CommandError as error:
             raise CubakeError(
                 f"{what} failed:\n{first_error(error.output)}", advice(error.output)
             ) from None
+        except TimedOut as error:
+            raise TimedOut(f"{what} ran out of time", error.hint) from None
 
     def run_before(self) -> None:
         box = self.box

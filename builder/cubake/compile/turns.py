@@ -70,10 +70,11 @@ def serve(budget: Budget, path: Path, costs: Costs, assumed: int) -> Iterator[No
                 connection.sendall(b"%d\n" % given)
                 start, peak = time.monotonic(), max(int(lines.readline(32) or 0), 0)
                 seconds = (time.monotonic() - start) * threads
-                costs.learn(name, Cost(memory=peak, seconds=seconds) if peak else None)
+                cost = Cost(memory=peak, seconds=seconds, assumed=assumed)
+                costs.learn(name, cost if peak else None)
 
     try:
-        with listening(path, attend):
+        with listening(path, attend, "compile slots"):
             yield
     finally:
         costs.save()

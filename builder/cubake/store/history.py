@@ -25,6 +25,8 @@ class Cost(Record):
     memory: int
     """Of one thread."""
     seconds: float
+    assumed: int = 0
+    """The `build.memory` under which it was measured."""
 
 
 class _Measured(Record):
@@ -57,10 +59,16 @@ class Costs:
         return cache.area("history") / f"{'-'.join([job.recipe.name, *axes])}.compiles"
 
     def expect(self, name: str, assumed: int) -> Cost:
-        """One that was never measured is taken to be as large as any that was, and longer."""
+        """Estimate a compile. `assumed` is `build.memory`; raising it beats an earlier figure.
+
+        One that was never measured is taken to be as large as any that was, and longer.
+        """
         with self._mutex:
             if known := self._known.get(name):
-                return Cost(memory=int(known.memory * _MARGIN) + _OVERHEAD, seconds=known.seconds)
+                memory = int(known.memory * _MARGIN) + _OVERHEAD
+                if assumed > known.assumed:
+                    memory = max(memory, assumed)
+                return Cost(memory=memory, seconds=known.seconds)
             sizes = (cost.memory for cost in self._known.values())
             return Cost(memory=max([assumed, *sizes]), seconds=float("inf"))
 
@@ -73,7 +81,7 @@ class Costs:
 
     def save(self) -> None:
         with self._mutex:
-            if self._path and self._known:
+            if self._path and (self._known or self._path.exists()):
                 files.write_text(self._path, _Measured(compiles=self._known).model_dump_json())
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cubake.compile.inside import arguments, cachekey, wrapper
+from cubake.compile.inside import arguments, wrapper
 from helpers import write
 
 
@@ -102,14 +102,6 @@ def test_the_runtime_is_linked_before_the_framework():
     line = ["-shared", "-o", "x.so", "a.o", "-ltorch", "-lc10", "core.a", "/lib/libtorch.so"]
     assert arguments.with_runtime_first(line)[3:] == [
         *("a.o", "-lstdc++", "-ltorch", "-lc10", "core.a", "-lstdc++", "/lib/libtorch.so")
-    ]
-
-
-def test_only_headers_in_reach_count_in_the_key(tmp_path):
-    write(tmp_path, {"a/x.h": "", "a/k.cu": "", "a/CMakeFiles/y.h": "", "b/z.h": "", "c/w.h": ""})
-    folders = [f"{tmp_path}/a", f"{tmp_path}/b"]
-    assert [n.rpartition("/")[2] for n in cachekey.header_names(folders, [f"{tmp_path}/b/"])] == [
-        "x.h"
     ]
 
 

@@ -44,7 +44,7 @@ def test_the_longest_that_waits_goes_first():
 
 def test_measured_memory_replaces_the_guess_until_a_compile_fails(tmp_path):
     costs, giga = Costs(tmp_path / "costs"), 2**30
-    costs.learn("small", Cost(memory=giga // 10, seconds=1))
+    costs.learn("small", Cost(memory=giga // 10, seconds=1, assumed=2 * giga))
     costs.learn("large", Cost(memory=5 * giga, seconds=9))
     costs.save()
     costs = Costs(tmp_path / "costs")
@@ -54,3 +54,19 @@ def test_measured_memory_replaces_the_guess_until_a_compile_fails(tmp_path):
     assert costs.expect("small", 8 * giga).memory == 8 * giga
     (tmp_path / "costs").write_text("{damaged")
     assert Costs(tmp_path / "costs").expect("large", giga).memory == giga
+
+
+def test_raising_the_guess_beats_an_earlier_figure_until_it_is_measured_again():
+    costs, giga = Costs(None), 2**30
+    costs.learn("grown", Cost(memory=giga, seconds=1, assumed=2 * giga))
+    assert costs.expect("grown", 8 * giga).memory == 8 * giga
+    costs.learn("grown", Cost(memory=3 * giga, seconds=1, assumed=8 * giga))
+    assert 3 * giga < costs.expect("grown", 8 * giga).memory < 4 * giga
+
+
+def test_a_killed_compile_is_forgotten_on_disk_even_if_it_was_the_only_one(tmp_path):
+    costs = Costs(tmp_path / "costs")
+    for cost in (Cost(memory=1, seconds=1, assumed=2**30), None):
+        costs.learn("only", cost)
+        costs.save()
+    assert Costs(tmp_path / "costs").expect("only", 2**30).memory == 2**30

@@ -18,7 +18,11 @@ _INQUIRE = {
 }
 _ONE_ARCH = {"-ptx", "--ptx", "-cubin", "--cubin", "-optix-ir", "--optix-ir"}
 _LTO = {"-dlto", "--dlink-time-opt", "-lto", "--lto"}
-_INCLUDE = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
+_INCLUDE = (
+    *("-I", "-isystem", "-iquote", "-idirafter"),
+    *("--include-path", "--system-include", "--include-directory", "--include-directory-after"),
+)
+_FORCED_INCLUDE = ("-include", "-imacros", "--include", "--imacros", "--pre-include")
 _ARCH = (
     *("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code"),
     *("--offload-arch", "--amdgpu-target", "--cuda-gpu-arch"),
@@ -137,6 +141,23 @@ def include_folders(args: list[str]) -> list[str]:
         w[len(o) :].lstrip("=") for w in args for o in _INCLUDE[1:4] if w.startswith(o) and w != o
     ]
     return [folder for value in take(args, _INCLUDE)[0] + joined for folder in value.split(",")]
+
+
+def forced_includes(args: list[str]) -> list[str]:
+    """Return the files that options such as `-include` put ahead of the source."""
+    named, rest = take(args, _FORCED_INCLUDE)
+    joined = [w.removeprefix(o) for w in rest for o in _FORCED_INCLUDE[:2] if w.startswith(o)]
+    return [name for value in named + joined for name in value.split(",")]
+
+
+def with_host_options(args: list[str]) -> list[str]:
+    """Return `args` with the options that they hand to the host compiler or the preprocessor."""
+    handed, rest = take(args, ("-Xcompiler", "--compiler-options", "-Xpreprocessor", "-Xclang"))
+    handed += [word.removeprefix("-Wp,") for word in rest if word.startswith("-Wp,")]
+    handed += [os.environ.get(name, "") for name in ("INCLUDES", "SYSTEM_INCLUDES")]  # nvcc's
+    return rest + [
+        word for text in handed for word in split_file(text.replace(",", " "), nvcc=False)
+    ]
 
 
 def compiles(args: list[str]) -> bool:

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 _SEARCHED = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH")
 _VARIABLES = r"PATH|\w*_FLAGS|(SYSTEM_)?INCLUDES|LIBRARIES|(GCC|NVCC|CICC|LD|COMPILER)_\w+|NVVM\w+"
-_VARIABLES += r"|HIP\w+|ROCM\w+|LANG|LC_\w+"
+_VARIABLES += r"|HIP\w+|ROCM\w+|CCC_\w+|LANG|LC_\w+"
+_OPTIONS = r"\w*_FLAGS|(SYSTEM_)?INCLUDES|LIBRARIES|GCC_EXEC_PREFIX|COMPILER_PATH|CCC_OVERRIDE_\w+"
 # CMake makes these up for each probe. Their length is fixed, so they can be swapped in any file.
 _RANDOM = (rb"cmTC_[0-9a-f]{5}", rb"TryCompile-\w{6}")
 _PLAIN = (b"cmTC_00000", b"TryCompile-000000")
@@ -64,15 +65,16 @@ def main() -> None:
 
 def _self_contained(config: dict[str, "Any"], args: list[str]) -> bool:
     """Whether it reads only its own folder and files that the key stands for."""
-    flags = [value for name, value in os.environ.items() if name.endswith("_FLAGS")]
+    flags = [value for name, value in os.environ.items() if re.fullmatch(_OPTIONS, name)]
     text = " ".join([*args, *flags])
     if re.search(r"native|\.\.|@|options-file|-optf", text):
         return False
-    words = (re.sub(r"^-[A-Za-z]+", "", word) for word in re.split(r"""[\s,=:"']""", text))
+    words = (re.sub(r"^-[A-Za-z-]+", "", word) for word in re.split(r"""[\s,=:"']""", text))
     paths = [word for word in words if word.startswith("/")]
     paths += [p for name in _SEARCHED for p in os.environ.get(name, "").split(":") if p]
     paths += os.environ.get("PATH", "").partition(f"{config['kit']}/bin")[0].split(":")[:-1]
-    return all(f"{path}/".startswith((*config["probes"]["fixed"], os.getcwd())) for path in paths)
+    known = (*config["probes"]["fixed"], f"{os.getcwd()}/")
+    return all(f"{path}/".startswith(known) and ".." not in path for path in paths)
 
 
 def _key(config: dict[str, "Any"], command: list[str], names: list[tuple[bytes, bytes]]) -> str:

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 
-from . import arguments, cachekey
+from . import arguments, cachekey, includes
 
 TYPE_CHECKING = False  # typing is slow to load
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 Config = dict[str, "Any"]
 
 _CLANGS = ("clang++", "hipcc")
-_INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 
 
 def main() -> None:
@@ -60,9 +59,6 @@ def _run(config: Config, name: str, args: list[str]) -> int:
     for folder, flags in config["beside"].items():
         if any(path.startswith(folder) for path in arguments.include_folders(args)):
             args += [flag for flag in flags if flag.split("=")[0] not in " ".join(args)]
-    folders = arguments.include_folders(args)
-    for variable in _INCLUDE_VARIABLES:
-        folders += filter(None, os.environ.get(variable, "").split(":"))
     if name == "nvcc":
         # The thread count changes no byte, so it stays out of the seed and the cache's key.
         threads, args = arguments.take(args, ("--threads", "-t"))
@@ -82,8 +78,10 @@ def _run(config: Config, name: str, args: list[str]) -> int:
         os.environ["CUBAKE_DEVICE_HEADERS"] = "1"
     if len(sources) > 1 or not arguments.compiles(args) or not arguments.output(args):
         return _spawn(["cubake-turn", real, *args], config)
-    headers = cachekey.header_names([os.path.dirname(sources[0]), *folders], config["locked"])
-    return _cached(config, name, [real, *args], cachekey.hashed(config["key"], identity, headers))
+    reachable = []
+    if config["objects"]:
+        reachable = includes.reachable_files(sources[0], args, **config["folders"])
+    return _cached(config, name, [real, *args], cachekey.hashed(config["key"], identity, reachable))
 
 
 def _variables(name: str) -> list[str]:
