@@ -3,16 +3,20 @@
 import json
 import shutil
 import tomllib
+import zipfile
 
 import pytest
 
+from cubake import files
 from cubake.cli.main import run
 from cubake.errors import InputError
 from cubake.plan.provenance import Provenance
 from cubake.plan.verdicts import read_result
+from cubake.publish.folder import Folder
+from cubake.publish.ledger import read_ledger
 from cubake.spec.lock import read_lock, render_lock
 from cubake.spec.workspace import load_workspace
-from cubake.store.built import read_manifest
+from cubake.store.built import read_built, read_manifest
 from helpers import ROOT
 
 RELEASED = ROOT / "tests/released/schema1"
@@ -59,6 +63,10 @@ def test_a_lock(name):
     [
         ("dist/manifest.json", read_manifest),
         ("dist/tests/cpu.json", read_result),
+        ("output/manifest.json", read_manifest),
+        ("output/tests/cpu.json", read_result),
+        ("published/manifest.json", lambda path: read_ledger(Folder(path.parent))[0]),
+        ("published/tests/d852747176bbc63a.json", read_result),
         ("cubake.json", lambda path: Provenance.model_validate_json(path.read_bytes())),
     ],
 )
@@ -81,3 +89,37 @@ def test_a_newer_schema_asks_for_an_upgrade(folder, name, read):
     (folder / name).write_text(text.replace("schema = 1", "schema = 2").replace('a": 1', 'a": 2'))
     with pytest.raises(InputError, match="upgrade cubake"):
         read(folder / name)
+
+
+def hashes(folder):
+    return {str(path.relative_to(folder)): files.sha256(path) for path in files.walk(folder)}
+
+
+@pytest.mark.parametrize("name", ["output", "published"])
+def test_a_folder_of_built_files(name):
+    built = read_built(RELEASED / name)
+    assert sorted(file.artifact.kind for file in built.files) == ["conda", "sdist", "wheel"]
+    for file in built.files:
+        file.verify()
+    (result,) = built.tests
+    assert [tested.status for tested in result.artifacts] == ["passed", "passed"]
+
+
+def test_publishing_the_same_files_changes_no_page(folder):
+    before = hashes(folder / "published")
+    assert run(["publish", "./published", "--from", "output", "--yes"]) == 0
+    assert hashes(folder / "published") == before
+
+
+def test_an_index_and_a_channel_take_more_files_and_lose_none(folder):
+    site = folder / "published"
+    before, (ledger, _) = hashes(site), read_ledger(Folder(site))
+    (folder / "more").mkdir()
+    with zipfile.ZipFile(folder / "more/scripted-2.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("scripted-2.0.dist-info/METADATA", "Name: scripted\nVersion: 2.0\n")
+    assert run(["publish", "./published", "--from", "more", "--yes"]) == 0
+    after, page = hashes(site), "whl/cpu/scripted/index.html"
+    assert {name for name in before if after[name] != before[name]} == {"manifest.json", page}
+    assert read_ledger(Folder(site))[0].jobs[:-1] == ledger.jobs
+    lines = set((site / page).read_text().splitlines())
+    assert lines > set((RELEASED / "published" / page).read_text().splitlines())
