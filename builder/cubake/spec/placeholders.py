@@ -1,41 +1,40 @@
 """`{name}` and its kin: a closed set, with no expressions."""
 
 import re
-import shlex
 from collections.abc import Mapping
 
 from cubake.errors import suggest
 from cubake.spec.model import Mistake
+from cubake.spec.shell import SLOT, insert_values
 
 _TOKEN = re.compile(r"\$\{[^}]*\}|\{\{|\}\}|\{([^{}]*)\}")
-_QUOTED = re.compile(r"""\\.|(?<!\S)#[^\n]*|'[^']*'|"(?:\\.|[^"\\])*"|(['"])""", re.S)
 
 
 def fill(template: str, values: Mapping[str, str], *, quote: bool = False) -> str:
-    """Replace each placeholder. With `quote`, each becomes one word of a shell command."""
+    """Replace each placeholder. With `quote`, `template` is a script, and each arrives as it is."""
+    inserted = []
 
     def replace(found: re.Match[str]) -> str:
         name = found[1]
+        if name is None and found[0].startswith("$"):
+            inner = re.search(r"(?<!\$)\{([^{}]*)\}", found[0])
+            if inner and inner[1] in values:
+                hint = f"in a command, set a variable first, as in `value={inner[0]}`, and use that"
+                raise Mistake(f"the placeholder {inner[0]} is not filled in inside ${{…}}", hint)
+            return found[0]
         if name is None:
-            return found[0] if found[0].startswith("$") else found[0][0]
+            return found[0][0]
         if name not in values:
             raise Mistake(
                 f"{{{name}}} is not a placeholder here",
                 f"{suggest(name, values)}; write {{{{ and }}}} for plain braces",
             )
-        return _word(values[name], template[: found.start()]) if quote else values[name]
+        inserted.append((name, values[name]))
+        return SLOT if quote else values[name]
 
-    return _TOKEN.sub(replace, template)
+    filled = _TOKEN.sub(replace, template)
+    return insert_values(filled, inserted) if quote and inserted else filled
 
 
 def used_in(template: str) -> set[str]:
     return {found[1] for found in _TOKEN.finditer(template) if found[1] is not None}
-
-
-def _word(value: str, before: str) -> str:
-    """`value` quoted for the shell, stepping out of any quotes that `before` leaves open."""
-    word = shlex.quote(value)
-    if word == value:
-        return word
-    quote = next((found[1] for found in _QUOTED.finditer(before) if found[1]), "")
-    return quote + word + quote
