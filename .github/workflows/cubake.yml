@@ -140,6 +140,14 @@ jobs:
             ~/.cache/cubake/history
           key: cubake-objects-${{ matrix.key }}-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: cubake-objects-${{ matrix.key }}-
+      - name: Require the sandbox
+        run: |
+          machine=$(cubake doctor --json)
+          if ! grep '"sandbox": true' <<< "$machine"; then
+            grep sandbox_problem <<< "$machine" >&2
+            echo 'error: this runner has no sandbox; allow user namespaces on it, or set ci.require-sandbox = false' >&2
+            exit 1
+          fi
       - name: Build
         env:
           ONLY: ${{ matrix.only }}

@@ -56,6 +56,9 @@ def build_job(ci: Ci) -> Table:
         command += ' ${TOOLKIT:+"--toolkit=$TOOLKIT"}'
         env["TOOLKIT"] = expression("matrix.toolkit")
     restore, save = _caches()
+    checks = []
+    if ci.require_sandbox:
+        checks.append(steps.require_sandbox("!matrix.container" if contained else ""))
     return {
         "name": "build " + expression("matrix.name"),
         "needs": "plan",
@@ -71,6 +74,7 @@ def build_job(ci: Ci) -> Table:
             *steps.prepare(ci, sources=True),
             steps.allow_sandbox(HOSTED + " && !matrix.container" * contained),
             *restore,
+            *checks,
             steps.run("Build", command, env=steps.secrets(ci.secrets.build) | env),
             *save,
             steps.upload("part-" + expression("matrix.key"), "dist", ci),

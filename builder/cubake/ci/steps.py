@@ -64,6 +64,21 @@ def allow_sandbox(when: str = HOSTED) -> Table:
     return run("Allow the sandbox", script, when=when)
 
 
+def require_sandbox(when: str) -> Table:
+    """Fail where a build would go on with no sandbox, and so could be released."""
+    message = "allow user namespaces on it, or set ci.require-sandbox = false"
+    return run(
+        "Require the sandbox",
+        "machine=$(cubake doctor --json)",
+        """if ! grep '"sandbox": true' <<< "$machine"; then""",
+        '  grep sandbox_problem <<< "$machine" >&2',
+        f"  echo 'error: this runner has no sandbox; {message}' >&2",
+        "  exit 1",
+        "fi",
+        when=when,
+    )
+
+
 def upload(name: str, path: str, ci: Ci) -> Table:
     inputs = {"name": name, "path": path, "retention-days": ci.retention_days, "overwrite": True}
     return uses("Upload", "actions/upload-artifact", inputs, NOT_CANCELLED)

@@ -9,6 +9,7 @@ from cubake.ci.releasing import OWN_TOKEN
 from cubake.ci.steps import Table
 from cubake.plan.changes import watched_by
 from cubake.plan.job import Job
+from cubake.spec.document import read_bytes
 from cubake.spec.workspace import Workspace
 
 _PLAIN = re.compile(r"[\w.][\w. -]*", re.ASCII)
@@ -54,7 +55,7 @@ def _filters(jobs: Sequence[Job], workspace: Workspace, file: Path) -> list[str]
 
 def _submodules(root: Path) -> set[str]:
     file = root / ".gitmodules"
-    text = file.read_text("utf-8", "replace") if file.is_file() else ""
+    text = read_bytes(file).decode("utf-8", "replace") if file.is_file() else ""
     return set(re.findall(r"^\s*path\s*=\s*(.*\S)", text, re.MULTILINE))
 
 

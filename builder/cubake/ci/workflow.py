@@ -13,6 +13,7 @@ from ruamel.yaml.scalarstring import LiteralScalarString
 from cubake import files
 from cubake.ci import building, releasing
 from cubake.ci.actions import pin_of
+from cubake.ci.credentials import refuse_credentials
 from cubake.ci.steps import Table, expression
 from cubake.ci.triggers import triggers
 from cubake.errors import InputError, Location, suggest
@@ -58,6 +59,7 @@ def workflow_text(jobs: Sequence[Job], workspace: Workspace) -> str:
 
 def _check(jobs: Sequence[Job], workspace: Workspace) -> None:
     ci, file = workspace.settings.ci, workspace.file or workspace.root / WORKSPACE_FILE
+    refuse_credentials(workspace)
     images = [job.id for job in jobs if "image" in job.outputs]
     for glob in (image.job for image in ci.save):
         if len(found := [id for id in images if fnmatchcase(id, glob)]) != 1:

@@ -9,6 +9,7 @@ from cubake.errors import CubakeError, InputError, Location
 from cubake.plan.planner import make_plan
 from cubake.plan.recipes import find_recipes
 from cubake.plan.selection import Selection
+from cubake.spec.document import read_text
 from cubake.spec.workspace import load_workspace
 
 
@@ -35,7 +36,7 @@ def ci(*, check: bool = False) -> None:
         terminal.say(f"{id}: {reason}", "left out", "yellow")
     if not settings.install:
         terminal.warn(f"say where runners get cubake: set ci.install, or the variable {INSTALL}")
-    old = path.read_text("utf-8", "replace") if path.is_file() else ""
+    old = read_text(path) if path.is_file() else ""
     if old == new:
         terminal.say(str(path), "current", "green")
     elif check:

@@ -72,8 +72,10 @@ def find_job(made: Plan, id: str) -> Job:
 
 
 def _print_matrix(made: Plan, workspace: Workspace) -> None:
+    from cubake.ci.credentials import refuse_credentials
     from cubake.ci.matrix import make_matrix
 
+    refuse_credentials(workspace)
     entries, left_out = make_matrix(made.jobs, workspace.settings.ci)
     report_excluded(made)
     for id, reason in left_out.items():

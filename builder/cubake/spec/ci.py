@@ -95,6 +95,8 @@ class Ci(Model):
     """Those that build what cannot be cross-compiled: GPU code and images for aarch64."""
     container: Inert | None = None
     """An image to build in."""
+    require_sandbox: bool = True
+    """Fail on a runner that has no sandbox, unless it builds in a container."""
     toolkit: dict[ToolchainName, InstalledToolkit] = {}
     """By toolchain, an installed toolkit to build with."""
     time_budget: Duration = "5h"

@@ -81,16 +81,26 @@ class Document:
         return lines
 
 
-def read_text(path: Path) -> str:
-    """A small text file, as Windows' editors save it too."""
+def read_bytes(path: Path) -> bytes:
+    """Read a file that must be small, and refuse a large one without reading all of it."""
     try:
         with path.open("rb") as stream:
             raw = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", location=Location(path)) from None
-    if len(raw) > MAX_BYTES:
+    check_size(len(raw), path)
+    return raw
+
+
+def check_size(size: int, path: Path) -> None:
+    if size > MAX_BYTES:
         hint = "check that it is the right file"
         raise InputError(f"is over the limit of {MAX_BYTES >> 20} MiB", hint, Location(path))
+
+
+def read_text(path: Path) -> str:
+    """A small text file, as Windows' editors save it too."""
+    raw = read_bytes(path)
     utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return re.sub(r"\r\n?", "\n", raw.decode("utf-16" if utf16 else "utf-8-sig"))

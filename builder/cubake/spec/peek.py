@@ -12,7 +12,7 @@ from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 from cubake.errors import InputError, Location
-from cubake.spec.document import MAX_BYTES
+from cubake.spec.document import check_size
 from cubake.spec.project import DESCRIBING, Project, own_files, read_project
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
@@ -63,7 +63,8 @@ def _read_archive(archive: Path, _stamp: int) -> Project:
             parts = PurePosixPath(name.lstrip("/")).parts
             cuda = cuda or name.endswith(".cu")
             tops.add(parts[0] if len(parts) > 1 else "")
-            if 0 < len(parts) <= 2 and parts[-1] in DESCRIBING and size <= MAX_BYTES:
+            if 0 < len(parts) <= 2 and parts[-1] in DESCRIBING:
+                check_size(size, archive.joinpath(*parts))
                 Path(scratch, str(len(parts))).mkdir(exist_ok=True)
                 Path(scratch, str(len(parts)), parts[-1]).write_bytes(read())
         top = Path(scratch, "2" if len(tops) == 1 and "" not in tops else "1")

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from cubake.errors import InputError, Location
-from cubake.spec.document import read_text, read_toml
+from cubake.spec.document import read_bytes, read_text, read_toml
 from cubake.spec.model import Mistake, parse_requirement, parsed_by, validate
 from cubake.spec.recipe import parse_version
 
@@ -121,7 +121,7 @@ def has_only_hip_sources(root: Path) -> bool:
 def read_version(file: Path) -> str:
     text = read_text(file)
     found = re.search(
-        r"""^\s*(?:__version__|VERSION|version)\b[^=\n]*=(?:[\w\s]+=)?\s*["']([^"']+)["']""",
+        r"""^[ \t]*(?:__version__|VERSION|version)\b[^=\n]*=(?:[\w\s]+=)?\s*["']([^"']+)["']""",
         text,
         re.M,
     )
@@ -133,7 +133,7 @@ def read_version(file: Path) -> str:
 
 
 def _text(file: Path) -> str:
-    return file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+    return read_bytes(file).decode("utf-8-sig", "replace") if file.is_file() else ""
 
 
 def _build_imports(root: Path) -> frozenset[str]:
@@ -154,7 +154,7 @@ def _cmake_project(file: Path) -> Project:
     if not file.is_file():
         return Project(is_python=False)
     text = re.sub(r"#.*", "", _text(file))
-    call = re.search(r'^\s*project\s*\(\s*"?(\w[\w.-]*)"?(?=[\s)])([^)]*)', text, re.I | re.M)
+    call = re.search(r'^[ \t]*project\s*\(\s*"?(\w[\w.-]*)"?(?=[\s)])([^)]*)', text, re.I | re.M)
     version = call and re.search(r'\bVERSION\s+"?(\d+(\.\d+)*)"?(\s|$)', call[2])
     return Project(False, call[1] if call else None, version[1] if version else None, "cmake")
 

@@ -1,5 +1,6 @@
 import json
 import shlex
+import subprocess
 
 import pytest
 from ruamel.yaml import YAML
@@ -149,3 +150,29 @@ def test_paths_follow_sources_into_submodules(plan, ci):
 )
 def test_mistakes_are_explained(ci, table, message):
     assert message in ci(table, expect=2)
+
+
+@pytest.mark.parametrize(
+    "table",
+    ['container = "ci:hunter2@registry.example/a"', 'toolkit.cpu.path = "https://h/a?k=hunter2"'],
+)
+def test_no_secret_goes_into_the_workflow_or_its_matrix(plan, ci, table):
+    said = ci(table, expect=2) + plan.error(None, "--github-matrix")
+    assert said.count("holds a login or a token") == 2
+    assert "hunter2" not in said
+    assert not (plan.folder / FILE).exists()
+
+
+def test_a_runner_with_no_sandbox_fails_before_it_builds(ci):
+    def steps(table):
+        return {step["name"]: step for step in ci(table)["jobs"]["build"]["steps"]}
+
+    usual, name = steps(""), "Require the sandbox"
+    assert [*usual].index(name) < [*usual].index("Build")
+    assert "if" not in usual[name]
+    for has_sandbox, status in [(True, 0), (False, 1)]:
+        report = shlex.quote(json.dumps({"sandbox": has_sandbox, "sandbox_problem": None}))
+        script = f"cubake() {{ echo {report}; }}\n{usual[name]['run']}"
+        assert subprocess.run(["bash", "-ec", script], capture_output=True).returncode == status
+    assert steps('container = "debian:13"')[name]["if"] == "${{ !matrix.container }}"
+    assert name not in steps("require-sandbox = false")
