@@ -1,5 +1,6 @@
 """Projects that have no recipe and know nothing of cubake."""
 
+import re
 import shutil
 import tarfile
 
@@ -137,3 +138,24 @@ def test_a_setup_py_that_drives_cmake_gets_make_and_the_jobs_python(tmp_path):
     script = "cmake .\nmake\ngrep -c python3.11 where.txt\ntest -z $(grep -o python3.12 where.txt)"
     run = build(scripted(tmp_path, script, files={"CMakeLists.txt": cmake}), "--python", "3.11")
     assert run.job["status"] == "built"
+
+
+def test_conda_build_gives_secrets_to_the_scripts_and_not_to_the_package(tmp_path):
+    meta = """
+        package: {name: private, version: "1.0"}
+        build:
+          script:
+            - test "$(echo $API_TOKEN$INDEX | wc -c)" = 39
+            - echo {{ API_TOKEN }} > /dev/null && touch $PREFIX/made
+        about: {home: "https://home.example/?key=hunter3"}
+    """
+    recipe = """
+        schema = 1
+        conda = { recipe = "meta.yaml", formats = "tar.bz2" }
+        build.env = { API_TOKEN = "hunter1", INDEX = "https://ci:hunter2@host.example" }
+    """
+    run = build(write(tmp_path, {"meta.yaml": meta, "recipe.toml": recipe}), "--no-check")
+    with tarfile.open(run.artifact) as package:
+        texts = {file.name: package.extractfile(file).read() for file in package if file.isfile()}
+    assert "info/recipe/conda_build_config.yaml" in texts
+    assert [name for name, text in texts.items() if re.search(rb"hunter\d", text)] == []

@@ -7,20 +7,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote_plus, unquote, urlsplit
 
-from cubake import process
+from cubake import process, redaction
 from cubake.compile.diagnosis import first_error
-from cubake.errors import CommandError, CubakeError, InputError
+from cubake.errors import CommandError, CubakeError, InputError, Location
 from cubake.journal import Journal
 from cubake.plan.job import Job
+from cubake.plan.secrets import secrets_of
 from cubake.spec.model import parse_duration
 from cubake.spec.names import SUBDIRS
 from cubake.store.cache import Cache
 from cubake.store.condarc import CHANNEL
 
-# conda-build writes its channels' addresses into about.json, and has no setting against it.
-_BUILD = """import sys, conda_build.build, conda_build.cli.main_build as cli
-conda_build.build.sanitize_channel = lambda channel: channel.rstrip("/").rpartition("/")[2]
-sys.exit(cli.execute(sys.argv[1:]))"""
+_BUILD = "import runpy, sys; runpy.run_path(sys.argv.pop(1))['main']()"
+_DRIVER = Path(__file__).with_name("inside") / "condabuild.py"
 
 # Only conda-build can apply the file's selectors.
 _READ = """import json, sys, conda_build.config as c, conda_build.variants as v
@@ -46,6 +45,12 @@ def run_conda_build(
     """Build and test `recipe` for this job alone, and return the packages of all its outputs."""
     toolchain, suffix = job.cell.toolchain, job.settings.conda.formats[0]
     variables = _variables(job, epoch)
+    secret = {
+        name: variables.pop(name)
+        for name, value in list(variables.items())
+        if redaction.is_secret_name(name) or redaction.redact(value) != value
+    }
+    secrets = {"variables": secret, "values": sorted(secrets_of(job), key=len, reverse=True)}
     # conda's package cache is unsafe with two writers. Each toolchain has its own.
     store = cache.area("conda-build") / toolchain.name
     options: list[str | Path] = [recipe.parent, "-m", work / "variant.yaml", "--override-channels"]
@@ -56,7 +61,8 @@ def run_conda_build(
     options += ["--no-anaconda-upload", "--no-locking"]
 
     with cache.exclusive(store), tempfile.TemporaryDirectory(dir=work, prefix="home-") as home:
-        env = {**variables, **client_env, **_client(Path(home), channel, client_env)} | {
+        env = {**variables, **secret, **client_env, **_client(Path(home), channel, client_env)} | {
+            "CUBAKE_SECRETS": json.dumps(secrets),
             "PATH": f"{tools}/bin:{engine}/bin:/usr/bin:/bin",
             "LC_ALL": "C.UTF-8",
             "CPU_COUNT": str(cores),
@@ -66,8 +72,8 @@ def run_conda_build(
         }
         limit = parse_duration(job.settings.build.timeout)
 
-        def call(name: str, script: str, *words: str | Path) -> str:
-            command = [engine / "bin/python", "-I", "-u", "-c", script, *words]
+        def call(name: str, script: Sequence[str | Path], *words: str | Path) -> str:
+            command = [engine / "bin/python", "-I", "-u", "-c", *script, *words]
             shown = [name, *words]
             try:
                 return process.run(
@@ -79,12 +85,12 @@ def run_conda_build(
 
         config, own = recipe.with_name("conda_build_config.yaml"), {}
         if config.is_file():
-            own = json.loads(call(f"reading {config.name}", _READ, config).splitlines()[-1])
+            own = json.loads(call(f"reading {config.name}", [_READ], config).splitlines()[-1])
         # A variant's keys are also how variables get into the scripts of every output.
-        variant = _zipped(_variant(job, gcc) | variables, own, journal)
+        variant = _zipped(_variant(job, gcc) | variables, own)
         # Indented, because a line that ends in [...] is taken for a selector.
         (work / "variant.yaml").write_text(json.dumps(variant, indent=1, ensure_ascii=False))
-        call("conda-build", _BUILD, *options)
+        call("conda-build", [_BUILD, _DRIVER, redaction.__file__], *options)
 
     if made := sorted((work / "out").glob(f"*/*.{suffix}")):
         return made
@@ -127,9 +133,7 @@ def _variables(job: Job, epoch: int) -> dict[str, str]:
     return variables
 
 
-def _zipped(
-    ours: Mapping[str, str], own: Mapping[str, Sequence[str]], journal: Journal
-) -> dict[str, list[str]]:
+def _zipped(ours: Mapping[str, str], own: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     """`ours`, and the keys that the recipe zips with them: a group can only be replaced whole."""
     variant = {key: [value] for key, value in ours.items()}
     groups = own.get("zip_keys") or []
@@ -142,8 +146,11 @@ def _zipped(
         # conda-forge spells a Python as "3.12.* *_cpython".
         fitting = [row for row in rows if re.match(rf"{re.escape(value)}\b", row[key])]
         if rows and not fitting and (others := [name for name in group if name not in ours]):
-            taken = ", ".join(f"{name} = {rows[-1][name]}" for name in others)
-            journal.warn(f"conda_build_config.yaml has no row for {key} {value}: using {taken}")
+            raise InputError(
+                f"has no row for {key} {value}, so {', '.join(others)} would be another version's",
+                "add a row to each of those zipped lists, or exclude this job from the matrix",
+                Location("conda_build_config.yaml", key="zip_keys"),
+            )
         if chosen := fitting or rows[-1:]:
             variant |= {name: [ours.get(name, row[name]) for row in chosen] for name in group}
     return variant
