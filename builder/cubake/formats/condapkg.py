@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cubake import host
 from cubake.errors import CubakeError
+from cubake.redaction import strip_credentials
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ def write(
             about.build,
             folder,
             files_dir=root,
-            homepage=about.homepage,
-            license=about.license,
-            summary=about.summary,
+            homepage=_public(about.homepage),
+            license=_public(about.license),
+            summary=_public(about.summary),
             depends=about.depends,
             build_number=about.build_number,
             license_files=about.license_files,
@@ -59,3 +60,8 @@ def write(
     except rattler_build.RattlerBuildError as error:
         raise CubakeError(f"the conda package could not be written: {error}") from None
     return Path(made.path)
+
+
+def _public(text: str | None) -> str | None:
+    """Return a field of `about.json` on one line, with no credentials."""
+    return text and strip_credentials(" ".join(text.split()))

@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+import re
 import shutil
 import time
 import zipfile
@@ -40,6 +41,11 @@ class Headers:
 
     def set(self, key: str, values: Iterable[str]) -> None:
         """Replace every `key` line, in the place of the first, and save."""
+        values = list(values)
+        # A line that is not indented would start another field, or end them all.
+        if broken := next((v for v in values if re.search(r"\r|\n(?![ \t])", v)), None):
+            message = f"the wheel's {key} cannot be {broken!r}, which has a line break"
+            raise CubakeError(message, "remove it from that name or value")
         place = next((n for n, field in enumerate(self._fields) if _is(field, key)), None)
         others = [field for field in self._fields if not _is(field, key)]
         place = len(others) if place is None else place

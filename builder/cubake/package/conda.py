@@ -13,7 +13,7 @@ from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
 from cubake.package import binaries
 from cubake.package.condadeps import native_dependencies, python_dependencies, python_itself
-from cubake.package.licenses import license_files, usual_license_files, with_distinct_names
+from cubake.package.licenses import conda_license_files, with_distinct_names
 from cubake.package.relocation import Relocation
 from cubake.package.sitelayout import lay_out
 from cubake.package.supplements import Supplements
@@ -88,7 +88,7 @@ def _describe(job: Job, python: str | None, box: Sandbox) -> condapkg.Descriptio
         homepage=package.homepage,
         license=package.license,
         license_files=with_distinct_names(
-            license_files(job, source) or usual_license_files(source),
+            conda_license_files(job, source),
             source,
             box.host("out") / "licenses",
         ),

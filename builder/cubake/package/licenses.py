@@ -5,12 +5,15 @@ from pathlib import Path
 from cubake import files
 from cubake.errors import CubakeError
 from cubake.plan.job import Job
+from cubake.spec.recipe import DEFAULTS
 
 
 def license_files(job: Job, source: Path) -> list[Path]:
     """Relative to `source`."""
     found = []
     for pattern in job.settings.package.license_files:
+        if pattern == DEFAULTS:
+            continue
         valid = not Path(pattern).is_absolute() and pattern.strip("./")
         matched = [
             path
@@ -26,7 +29,14 @@ def license_files(job: Job, source: Path) -> list[Path]:
     return found
 
 
-def usual_license_files(source: Path) -> list[Path]:
+def conda_license_files(job: Job, source: Path) -> list[Path]:
+    """Return those that the recipe names, and the usual ones unless it replaces them."""
+    patterns = job.settings.package.license_files
+    usual = _usual_license_files(source) if not patterns or DEFAULTS in patterns else []
+    return usual + license_files(job, source)
+
+
+def _usual_license_files(source: Path) -> list[Path]:
     patterns = ("LICEN[CS]E*", "COPYING*", "NOTICE*")
     found = (path for pattern in patterns for path in sorted(source.glob(pattern)))
     return [Path(path.name) for path in found if path.is_file() and not path.is_symlink()]

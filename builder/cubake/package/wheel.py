@@ -19,6 +19,7 @@ from cubake.package.supplements import Supplements
 from cubake.plan.artifacts import platform_tag, wheel_version
 from cubake.plan.job import Job
 from cubake.plan.requirements import framework_to_run_with
+from cubake.redaction import strip_credentials
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.workshop import cuda_files, framework_site, library_prefixes, triple
 from cubake.spec.names import version_of
@@ -138,15 +139,15 @@ def _describe(job: Job, wheel: UnpackedWheel, source: Path, runtime: set[str]) -
     ]
     metadata.set("Requires-Dist", _merged(metadata.all("Requires-Dist"), added))
     if package.summary:
-        metadata.set("Summary", [" ".join(package.summary.split())])
+        metadata.set("Summary", [strip_credentials(package.summary)])
     if package.homepage:
         others = [
             url for url in metadata.all("Project-URL") if not url.lower().startswith("homepage,")
         ]
-        metadata.set("Project-URL", [f"Homepage, {package.homepage}", *others])
+        metadata.set("Project-URL", [f"Homepage, {strip_credentials(package.homepage)}", *others])
     if package.license:
         key = "License-Expression" if metadata.get("License-Expression") else "License"
-        metadata.set(key, [package.license])
+        metadata.set(key, [strip_credentials(package.license)])
     for name in license_files(job, source):
         files.copy(source / name, wheel.info / "licenses" / name)
         # PyPI refuses the field in older metadata.

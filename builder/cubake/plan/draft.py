@@ -88,13 +88,7 @@ def _matrix(
 def _build(toolchain: Toolchain, found: Survey) -> Iterator[str]:
     yield "[build]"
     if found.has_kernels:
-        # Kernels may need what their own architectures have, so those are the safer start.
-        own = {a for archs in found.hard_coded.values() for a in archs} & {*toolchain.facts.archs}
-        archs = list(map(str, parse_archs(own))) or toolchain.facts.default_archs
-        yield _key("archs", archs, "fewer compile faster")
-        if found.hard_coded:
-            file = min(found.hard_coded, key=lambda name: (name.count("/"), name))
-            yield _key("force-archs", True, f"{Path(file).name} hard-codes its own")
+        yield from _architectures(toolchain, found)
     if found.libraries:
         yield _key("libraries", sorted(found.libraries), "included or linked by its sources")
     for variable, value in sorted(found.switches.items())[:_MAX_SWITCHES]:
@@ -102,6 +96,23 @@ def _build(toolchain: Toolchain, found: Survey) -> Iterator[str]:
             f"env.{variable}", value, "setup.py reads it, and may not compile without"
         )
     yield "# " + _key("conda", ["zlib"], "more conda-forge packages to build with")
+
+
+def _architectures(toolchain: Toolchain, found: Survey) -> Iterator[str]:
+    # A project's kernels may need what its own list has. One file's list says nothing of the rest.
+    own = {arch for file in found.project_wide for arch in found.hard_coded[file]}
+    archs = parse_archs(own & {*toolchain.facts.archs} or toolchain.facts.default_archs)
+    yield _key("archs", list(map(str, archs)), "fewer compile faster")
+    for file in sorted(found.hard_coded.keys() - found.project_wide):
+        named = found.hard_coded[file]
+        is_newer = named and min(int(arch.rstrip("af")) for arch in named) > archs[0].number
+        if is_newer or any(arch.endswith(("a", "f")) for arch in named):
+            # Forcing the list on that part would compile it for GPUs that cannot run it.
+            yield _comment(f"{Path(file).name} builds a part for {', '.join(named)} by itself.")
+            return
+    if found.hard_coded:
+        file = min(found.hard_coded, key=lambda name: (name.count("/"), name))
+        yield _key("force-archs", True, f"{Path(file).name} hard-codes its own")
 
 
 def _conda(toolchain: Toolchain) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """A job: one recipe at one point of its matrix, with every choice made."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from cubake.errors import InputError
 from cubake.plan.cell import Cell
 from cubake.plan.compatibility import stable_abi
 from cubake.plan.installed import InstalledFramework
@@ -14,8 +15,9 @@ from cubake.plan.toolkit import Toolkit
 from cubake.spec import archs as arch_spelling
 from cubake.spec.archs import Arch
 from cubake.spec.catalog import Catalog, Toolchain
+from cubake.spec.model import Mistake
 from cubake.spec.placeholders import fill, used_in
-from cubake.spec.recipe import Settings
+from cubake.spec.recipe import DEFAULTS, Settings
 from cubake.spec.templates import templates
 from cubake.spec.workspace import Workspace
 
@@ -48,6 +50,8 @@ class Job:
     installed_framework: InstalledFramework | None = None
     """These two stand in for what would be downloaded."""
     notes: tuple[str, ...] = ()
+    framework_omitted: bool = False
+    """True if the job has no framework only because nothing named one, not even `none`."""
 
     @property
     def all_needs(self) -> list["Job"]:
@@ -123,7 +127,18 @@ class Job:
     def command(self, template: str, folders: Mapping[str, object]) -> str:
         """A shell command, with `folders` as its `{dir.NAME}`."""
         values = self.values() | {f"dir.{name}": str(path) for name, path in folders.items()}
-        return fill(template, values, quote=True)
+        try:
+            return fill(template, values, quote=True)
+        except Mistake as mistake:  # planning did not know the version yet
+            raise InputError(str(mistake), mistake.hint, self.recipe.document.locate()) from None
+
+    def imports(self, defaults: Iterable[str] = ()) -> list[str]:
+        """Return the modules to import in a check, given those that the artifact suggests."""
+        named = self.settings.check.imports
+        if named is None:
+            return list(defaults)
+        modules = [self.fill(name) for name in named if name != DEFAULTS]
+        return list(dict.fromkeys([*defaults, *modules])) if DEFAULTS in named else modules
 
     def identity(self) -> dict[str, Any]:
         """Everything that the plan decided about what this job makes."""

@@ -22,7 +22,7 @@ from cubake.spec.archs import parse_archs
 from cubake.spec.model import by_line
 from cubake.spec.peek import read_source
 from cubake.spec.project import Project, has_cuda_sources, has_only_hip_sources
-from cubake.spec.recipe import Settings, is_fetched
+from cubake.spec.recipe import Output, Settings, is_fetched
 from cubake.spec.workspace import Workspace
 
 
@@ -70,6 +70,10 @@ class Resolver:
             settings = settings.model_copy(update={"outputs": ("sdist",) if cell.sdist else others})
         toolchain, framework = cell.toolchain, cell.framework
         project = self._project(settings)
+        if overrides.extends_default(self._layers(self._overrides(cell)), "build", "archs"):
+            archs = parse_archs([*toolchain.facts.default_archs, *settings.build.archs])
+            build = settings.build.model_copy(update={"archs": tuple(map(str, archs))})
+            settings = settings.model_copy(update={"build": build})
         job = Job(
             recipe=self.file,
             cell=cell,
@@ -84,6 +88,7 @@ class Resolver:
             toolkit=self._selection.toolkit if toolchain.is_gpu else None,
             installed_framework=self._selection.framework if framework else None,
             framework_build=framework_build(toolchain, framework, catalog) if framework else None,
+            framework_omitted=not framework and self._omits_framework(replace(cell, sdist=False)),
         )
         if found := list(problems(job)):
             raise InputErrors(
@@ -137,15 +142,28 @@ class Resolver:
         cell = replace(cell, sdist=False) if cell.sdist else cell
         return tuple(number for number, when in enumerate(self._conditions) if cell.fits(when))
 
-    def _layered(self, numbers: tuple[int, ...]) -> Settings:
+    def _layers(self, numbers: tuple[int, ...]) -> list[Settings]:
         recipe = self.file.recipe
-        layers = [recipe, *(recipe.override[n] for n in numbers), self._selection.assigned]
+        return [recipe, *(recipe.override[n] for n in numbers), self._selection.assigned]
+
+    def _omits_framework(self, cell: Cell) -> bool:
+        """Tell whether no selector and no matrix table that gives `cell` names a framework."""
+        tables = overrides.assigned_matrix(self.file.recipe.matrix, self._selection.assigned)
+        named = any(table.framework and cell.fits(table.by_axis()) for table in tables)
+        return not (named or "framework" in self._selection.axes)
+
+    def _layered(self, numbers: tuple[int, ...]) -> Settings:
+        layers = self._layers(numbers)
         settings = overrides.resolve(layers)
+        added: tuple[Output, ...] = ()
+        if overrides.extends_default(layers, "outputs"):
+            added = settings.outputs
+            settings = settings.model_copy(update={"outputs": ()})
         project = self._project(settings)
         asked = settings.model_fields_set
         buildable = project.is_python or project.backend or settings.conda.recipe
         if settings.outputs == ("image",) or (
-            not settings.outputs and "image" in asked and not buildable
+            not settings.outputs and "image" in asked and not buildable and set(added) <= {"image"}
         ):
             return settings.model_copy(update={"outputs": ("image",)})
         if not buildable:
@@ -157,6 +175,7 @@ class Resolver:
         conda = "conda" in asked or not project.is_python
         outputs = settings.outputs or ("wheel",) * project.is_python + ("conda",) * conda
         outputs += ("image",) * (not settings.outputs and "image" in asked)
+        outputs += added
         if not project.is_python and set(outputs) - {"image"} != {"conda"}:
             kind = "conda-build" if settings.conda.recipe else "a project with no Python"
             where = self.file.document.locate("outputs")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from cubake.plan import images
 from cubake.plan.compatibility import check_archs
 from cubake.plan.job import Job
+from cubake.redaction import redact
 from cubake.spec.model import Mistake, parse_requirement
 from cubake.spec.overrides import ORIGINS
 from cubake.spec.placeholders import fill, used_in
@@ -15,12 +16,25 @@ from cubake.spec.templates import COMMANDS, REQUIREMENTS, stage_templates, templ
 
 Problem = tuple[tuple[str, ...], Mistake]
 
-_FOLDERS = dict.fromkeys(("source", "recipe", "prefix"), "")
+_FOLDERS = ("source", "recipe", "prefix")
+_IGNORED_BY_CONDA_BUILD = (
+    ("build", "before"),
+    ("build", "cmake-define"),
+    ("build", "config-settings"),
+    ("conda", "depends"),
+    ("package", "build-number"),
+    ("package", "version-suffix"),
+)
+_MULTILINE = {("build", "env"), ("build", "cmake-define"), ("build", "config-settings")}
+_CONDA_SPECS = {("build", "conda"), ("conda", "depends")}
 
 
 def problems(job: Job) -> Iterator[Problem]:
     """Each mistake, with the key that holds it."""
     yield from _source(job)
+    yield from _conda_build(job)
+    if re.search(r"\s", job.settings.package.homepage or ""):
+        yield ("package", "homepage"), Mistake("holds white space", "give one address on one line")
     try:
         check_archs(job.archs, job.cell.toolchain, job.catalog)
     except Mistake as mistake:
@@ -48,7 +62,7 @@ def _stages(job: Job) -> Iterator[Problem]:
     for path, template in stage_templates(job.settings):
         try:
             if not path[1].endswith("requires"):
-                fill(template, job.values() | dict.fromkeys(later, ""))
+                fill(template, job.values() | dict.fromkeys(later, ""), quote=path[1] == "command")
             elif text := job.fill(template):
                 _check_requirement(job, text)
         except Mistake as mistake:
@@ -70,10 +84,22 @@ def _source(job: Job) -> Iterator[Problem]:
         yield ("source", "path"), Mistake(f"{source.path!r} does not exist", hint)
 
 
+def _conda_build(job: Job) -> Iterator[Problem]:
+    """Refuse the keys that would change a package, were it not conda-build that makes it."""
+    if not job.settings.conda.recipe:
+        return
+    for table, key in _IGNORED_BY_CONDA_BUILD:
+        if getattr(getattr(job.settings, table), key.replace("-", "_")):
+            hint = "remove it, and say the same in meta.yaml or its build script"
+            yield (table, key), Mistake("has no effect with conda.recipe", hint)
+    if len(job.settings.conda.formats) > 1:
+        yield ("conda", "formats"), Mistake("conda-build writes only one format", "keep one")
+
+
 def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
     key = path[:2]
     if key in COMMANDS:
-        job.command(template, _FOLDERS)
+        fill(template, job.values() | {f"dir.{name}": "" for name in _FOLDERS}, quote=True)
         return
     if key == ("image", "args"):
         fill(template, job.values() | {"image.base": ""})
@@ -84,6 +110,11 @@ def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
         fill(template, job.own_values())
         return
     text = job.fill(template) if "{" in template or "}" in template else template
+    if key not in _MULTILINE and text.splitlines() not in ([], [text]):
+        raise Mistake(f"gives {text!r}, which has a line break", "write it on one line")
+    if key in _CONDA_SPECS and redact(text) != text:
+        hint = "name only the package, and give the channel's login in conda's own settings"
+        raise Mistake("holds a login or a token, which the package would carry", hint)
     if key == ("source", "patches") and not os.path.isfile(job.recipe.folder / text):
         raise Mistake(f"{text!r} does not exist", "give a path relative to the recipe's folder")
     if key in REQUIREMENTS:

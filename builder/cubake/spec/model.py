@@ -230,6 +230,8 @@ _SEVERAL_WORDS = Also(lambda _: {"type": "string", "pattern": "[,;]"})
 Text = Annotated[str, BeforeValidator(as_text), Also(lambda _: {"type": "number"})]
 Many = Annotated[tuple[T, ...], BeforeValidator(as_list), _ONE_ITEM]
 Words = Annotated[tuple[T, ...], BeforeValidator(as_words), _ONE_ITEM, _SEVERAL_WORDS]
+Line = Annotated[Text, AfterValidator(lambda text: " ".join(text.split()))]
+"""Text for a field of a package's metadata, in which a line break would end the field."""
 PathText = Annotated[Text, parsed_by(parse_path)]
 Size = Annotated[Text, parsed_by(parse_size)]
 Duration = Annotated[Text, parsed_by(parse_duration)]

@@ -6,10 +6,16 @@ from typing import Any
 from cubake.errors import InputError, Location
 from cubake.spec.document import Document, check_bounds, parse_toml
 from cubake.spec.model import validate
-from cubake.spec.recipe import Matrix, Override, Recipe, Settings
+from cubake.spec.recipe import DEFAULTS, Conda, Matrix, Override, Recipe, Settings
 
 ORIGINS = ("path", "pypi", "url", "git")
 """The keys of `[source]` of which a job has one."""
+_DEFAULT_LISTS = {
+    ("conda", "formats"): Conda.model_fields["formats"].default,
+    ("check", "imports"): (DEFAULTS,),
+    ("image", "tags"): (DEFAULTS,),
+    ("package", "license-files"): (DEFAULTS,),
+}
 
 
 def merge(
@@ -39,8 +45,36 @@ def resolve(layers: Iterable[Settings]) -> Settings:
             data.get("package", {}).pop("version", None)
         data = merge(data, over)
         if isinstance(layer, Override):
-            data = merge(data, layer.append.model_dump(exclude_unset=True), append=True)
+            added = layer.append.model_dump(exclude_unset=True)
+            for (table, key), default in _DEFAULT_LISTS.items():
+                # An empty list of imports means none. Any other means the default.
+                old = data.get(table, {}).get(key)
+                if key in added.get(table, {}) and (old is None if key == "imports" else not old):
+                    data = merge(data, {table: {key: default}})
+            data = merge(data, added, append=True)
     return Settings.model_validate(data)
+
+
+def extends_default(layers: Iterable[Settings], *key: str) -> bool:
+    """Tell whether the list that `resolve` gives for `key` holds only what `append` added.
+
+    The planner then adds the default, where that depends on the project or the toolchain.
+    """
+    written, appended = False, False
+    for layer in layers:
+        if (items := _list_at(layer, key)) is not None:
+            written, appended = bool(items), False
+        if isinstance(layer, Override) and _list_at(layer.append, key):
+            appended = True
+    return appended and not written
+
+
+def _list_at(table: Any, key: Sequence[str]) -> Any:
+    for name in key:
+        if name not in table.model_fields_set:
+            return None
+        table = getattr(table, name)
+    return table
 
 
 def parse_assignments(assignments: Sequence[str]) -> Recipe:

@@ -10,6 +10,7 @@ from cubake.spec.archs import parse_archs
 from cubake.spec.model import (
     Also,
     Duration,
+    Line,
     Many,
     Mistake,
     Model,
@@ -40,6 +41,9 @@ def _check_pattern(text: str) -> None:
 
 
 RECIPE_BASE = "recipe:"
+DEFAULTS = "..."
+"""In `check.imports`, `image.tags` and `package.license-files`, it stands for the default items,
+which only the build can tell. `append` puts it there."""
 
 Name = Annotated[Text, matching(NAME, "a name", '"my-ops": letters, digits, ".", "_" and "-"')]
 Variable = Annotated[str, matching(r"[A-Za-z_]\w*", "a variable's name", "MAX_SIZE")]
@@ -101,14 +105,15 @@ class Package(Model):
     """Added to the version: `".dev{date}"` for nightlies."""
     build_number: Annotated[int, Field(ge=0, lt=10**9)] = 0
     """Tells rebuilds of one version apart. Above 0 it is the wheel's build tag."""
-    summary: Text | None = None
+    summary: Line | None = None
     """One line about the package. Default: the project's own."""
-    homepage: Text | None = None
+    homepage: Line | None = None
     """The project's address."""
-    license: Text | None = None
+    license: Line | None = None
     """An SPDX expression. Default: the project's own."""
     license_files: Many[Text] = ()
-    """Globs, relative to the source, of licence files to ship."""
+    """Globs, relative to the source, of licence files to ship. Default: those that the project
+    puts in its wheel; in a conda package, `LICENSE*`, `COPYING*` and `NOTICE*`."""
 
 
 class Source(Model):
@@ -215,11 +220,15 @@ class Wheel(Model):
 class Conda(Model):
     name: Text = "{name}"
     """The package's name."""
-    formats: Annotated[Words[CondaFormat], Field(min_length=1)] = ("conda",)
+    formats: Annotated[
+        Words[CondaFormat],
+        Field(min_length=1),
+        AfterValidator(lambda formats: tuple(dict.fromkeys(formats))),
+    ] = ("conda",)
     """`conda`, `tar.bz2` or both."""
     depends: Many[Text] = ()
     """Dependencies to add to those that follow from what is linked."""
-    pypi_names: dict[str, Text] = {}
+    pypi_names: dict[str, Line] = {}
     """conda-forge's name for a Python requirement, where it differs; `""` leaves it out."""
     recipe: PathText | None = None
     """A `meta.yaml` in the source, to hand the job to conda-build."""
@@ -322,7 +331,7 @@ class Override(Settings):
     when: Axes
     """The jobs that it applies to, as globs by the axes of `[matrix]`."""
     append: Settings = Settings()
-    """Lists to add to, where the other keys replace."""
+    """Lists to add to, default ones too, where the other keys replace."""
 
 
 class Recipe(Settings):

@@ -114,3 +114,22 @@ def test_nothing_is_written_for_what_cannot_be_built(init, files, arguments, exp
     init(files, *arguments, code=2)
     assert expected in init.stderr
     assert init.text is None
+
+
+HOPPER = "--generate-code=arch=compute_90a,code=sm_90a"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"CMakeLists.txt": f"set_source_files_properties(h.cu PROPERTIES COMPILE_FLAGS {HOPPER})"},
+        {"CMakeLists.txt": "set_target_properties(hopper PROPERTIES CUDA_ARCHITECTURES 90)"},
+        {"CMakeLists.txt": f"if(HOPPER)\nadd_compile_options({HOPPER})\nendif()"},
+        {"CMakeLists.txt": "", "hopper/CMakeLists.txt": "set(CMAKE_CUDA_ARCHITECTURES 90a)"},
+        {"CMakeLists.txt": "", "vendor/Makefile": "NVCC = nvcc -arch=sm_90"},
+        {"setup.py": f"CUDAExtension('a'), CUDAExtension('b', flags=['{HOPPER}'])"},
+        {"setup.py": f"if hopper:\n    flags += ['{HOPPER}']\nCUDAExtension('a')"},
+    ],
+)
+def test_one_parts_architectures_do_not_become_the_projects(init, files):
+    assert init({**files, "k.cu": ""})["build"] == {"archs": ["75", "80", "90", "100", "120+ptx"]}

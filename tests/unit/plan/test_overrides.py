@@ -64,3 +64,29 @@ def test_a_nightly_version_from_a_file(plan, text):
     recipe = '[package]\nversion = { file = "v.py" }\nversion-suffix = ".dev{date}"'
     (job,) = plan(recipe, "--date", "20261225")["jobs"]
     assert job["artifacts"][0].startswith("demo-2.1.dev20261225+cpu-")
+
+
+def appended(plan, line, before=""):
+    recipe = f'[matrix]\ntoolchain = "cuda13.0"\n{before}\n[[override]]\nwhen = {{}}\nappend.{line}'
+    return plan.explain(recipe, "cuda13.0-py3.12-x86_64")
+
+
+def test_append_adds_to_the_toolchains_architectures(plan):
+    job = appended(plan, 'build.archs = ["87", "gfx942"]')
+    assert job["archs"] == ["75", "80", "87", "90", "100", "120+ptx"]
+    assert appended(plan, 'build.archs = "87"', "[build]\narchs = 80")["archs"] == ["80", "87"]
+
+
+def test_append_adds_to_the_default_outputs_and_formats(plan):
+    assert appended(plan, 'outputs = "conda"')["recipe"]["outputs"] == ["wheel", "conda"]
+    recipe = appended(plan, 'conda.formats = ["tar.bz2", "conda"]', "[conda]")["recipe"]
+    assert recipe["conda"]["formats"] == ["conda", "tar.bz2"]
+    assert plan.ids('[[override]]\nwhen = {}\nappend.outputs = "sdist"') == ["cpu-py3.12", "sdist"]
+
+
+def test_append_keeps_the_defaults_that_only_a_build_can_tell(plan):
+    for table, key in [("check", "imports"), ("package", "license-files")]:
+        recipe = appended(plan, f'{table}.{key} = "a"')
+        assert recipe["recipe"][table][key] == ["...", "a"]
+    job = appended(plan, 'check.imports = "a"', "[check]\nimports = []")
+    assert job["recipe"]["check"]["imports"] == ["a"]
