@@ -14,6 +14,8 @@ _SECRET_WORD = (
     r"(?:token|passw(?:or)?d|passphrase|secret|credentials?|authorization"
     r"|(?:api|access|private|secret|license|signing)[_-]?key|[_-](?:pat|pass))"
 )
+# `SINGLE_PASS=ON` and `EOS_TOKEN=2` are settings, which a rebuild needs.
+_SWITCH = r"(?:on|off|true|false|yes|no|\d{1,3})"
 _NO_DIGEST = r"(?!sha\d+:)"
 _LOGIN = re.compile(
     # What follows the colon is no port, so it is a password, even with a slash or a space in it.
@@ -29,11 +31,13 @@ _LOGIN = re.compile(
 )
 _CONDA_TOKEN = re.compile(r"(?<=/t/)[\w.=-]{8,}(?=/)")
 _ASSIGNMENT = re.compile(
-    rf"""((?:{_SECRET_WORD}|signature)=(?!=))(?:"[^"\n]+"|'[^'\n]+'|(?![${{])[^&\s"']+)""", re.I
+    rf"((?:{_SECRET_WORD}|signature)=(?!=|{_SWITCH}(?![^\s\"'])))"
+    r"""(?:"[^"\n]+"|'[^'\n]+'|(?![${])[^&\s"']+)""",
+    re.I,
 )
 # Libraries also quote an address without its scheme and host, as `/path?name=value`.
 _QUERY = re.compile(
-    r"""(?<![^\s"'<>])(?!pkg:)([^\s"'<>?]*[/.][^\s"'<>?]*\?)([^\s"'<>#]*[^\s"'<>#.,:;)])"""
+    r"""(?<![^\s"'<>])(?!pkg:)([^\s"'<>?/.]*+[/.][^\s"'<>?]*+\?)([^\s"'<>#]*[^\s"'<>#.,:;)])"""
 )
 
 
@@ -56,6 +60,16 @@ def strip_credentials(text: str) -> str:
 def is_secret_name(name: str) -> bool:
     """Tell whether a variable's name, such as `HF_TOKEN`, says that its value is a secret."""
     return bool(re.search(rf"{_SECRET_WORD}$", name, re.I))
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Tell whether a variable's whole value is a secret, and not a switch or a small number."""
+    return is_secret_name(name) and not re.fullmatch(f"{_SWITCH}?", value, re.I)
+
+
+def has_login(text: str) -> bool:
+    """Tell whether `text` holds an address with a user's name or password."""
+    return bool(_LOGIN.search(text))
 
 
 def secret_values(variables: Mapping[str, str]) -> set[str]:

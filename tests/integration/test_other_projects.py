@@ -154,6 +154,7 @@ def test_conda_build_gives_secrets_to_the_scripts_and_not_to_the_package(tmp_pat
         conda = { recipe = "meta.yaml", formats = "tar.bz2" }
         build.env = { API_TOKEN = "hunter1", INDEX = "https://ci:hunter2@host.example" }
     """
+    write(tmp_path, {"conda_build_config.yaml": "mirror:\n  - https://host.example/?k=hunter4"})
     run = build(write(tmp_path, {"meta.yaml": meta, "recipe.toml": recipe}), "--no-check")
     with tarfile.open(run.artifact) as package:
         texts = {file.name: package.extractfile(file).read() for file in package if file.isfile()}

@@ -36,6 +36,8 @@ def test_secrets_are_masked(text, expected):
         "pkg:conda/zlib@1.3?build=h1&channel=conda-forge",
         "undefined reference to std::cout@@GLIBCXX_3.4 in a.c:12:memcpy@GLIBC_2.14",
         "ls src/a?.c; CC?=gcc; MAX_TOKENS=4; HF_TOKEN=$OTHER",
+        "cmake -DSINGLE_PASS=ON -DEOS_TOKEN=2",
+        pytest.param("a/b:c." * 200_000 + " @ ? =", id="a very long line"),
         "is it https://host/a? Ask mailto:me@host.example",
     ],
 )

@@ -18,6 +18,7 @@ from cubake.ci.steps import Table, expression
 from cubake.ci.triggers import triggers
 from cubake.errors import InputError, Location, suggest
 from cubake.plan.job import Job
+from cubake.spec.document import read_bytes
 from cubake.spec.workspace import WORKSPACE_FILE, Workspace, WorkspaceFile
 
 HEADER = (
@@ -39,6 +40,7 @@ def workflow_text(jobs: Sequence[Job], workspace: Workspace) -> str:
     _check(jobs, workspace)
     # Any run but a pull request's is alone in its group, since GitHub drops a run that waits.
     group = expression("github.event.pull_request.number || github.run_id")
+    workflow_jobs = _jobs(workspace.settings)
     workflow = {
         "name": "cubake",
         "on": triggers(jobs, workspace, workflow_path(workspace)),
@@ -48,13 +50,24 @@ def workflow_text(jobs: Sequence[Job], workspace: Workspace) -> str:
         },
         "permissions": {},
         "defaults": {"run": {"shell": "bash"}},
-        "jobs": _jobs(workspace.settings),
+        "jobs": workflow_jobs,
     }
+    attributes = workspace.root / ".gitattributes"
+    if attributes.is_file() and b"filter=lfs" in read_bytes(attributes):
+        _check_out_lfs_files(workflow_jobs)
     yaml, text = YAML(), io.StringIO()
     yaml.width = 4096
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.dump(_as_yaml(workflow), text)
     return HEADER + text.getvalue()
+
+
+def _check_out_lfs_files(jobs: Table) -> None:
+    """Without this the jobs that need the sources would get pointers, which a build refuses."""
+    for job in jobs.values():
+        for step in job["steps"]:
+            if "submodules" in step.get("with", {}):
+                step["with"]["lfs"] = True
 
 
 def _check(jobs: Sequence[Job], workspace: Workspace) -> None:

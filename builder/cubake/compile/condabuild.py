@@ -23,7 +23,8 @@ _DRIVER = Path(__file__).with_name("inside") / "condabuild.py"
 
 # Only conda-build can apply the file's selectors.
 _READ = """import json, sys, conda_build.config as c, conda_build.variants as v
-print(json.dumps(v.parse_config_file(sys.argv[1], c.Config())))"""
+with open(sys.argv[2], "w") as file:
+    json.dump(v.parse_config_file(sys.argv[1], c.Config()), file)"""
 
 
 def run_conda_build(
@@ -72,20 +73,20 @@ def run_conda_build(
         }
         limit = parse_duration(job.settings.build.timeout)
 
-        def call(name: str, script: Sequence[str | Path], *words: str | Path) -> str:
+        def call(name: str, script: Sequence[str | Path], *words: str | Path) -> None:
             command = [engine / "bin/python", "-I", "-u", "-c", *script, *words]
             shown = [name, *words]
             try:
-                return process.run(
-                    command, env=env, cwd=work, journal=journal, timeout=limit, shown=shown
-                )
+                process.run(command, env=env, cwd=work, journal=journal, timeout=limit, shown=shown)
             except CommandError as error:
                 hint = "if it needs a download, build once without --offline" * cache.offline
                 raise CubakeError(f"{name} failed:\n{_cause(error.output)}", hint) from None
 
         config, own = recipe.with_name("conda_build_config.yaml"), {}
         if config.is_file():
-            own = json.loads(call(f"reading {config.name}", [_READ], config).splitlines()[-1])
+            # Through a file, since what a program prints has its addresses masked.
+            call(f"reading {config.name}", [_READ], config, work / "config.json")
+            own = json.loads((work / "config.json").read_bytes())
         # A variant's keys are also how variables get into the scripts of every output.
         variant = _zipped(_variant(job, gcc) | variables, own)
         # Indented, because a line that ends in [...] is taken for a selector.

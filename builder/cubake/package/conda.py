@@ -17,6 +17,7 @@ from cubake.package.licenses import conda_license_files, with_distinct_names
 from cubake.package.relocation import Relocation
 from cubake.package.sitelayout import lay_out
 from cubake.package.supplements import Supplements
+from cubake.package.wheel import refuse_credentials
 from cubake.plan.artifacts import conda_build_string
 from cubake.plan.job import Job
 from cubake.plan.records import Finding
@@ -50,6 +51,7 @@ def conda_from_wheel(
     journal: Journal,
 ) -> FinishedConda:
     """Pack the wheel as the project built it, with nothing bundled, for one Python."""
+    refuse_credentials(wheel)
     root = box.host("out") / f"conda-py{python}"
     lay_out(wheel, python, root)
     binaries.strip(job, root, binaries.linked(root), box, journal)

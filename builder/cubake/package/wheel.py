@@ -19,7 +19,7 @@ from cubake.package.supplements import Supplements
 from cubake.plan.artifacts import platform_tag, wheel_version
 from cubake.plan.job import Job
 from cubake.plan.requirements import framework_to_run_with
-from cubake.redaction import strip_credentials
+from cubake.redaction import has_login, redact, strip_credentials
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.workshop import cuda_files, framework_site, library_prefixes, triple
 from cubake.spec.names import version_of
@@ -38,6 +38,7 @@ def finish_wheel(
 ) -> FinishedWheel:
     """Name, strip and repair `wheel`, which is unpacked under the sandbox's `out` folder."""
     _check_abi(job, wheel)
+    refuse_credentials(wheel)
     wheel.rename(job.wheel_name, wheel_version(job))
     if number := job.settings.package.build_number:
         wheel.wheel.set("Build", [str(number)])
@@ -66,6 +67,19 @@ def finish_wheel(
         wheel.metadata.all("Requires-Dist"),
         linkage.provided,
     )
+
+
+def refuse_credentials(wheel: UnpackedWheel) -> None:
+    """Raise an error if the project itself put a secret into an address of its metadata."""
+    for key in ("Requires-Dist", "Download-URL", "Home-page", "Project-URL"):
+        for value in wheel.metadata.all(key):
+            # A link to a page may have a query that is no secret. One to a download is signed.
+            is_download = key in ("Requires-Dist", "Download-URL")
+            if has_login(value) or (is_download and redact(value) != value):
+                raise CubakeError(
+                    f"the project's metadata holds a login or a token: {key}: {redact(value)}",
+                    "remove it from pyproject.toml or setup.py, or the package would carry it",
+                )
 
 
 def _check_abi(job: Job, wheel: UnpackedWheel) -> None:

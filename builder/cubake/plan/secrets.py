@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cubake.plan.job import Job
-from cubake.redaction import MASK, is_secret_name, secret_values, strip_credentials
+from cubake.redaction import MASK, is_secret, secret_values, strip_credentials
 from cubake.spec.placeholders import fill
 from cubake.spec.templates import templates
 
@@ -31,7 +31,7 @@ def without_secrets(data: Mapping[str, Any], job: Job) -> dict[str, Any]:
         if not isinstance(value, str) or not value:
             return value
         is_variable = name in job.settings.vars or name.startswith("vars.")
-        if is_secret_name(name) or (is_variable and value in secrets):
+        if is_secret(name, value) or (is_variable and value in secrets):
             return MASK
         return strip_credentials(value)
 

@@ -176,3 +176,9 @@ def test_a_runner_with_no_sandbox_fails_before_it_builds(ci):
         assert subprocess.run(["bash", "-ec", script], capture_output=True).returncode == status
     assert steps('container = "debian:13"')[name]["if"] == "${{ !matrix.container }}"
     assert name not in steps("require-sandbox = false")
+
+
+def test_a_repository_with_lfs_files_is_checked_out_with_them(plan, ci):
+    assert "lfs" not in ci("")["jobs"]["build"]["steps"][0]["with"]
+    write(plan.folder, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text"})
+    assert ci("")["jobs"]["build"]["steps"][0]["with"]["lfs"] is True
