@@ -32,16 +32,24 @@ def require_gpus(option: str) -> Devices:
 def amd_gpus() -> list[Gpu]:
     """From the kernel's files, so with no ROCm installed."""
     gpus = []
-    for node in sorted(TOPOLOGY.glob("[0-9]*"), key=lambda path: int(path.name)):
-        # A CPU's node has version 0, and a container may not read those of others' GPUs.
-        if version := _properties(node).get("gfx_target_version"):
-            arch = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
-            banks = map(_properties, node.glob("mem_banks/*"))
-            sizes = (
-                b.get("size_in_bytes", 0) for b in banks if b.get("heap_type") in _VIDEO_MEMORY
-            )
-            gpus.append(Gpu(f"AMD {arch}", arch, sum(sizes) or None))
+    for node in _amd_nodes():
+        version = _properties(node)["gfx_target_version"]
+        arch = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+        banks = map(_properties, node.glob("mem_banks/*"))
+        sizes = (b.get("size_in_bytes", 0) for b in banks if b.get("heap_type") in _VIDEO_MEMORY)
+        gpus.append(Gpu(f"AMD {arch}", arch, sum(sizes) or None))
     return gpus
+
+
+def amd_uuids() -> list[str]:
+    """The name of each of `amd_gpus` in ROCR_VISIBLE_DEVICES."""
+    return [f"GPU-{_properties(node).get('unique_id', 0):016x}" for node in _amd_nodes()]
+
+
+def _amd_nodes() -> list[Path]:
+    nodes = sorted(TOPOLOGY.glob("[0-9]*"), key=lambda path: int(path.name))
+    # A CPU's node has version 0, and a container may not read those of others' GPUs.
+    return [node for node in nodes if _properties(node).get("gfx_target_version")]
 
 
 def _properties(folder: Path) -> dict[str, int]:

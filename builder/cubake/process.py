@@ -65,7 +65,7 @@ def run(
     lines: deque[str] = deque(maxlen=_KEPT_LINES)
     try:
         check_stop()
-        for line in child.stdout or ():
+        for line in map(journal.mask, child.stdout or ()):
             lines.append(line)
             journal.write(line)
             (on_line or journal.detail)(line.strip())

@@ -140,6 +140,37 @@ def test_a_job_has_a_time_limit(tmp_path):
     assert "ran out of time" in run.stderr
 
 
+@pytest.mark.parametrize("option", ["--fail-fast", "--time-budget=1s"])
+def test_stopped_jobs_are_in_the_manifest_and_the_report(tmp_path, option):
+    recipe = 'matrix.axis.n = ["1", "2"]\nwheel.local = "{axis.n}"'
+    scripted(tmp_path, "false" if option == "--fail-fast" else "sleep 600", recipe)
+    run = build(tmp_path, "--jobs", "1", option, expect=1)
+    assert json.loads((tmp_path / "dist/manifest.json").read_text()) == run.json
+    stopped = [job for job in run.json["jobs"] if job["status"] == "skipped"]
+    assert stopped[0]["error"] in (tmp_path / "dist/report.html").read_text()
+
+
+def test_a_failed_build_keeps_earlier_files_but_does_not_publish_them(tmp_path):
+    folder = scripted(tmp_path, "true", "")
+    good = build(folder).artifact
+    scripted(folder, "false", 'package.version = "1.1"')
+    build(folder, expect=1)
+    assert good.exists()
+    assert "no built file" in cubake(folder, "publish", "site", "--allow-failed", expect=2).stderr
+
+
+def test_an_sdist_is_not_recorded_as_checked(tmp_path):
+    backend = """
+    import shutil
+    def build_sdist(folder, config_settings=None):
+        shutil.make_archive(f"{folder}/scripted-1.0", "gztar", ".", "scripted-1.0")
+        return "scripted-1.0.tar.gz"
+    """
+    sources = {"backend.py": backend, "scripted-1.0/PKG-INFO": "Name: scripted\nVersion: 1.0\n"}
+    assert not build(scripted(tmp_path, "", 'outputs = "sdist"', sources)).job["checked"]
+    assert "dry run" in cubake(tmp_path, "publish", "site").stderr
+
+
 def test_two_builds_share_a_cache_and_an_output_folder(tmp_path):
     scripted(tmp_path, LIBRARY, 'matrix.axis.n = ["1", "2", "3"]\nwheel.local = "{axis.n}"')
     with start(tmp_path, "--axis", "n=1,2") as one, start(tmp_path, "--axis", "n=2,3") as two:

@@ -46,6 +46,7 @@ def record(dist, id, kind, file, tag="cu128"):
     jobs = json.loads(manifest.read_text())["jobs"] if manifest.exists() else []
     artifact = {"kind": kind, "path": str(file.relative_to(dist)), "sha256": files.sha256(file)}
     job = {"id": id, "status": "built", "artifacts": [artifact], "toolchain_tag": tag}
+    job["checked"] = kind != "sdist"
     manifest.write_text(json.dumps({"schema": 1, "jobs": [*jobs, job]}))
     return file
 
@@ -434,6 +435,84 @@ def test_an_untested_file_is_held_back(dist, tmp_path, monkeypatch, publish):
     published = read_built(tmp_path / "published")
     assert [file.file.name for file in published.files] == [good.name]
     assert [result.target for result in published.tests] == ["cpu"]
+
+
+def amend(dist, **fields):
+    manifest = json.loads((dist / "manifest.json").read_text())
+    manifest["jobs"][-1] |= fields
+    (dist / "manifest.json").write_text(json.dumps(manifest))
+
+
+@pytest.mark.parametrize(
+    ("fields", "said", "flag"),
+    [
+        ({"status": "failed", "artifacts": []}, "new/cpu failed", "--allow-failed"),
+        ({"status": "skipped", "artifacts": []}, "new/cpu was skipped", "--allow-failed"),
+        ({"checked": False}, "built with --no-check", "--allow-unchecked"),
+        ({"checked": False, "unchecked": "not checked: no qemu"}, "no qemu", "--allow-unchecked"),
+        ({"uncommitted": ["k.cu"]}, "uncommitted edits to k.cu", "--allow-uncommitted"),
+    ],
+)
+def test_a_faulty_release_needs_its_flag(dist, tmp_path, publish, fields, said, flag):
+    wheel(dist, "good", id="good/cpu")
+    wheel(dist, "new", id="new/cpu")
+    amend(dist, **fields)
+    others = {"--allow-failed", "--allow-unchecked", "--allow-uncommitted"} - {flag}
+    for source in ("dist", "dist/wheelhouse"):
+        stderr = publish("site", "--yes", "--from", source, *others, expect=1).stderr
+        assert said in stderr and flag in stderr
+    assert not (tmp_path / "site").exists()
+    publish("site", "--yes", flag)
+    assert len(list(tmp_path.glob("site/wheelhouse/*.whl"))) == 1 + ("status" not in fields)
+
+
+def test_a_destination_can_take_unchecked_files(dist, publish):
+    destination(url="site", allow_unchecked=True)
+    file = wheel(dist, "ops", id="ops/cpu")
+    amend(dist, checked=False)
+    assert actions(publish("out"))[f"wheelhouse/{file.name}"] == "upload"
+
+
+def test_a_stray_wheel_is_not_taken_for_a_builds(dist, publish):
+    stray = wheel(dist, "stray")
+    stray.rename(dist / stray.name)
+    assert "holds no built file" in publish("site", expect=2).stderr
+    assert f"wheelhouse/{stray.name}" in actions(publish("site", "--from", "dist"))
+    wheel(dist, "ops", id="ops/cpu")
+    amend(dist, status="failed", artifacts=[])
+    for source in (".", "dist", "dist/wheelhouse"):
+        said = publish("site", "--from", source, "--allow-failed", expect=2).stderr
+        assert "since ops/cpu failed" in said
+
+
+@pytest.mark.parametrize("key", ["whl/cu128/ops/index.html", "conda/noarch/repodata.json"])
+def test_an_entry_that_someone_else_adds_later_is_not_lost(place, tmp_path, publish, key):
+    for version in ("1.0", "2.0"):
+        wheel(tmp_path / version, "ops", version, id="ops/cuda12.8")
+        conda(tmp_path / version, "la", version)
+    publish(place.url, "--from", "1.0", "--yes")
+    planned = plan_publication(place.url, load_workspace(tmp_path), Path("2.0"), [], JOURNAL)
+    old = place.storage.read(key)
+    theirs = old.content.replace(b'"packages": {}', b'"packages": {"theirs-1-0.tar.bz2": {}}')
+    theirs = theirs.replace(b"</body>", b'<a href="theirs.whl">theirs.whl</a>\n</body>')
+    assert place.storage.write(key, theirs, old.version)
+    assert "would lose" in publish(place.url, "--from", "2.0", "--yes", expect=2).stderr
+    with pytest.raises(CubakeError, match="would lose its entries"):
+        planned.apply()
+    assert place.storage.read(key).content == theirs
+
+
+def test_an_index_that_clients_would_read_instead_is_refused(dist, tmp_path, publish):
+    conda(dist, "la")
+    write(tmp_path, {f"site/conda/{SUBDIR}/repodata.json.zst": "theirs"})
+    assert "would hide" in publish("site", "--yes", expect=2).stderr
+
+
+def test_a_huge_published_manifest_is_refused(place, dist, monkeypatch, publish):
+    wheel("first", "ops")
+    publish(place.url, "--from", "first", "--yes")
+    monkeypatch.setattr("cubake.plan.records.MAX_RECORD_BYTES", 100)
+    assert "too large" in publish(place.url, "--from", "first", expect=2).stderr
 
 
 def test_mistakes_are_explained(dist, tmp_path, publish):

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from binaries import compile_library
 from cubake import files
 from helpers import (
     KERNEL,
@@ -15,6 +16,7 @@ from helpers import (
     commit,
     cubake,
     git,
+    locked_prefix,
     scripted,
     solved_prefix,
     write,
@@ -29,7 +31,8 @@ STAGES = """
 [[test]]
 name = "one"
 command = '''
-python -c 'import scripted, six'; ! command -v gcc
+python -c 'import scripted, six'
+command -v gcc && exit 1
 echo {target.marker} "${SKU:-}" "$OWN" "${TOKEN:-}" "${OTHER:-}" >> {dir.cache}/runs
 echo made > output; echo '**from one**' > one.md
 '''
@@ -96,6 +99,49 @@ def test_a_failure_stops_later_stages_and_no_other_target(folder):
     assert h100["gpu"] or "no such GPU: h100 is sm_90" in done.stderr
 
 
+@pytest.mark.parametrize("stages", ['[[test]]\nname = "once"\ncommand = "true"', ""])
+def test_a_mistyped_stage_is_an_error(folder, stages):
+    said = run(folder, stages, "--target", "cpu,first", expect=2).stderr
+    assert "target.first.stages: no recipe has a stage 'one'" in said
+    assert not (folder / "dist/tests").exists()
+
+
+def test_a_target_that_names_only_another_recipes_stage_is_an_error(folder):
+    other = 'schema = 1\n[[test]]\nname = "one"\ncommand = "true"'
+    scripted(folder / "recipes/other", "true", files={"recipe.toml": other})
+    stages = '[[test]]\nname = "once"\ncommand = "true"'
+    assert "names no stage of" in run(folder, stages, "--target", "first", expect=2).stderr
+
+
+def test_passed_variables_are_masked_wherever_a_test_writes(folder):
+    stages = """
+[[test]]
+name = "one"
+pass-env = ["PLAIN", "LINES"]
+command = 'echo "$PLAIN $LINES" | tee kept $GITHUB_STEP_SUMMARY'
+[[test]]
+name = "two"
+summary = "kept"
+command = 'set -x; test "$(cat kept)" = accepted'
+"""
+    env = {"PLAIN": "made-up-1", "LINES": "made-up-2\nmade-up-3"}
+    done = run(folder, stages, env=env | {"GITHUB_STEP_SUMMARY": str(folder / "summary")}, expect=1)
+    assert statuses(done.json["targets"][0]) == ("failed", ["passed", "failed"])
+    assert "****" in done.stderr and "made-up" not in done.stdout + done.stderr
+    written = [folder / "summary", *files.walk(folder / "dist")]
+    assert not [path for path in written if b"made-up" in path.read_bytes()]
+
+
+def test_what_was_built_is_tested_with_no_options_and_a_pass_needs_its_imports(tmp_path):
+    folder = scripted(tmp_path, "echo 'import absent' > scripted/__init__.py")
+    stage = 'test=[{name = "one", command = "true"}]'
+    build(folder, "--python", "3.11", "--set", "wheel.name=other", "--set", stage, "--no-check")
+    (cpu,) = cubake(folder, "test", "--json", expect=1).json["targets"]
+    (file,) = cpu["artifacts"]
+    assert "py3.11" in file["job"] and "No module named 'absent'" in file["stages"][0]["error"]
+    assert "not checked" in cubake(folder, "publish", "site", expect=1).stderr
+
+
 def test_stages_are_no_input_of_a_build(folder):
     write(folder, {"recipe.toml": f"schema = 1\n{STAGES}"})
     assert build(folder, "--no-check").job["status"] == "cached"
@@ -141,16 +187,76 @@ def test_a_suite_with_large_files_at_a_commit(folder, tmp_path, monkeypatch):
     run(folder, stage + f'suite = {{ git = "{suite}", rev = "{rev}", lfs = true }}')
 
 
-def test_only_files_that_fit_the_probed_gpu_run(tmp_path, nvml):
+# A driver with an L4 and an H100, which it numbers as NVML does only if it is told to.
+CUDA = r"""
+#include <stdlib.h>
+#include <string.h>
+static int count, shown[2];
+int cuInit(unsigned flags) {
+  const char *order = getenv("CUDA_DEVICE_ORDER"), *list = getenv("CUDA_VISIBLE_DEVICES");
+  int first = order && !strcmp(order, "PCI_BUS_ID") ? 90 : 89;
+  for (list = list ? list : "0,1"; *list == '0' || *list == '1'; list += list[1] ? 2 : 1)
+    shown[count++] = *list == '0' ? first : 179 - first;
+  return count ? 0 : 100;
+}
+int cuDeviceGetCount(int* out) { *out = count; return 0; }
+int cuDeviceGet(int* out, int ordinal) { *out = shown[ordinal]; return 0; }
+int cuDeviceGetAttribute(int* out, int which, int gpu) {
+  *out = which == 75 ? gpu / 10 : gpu % 10;
+  return 0;
+}
+"""
+
+
+@pytest.fixture
+def driver(tmp_path, nvml, monkeypatch):
+    for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"):
+        monkeypatch.delenv(name, raising=False)
+    compile_library(tmp_path, "libcuda.so.1", CUDA)
+    return nvml
+
+
+def with_devices(*names):
+    """A command prefix under which a private /dev holds empty files of these names."""
+    files = [word for name in names for word in ("--dev-bind", "/dev/null", f"/dev/{name}")]
+    bwrap = locked_prefix("bubblewrap") / "bin/bwrap"
+    return [bwrap, "--unshare-user", "--dev-bind", "/", "/", "--dev", "/dev", *files]
+
+
+def test_a_stage_runs_only_with_its_targets_gpu(folder, driver):
+    targets = {
+        "plain": "",
+        "other": 'CUDA_VISIBLE_DEVICES = "0"',
+        "ordered": 'CUDA_VISIBLE_DEVICES = "0", CUDA_DEVICE_ORDER = "PCI_BUS_ID"',
+    }
+    lines = [f'target.{name} = {{arch = "H100", env = {{{env}}}}}' for name, env in targets.items()]
+    write(folder, {"cubake.toml": "\n".join(["schema = 1", *lines])})
+    stage = '[[test]]\nname = "a"\ncommand = "echo $CUDA_VISIBLE_DEVICES > $GITHUB_STEP_SUMMARY"\n'
+    options = {"env": driver, "prefix": with_devices("nvidiactl", "nvidia-uvm"), "expect": 1}
+    results = run(folder, stage, "--target", ",".join(targets), **options).json["targets"]
+    plain, other, ordered = (result["artifacts"][0]["stages"][0] for result in results)
+    assert (plain["summary"], ordered["summary"]) == ("1", "0")
+    assert "no sm_90 GPU: it sees sm_89" in other["error"]
+
+    hiding = stage + 'env.CUDA_VISIBLE_DEVICES = "-1"'
+    assert "CUDA error 100" in run(folder, hiding, "--target", "plain", **options).stderr
+    options["env"] = driver | {"CUDA_VISIBLE_DEVICES": ""}
+    assert "CUDA_VISIBLE_DEVICES=''" in run(folder, stage, "--target", "plain", **options).stderr
+    options["prefix"] = with_devices("nvidiactl")
+    assert "nvidia-uvm is missing" in run(folder, stage, "--target", "plain", **options).stderr
+
+
+def test_only_files_that_fit_the_probed_gpu_run(tmp_path, driver):
     recipe = 'matrix.axis.a = ["80", "90"]\nwheel.local = "{axis.a}"\nbuild.archs = "80"\n'
     recipe += '[[override]]\nwhen.axis.a = "90"\nbuild.archs = "90"'
     script = "nvcc -shared -Xcompiler -fPIC k.cu -o scripted/libk.so"
     folder = scripted(tmp_path / "p", script, recipe, {"k.cu": KERNEL, "cubake.toml": WORKSPACE})
-    options = ["--set", "matrix.toolchain=cuda13.0"]
-    build(folder, "--no-check", *options)
-    (h100,) = cubake(folder, "test", "--target", "h100", "--json", *options, env=nvml).json[
-        "targets"
-    ]
+    build(folder, "--no-check", "--set", "matrix.toolchain=cuda13.0")
+    options = {"env": driver, "prefix": with_devices("nvidiactl", "nvidia-uvm")}
+    unfit = ["test", "--target", "h100", "--axis", "a=80"]
+    assert "no file fits h100" in cubake(folder, *unfit, **options, expect=1).stderr
+    cubake(folder, *unfit, "--allow-unfit", **options)
+    (h100,) = cubake(folder, "test", "--target", "h100", "--json", **options).json["targets"]
     assert "H100" in h100["gpu"] and h100["driver"]
     assert [file["status"] for file in h100["artifacts"]] == ["unfit", "passed"]
 
@@ -166,7 +272,15 @@ def test_only_files_that_fit_the_probed_gpu_run(tmp_path, nvml):
 )
 def test_our_recipes_pass_from_a_published_copy(tmp_path, recipe, options):
     build(ROOT, recipe, *options, "--locked", "--no-check", "-o", tmp_path / "dist")
-    cubake(ROOT, "publish", tmp_path / "site", "--from", tmp_path / "dist", "--yes")
+    cubake(
+        ROOT,
+        "publish",
+        tmp_path / "site",
+        "--from",
+        tmp_path / "dist",
+        "--yes",
+        "--allow-unchecked",
+    )
     places = ["--from", tmp_path / "site", "-o", tmp_path / "results"]
     (cpu,) = cubake(ROOT, "test", recipe, *options, *places, "--locked", "--json").json["targets"]
     assert {file["status"] for file in cpu["artifacts"]} == {"passed"}

@@ -123,3 +123,20 @@ def test_an_index_and_a_channel_take_more_files_and_lose_none(folder):
     assert read_ledger(Folder(site))[0].jobs[:-1] == ledger.jobs
     lines = set((site / page).read_text().splitlines())
     assert lines > set((RELEASED / "published" / page).read_text().splitlines())
+
+
+def test_an_output_folder_is_taken_over_with_all_its_files(folder):
+    shutil.copytree(folder / "output", folder / "again")
+    before = hashes(folder / "output")
+    assert run(["merge", "again", "-o", "output"]) == 0
+    after = hashes(folder / "output")
+    assert {name for name in before if after[name] != before[name]} <= {
+        "manifest.json",
+        "report.html",
+    }
+
+
+def test_a_published_folder_is_no_output_folder(folder, capsys):
+    assert run(["merge", "output", "-o", "published"]) == 2
+    assert "was written by `cubake publish`" in capsys.readouterr().err
+    assert hashes(folder / "published") == hashes(RELEASED / "published")

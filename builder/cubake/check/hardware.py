@@ -1,41 +1,144 @@
-"""Whether this machine is a target's."""
+"""Makes sure that this machine has a target's GPU, and that a test stage gets it and no other."""
 
-from collections.abc import Iterable
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
-from cubake import host
-from cubake.errors import CubakeError
-from cubake.gpus import find_gpus
+from cubake import files, host, process
+from cubake.errors import CommandError, CubakeError, TimedOut
+from cubake.gpus import amd_gpus, amd_uuids, find_gpus
+from cubake.journal import Journal
 from cubake.plan.verdicts import TargetResult
+from cubake.sandbox.box import Sandbox
 from cubake.spec.machines import Hardware
 from cubake.spec.workspace import Target
 
-_CHOOSERS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+DEVICES = Path("/dev")
+
+_CUDA, _ROCR, _HIP = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
+_ORDINAL = "GPU_DEVICE_ORDINAL"
+_CHOOSERS = (_CUDA, "CUDA_DEVICE_ORDER", _ROCR, _HIP, _ORDINAL)
+_SCRIPT = Path(__file__).with_name("inside") / "devices.py"
+_TIMEOUT = 300
 
 
 def probe(name: str, target: Target, hardware: Hardware) -> tuple[TargetResult, dict[str, str]]:
-    """The start of the target's result, and the variables that show tests only its GPUs."""
+    """The start of the target's result, and the variables that choose its stages' GPUs."""
     if not target.arch:
-        return TargetResult(target=name), {}
+        # Without a sandbox, nothing else hides the machine's GPUs.
+        return TargetResult(target=name), {_CUDA: "", _ROCR: ""}
     arch, devices = hardware.find(target.arch), find_gpus()
-    amd = arch.startswith("gfx")
-    vendors = [gpu for gpu in devices.gpus if gpu.arch.startswith("gfx") == amd]
-    numbers = [number for number, gpu in enumerate(vendors) if gpu.arch == arch]
-    if not numbers:
+    if (gpu := next((gpu for gpu in devices.gpus if gpu.arch == arch), None)) is None:
         found = _listed(f"{gpu.name} ({gpu.arch})" for gpu in devices.gpus)
+        problem = f" ({devices.problem})" if devices.problem else ""
         raise CubakeError(
-            f"no such GPU: {name} is {arch}, and this machine has {found or 'none'}"
-            + f" ({devices.problem})" * bool(devices.problem),
+            f"no such GPU: {name} is {arch}, and this machine has {found}{problem}",
             "run it on that target's machine, or use --target cpu",
         )
-    variables = {key: value for key in _CHOOSERS if (value := host.variable(key))}
-    if not variables and len(numbers) < len(vendors):
-        chooser = "ROCR_VISIBLE_DEVICES" if amd else "CUDA_VISIBLE_DEVICES"
-        # That is the order in which NVML lists them.
-        variables = {chooser: ",".join(map(str, numbers)), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    driver = devices.amd_driver if amd else devices.driver
-    gpu = vendors[numbers[0]].name
-    return TargetResult(target=name, gpu=gpu, arch=arch, driver=driver), variables
+    if _is_amd(arch):
+        _require_amd_devices()
+    else:
+        _require_unified_memory()
+    # An empty value counts too: it hides every GPU.
+    variables = {key: value for key, value in host.environment().items() if key in _CHOOSERS}
+    driver = devices.amd_driver if _is_amd(arch) else devices.driver
+    return TargetResult(target=name, gpu=gpu.name, arch=arch, driver=driver), variables
+
+
+def give_gpus(arch: str, box: Sandbox, journal: Journal) -> None:
+    """Of the GPUs that the sandbox's variables show, keep those of `arch`. Having none is an error.
+
+    Call it last, once the caller's, the target's and the stage's variables are all set.
+    """
+    shown = amd_gpus_shown(box.env) if _is_amd(arch) else _cuda_gpus_shown(arch, box, journal)
+    chosen = [name for name, found in shown.items() if found == arch]
+    if not chosen:
+        raise _not_given(arch, f"it sees {_listed(shown.values())}", box.env)
+    if _is_amd(arch):
+        for key in _CHOOSERS:
+            box.env.pop(key, None)
+        box.env[_ROCR] = ",".join(chosen)
+    elif len(chosen) < len(shown):
+        box.env[_CUDA] = ",".join(chosen)
+
+
+def amd_gpus_shown(variables: Mapping[str, str]) -> dict[str, str]:
+    """The architecture of each GPU that HIP would see, by its number in the ROCm runtime."""
+    gpus, uuids = amd_gpus(), amd_uuids()
+    numbers = _filtered(range(len(gpus)), variables.get(_ROCR), uuids)
+    # HIP then chooses among those, by the first of these that is set.
+    for key in (_HIP, _CUDA, _ORDINAL):
+        if key in variables:
+            numbers = _filtered(numbers, variables[key], uuids)
+            break
+    return {str(number): gpus[number].arch for number in numbers}
+
+
+def _filtered(numbers: Sequence[int], wanted: str | None, uuids: Sequence[str]) -> list[int]:
+    """As the runtimes read such a list: an entry that names no GPU ends it."""
+    if wanted is None:
+        return list(numbers)
+    names = {str(place): number for place, number in enumerate(numbers)}
+    names |= {uuids[number].lower(): number for number in numbers}
+    kept = []
+    for entry in (entry.strip().lower() for entry in wanted.split(",")):
+        if entry not in names:
+            break
+        kept.append(names[entry])
+    return kept
+
+
+def _cuda_gpus_shown(arch: str, box: Sandbox, journal: Journal) -> dict[str, str]:
+    """Each GPU's architecture, by its entry in CUDA_VISIBLE_DEVICES.
+
+    CUDA is asked, inside the sandbox: NVML ignores the variables, and lists GPUs in another order.
+    """
+    files.copy(_SCRIPT, script := box.host("tmp") / _SCRIPT.name)
+    command = [str(box["tools"] / "bin/python"), "-I", str(box.to_inside(script))]
+    try:
+        said = box.run(command, journal, timeout=_TIMEOUT, shown=["list", "GPUs"])
+    except CommandError as error:
+        cause = error.output.strip().rpartition("\n")[2] or error.message
+        raise _not_given(arch, cause, box.env) from None
+    except TimedOut:
+        raise _not_given(arch, "the driver does not answer", box.env) from None
+    archs = re.findall(r"^sm_\d+$", said, re.MULTILINE)
+    entries = box.env[_CUDA].split(",") if _CUDA in box.env else map(str, range(len(archs)))
+    return dict(zip(entries, archs, strict=False))
+
+
+def _not_given(arch: str, cause: str, variables: Mapping[str, str]) -> CubakeError:
+    chosen = ", ".join(f"{key}={variables[key]!r}" for key in _CHOOSERS if key in variables)
+    hint = "check that a GPU program runs as this user, outside cubake"
+    if chosen:
+        hint = f"it has {chosen}; correct that in your shell, the target's env or the stage's"
+    return CubakeError(f"the stage would have no {arch} GPU: {cause}", hint)
+
+
+def _require_unified_memory() -> None:
+    """The driver makes this device at the first use of CUDA, but it cannot inside a sandbox."""
+    device = DEVICES / "nvidia-uvm"
+    if device.exists() or (DEVICES / "dxg").exists():  # WSL has only that one
+        return
+    process.ask([sys.executable, "-I", _SCRIPT], env=host.environment())
+    if not device.exists():
+        hint = "run `nvidia-modprobe -u -c 0`, or give the container that device"
+        raise CubakeError(f"{device} is missing, and CUDA cannot start without it", hint)
+
+
+def _require_amd_devices() -> None:
+    """The kernel lists GPUs even to a user or a container that may not open them."""
+    for pattern in ("kfd", "dri/renderD*"):
+        if not any(os.access(device, os.R_OK | os.W_OK) for device in DEVICES.glob(pattern)):
+            hint = "join the groups render and video, or give the container /dev/kfd and /dev/dri"
+            raise CubakeError(f"{DEVICES / pattern} is missing, or cannot be opened", hint)
+
+
+def _is_amd(arch: str) -> bool:
+    return arch.startswith("gfx")
 
 
 def _listed(names: Iterable[str]) -> str:
-    return ", ".join(dict.fromkeys(names))
+    return ", ".join(dict.fromkeys(names)) or "none"

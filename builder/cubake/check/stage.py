@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cubake import host
+from cubake.check.hardware import give_gpus
 from cubake.check.running import run_installed
 from cubake.errors import CommandError, CubakeError, TimedOut
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.plan.verdicts import StageResult
+from cubake.redaction import redact
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.kept import keep
 from cubake.spec.model import parse_duration
@@ -25,14 +27,20 @@ def run_stage(
     values: Mapping[str, str],
     box: Sandbox,
     journal: Journal,
+    arch: str | None,
 ) -> StageResult:
-    """`box` has the artifact installed and `work` mounted. `values` are for placeholders."""
+    """`box` has the artifact installed and `work` mounted. `values` are for placeholders.
+
+    `arch` is the GPU that the stage must have.
+    """
     values = job.values() | dict(values)
     box.env |= {name: fill(text, values) for name, text in stage.env.items()}
     box.env["GITHUB_STEP_SUMMARY"] = str(box["tmp"] / "summary.md")
     keep(box, job.id, "work", box.scratch.parent)
     # Only now, so that they are not written to disk with the sandbox.
     box.env |= {name: value for name in stage.pass_env if (value := host.variable(name))}
+    if arch:
+        give_gpus(arch, box, journal)
     script, start = fill(stage.command, values, quote=True), time.monotonic()
     error, attempts = "", 0
     while attempts <= stage.retries and (error or not attempts):
@@ -41,13 +49,14 @@ def run_stage(
         error = _attempt(script, stage, box, journal)
     written = [box.host("tmp") / "summary.md"]
     written += [box.host("work") / fill(stage.summary, values)] if stage.summary else []
+    summary = "\n\n".join(filter(None, (_read(path, box, journal) for path in written)))
     return StageResult(
         name=stage.name,
         status="failed" if error else "flaky" if attempts > 1 else "passed",
         attempts=attempts,
         seconds=round(time.monotonic() - start, 2),
         error=error,
-        summary="\n\n".join(filter(None, (_read(path, box) for path in written))),
+        summary=summary,
     )
 
 
@@ -64,10 +73,12 @@ def _attempt(script: str, stage: Stage, box: Sandbox, journal: Journal) -> str:
     return str(error)
 
 
-def _read(path: Path, box: Sandbox) -> str:
+def _read(path: Path, box: Sandbox, journal: Journal) -> str:
     # A link would be followed out here, where it can lead to the user's own files.
     inside = any(path.resolve().is_relative_to(box.host(name)) for name in ("tmp", "work"))
     if not (inside and path.is_file()):
         return ""
     with path.open(errors="replace") as text:
-        return text.read(_MAX_SUMMARY).strip()
+        # It is masked before it is cut, so that the cut leaves no half of a secret.
+        content = text.read(_MAX_SUMMARY) + text.readline(_MAX_SUMMARY)
+    return redact(journal.mask(content))[:_MAX_SUMMARY].strip()

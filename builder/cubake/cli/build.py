@@ -12,8 +12,11 @@ from cubake.cli.options import parsed
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
 from cubake.compile.remote import Remote, parse_remote
+from cubake.envs import conda
 from cubake.envs.lockfile import Mode
 from cubake.pipeline.context import Context, Options
+from cubake.pipeline.entries import begin_build, end_build
+from cubake.pipeline.output import Output
 from cubake.pipeline.reporting import write_report
 from cubake.pipeline.scheduler import Scheduler
 from cubake.plan.records import JobResult, Manifest
@@ -90,6 +93,8 @@ def build(
     )
     with watching(len(plan.jobs)) as progress:
         context = Context(workspace, options, progress)
+        folder = Output(output, conda.index)
+        begun = begin_build(plan, folder)
         if cluster is None:
             outcome = Scheduler(context).run(plan.jobs)
         else:
@@ -99,11 +104,17 @@ def build(
     for path in context.locks.changed:
         if not path.is_relative_to(context.cache.root):
             terminal.say(str(path), "wrote")
+    for id in end_build(plan, outcome.results, workspace, folder):
+        terminal.say(f"{id} is no longer in the matrix", "unlisted", "yellow")
     _summarise(outcome.results, output)
     write_report(output, workspace.catalog)
     annotations.report_build(outcome.results, output)
     if json:
-        terminal.emit(Manifest.model_validate({"jobs": outcome.results}).model_dump(mode="json"))
+        entries = tuple(
+            result.model_copy(update={"selection": entry.selection})
+            for result, entry in zip(outcome.results, begun, strict=True)
+        )
+        terminal.emit(Manifest(jobs=entries).model_dump(mode="json"))
     return outcome.exit_code
 
 

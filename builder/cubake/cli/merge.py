@@ -8,7 +8,8 @@ from cyclopts import Parameter
 from cubake.cli import terminal
 from cubake.errors import InputError
 from cubake.pipeline.merging import merge_outputs
-from cubake.pipeline.reporting import PAGE, write_report
+from cubake.pipeline.reporting import write_report
+from cubake.report.page import PAGE
 from cubake.spec.workspace import load_workspace
 
 

@@ -9,6 +9,7 @@ from cubake.cli import terminal
 from cubake.cli.progress import watching
 from cubake.journal import Journal
 from cubake.pipeline.publishing import Publication, plan_publication
+from cubake.publish.readiness import Allowances
 from cubake.spec.document import SCHEMA
 from cubake.spec.workspace import load_workspace
 
@@ -17,9 +18,12 @@ def publish(
     destination: str,
     /,
     *,
-    source: Annotated[Path, Parameter(name="--from")] = Path("dist"),
+    source: Annotated[Path | None, Parameter(name="--from")] = None,
     yes: bool = False,
     include: list[str] | None = None,
+    allow_failed: bool = False,
+    allow_unchecked: bool = False,
+    allow_uncommitted: bool = False,
     json: bool = False,
 ) -> int:
     """Publish built files. Without --yes, only list what would change.
@@ -36,13 +40,22 @@ def publish(
         Make the changes.
     include
         Only the files whose name, path or tag matches this glob. It can be repeated.
+    allow_failed
+        Publish what was built, though other jobs failed or were skipped.
+    allow_unchecked
+        Publish files that were neither checked nor tested.
+    allow_uncommitted
+        Publish files that were built from edits which git has no commit of.
     json
         Print the changes, and the files that were held back.
     """
     workspace = load_workspace(Path.cwd())
+    allowed = Allowances(allow_failed, allow_unchecked, allow_uncommitted)
     with watching(0) as progress:
         journal = Journal("publish", progress)
-        publication = plan_publication(destination, workspace, source, include or [], journal)
+        publication = plan_publication(
+            destination, workspace, source, include or [], journal, allowed
+        )
         if yes:
             publication.apply()
     _summarise(publication, applied=yes)

@@ -88,11 +88,8 @@ class Selectors:
         )
 
 
-def planned(
-    recipes: Sequence[str], selectors: Selectors | None, *, building: bool = True
-) -> tuple[Plan, Workspace]:
+def selected(selectors: Selectors, *, building: bool) -> tuple[Selection, Workspace]:
     workspace = load_workspace(Path.cwd())
-    selectors = selectors or Selectors()
     selection = replace(selectors.selection(), building=building)
     if (ref := selectors.changed_since) is not None:
         selection = replace(selection, changed=changed_files(ref, workspace.root))
@@ -103,6 +100,14 @@ def planned(
         installed = find_framework(selectors.framework_from, wanted, workspace.catalog)
         workspace = replace(workspace, catalog=with_framework(workspace.catalog, installed))
         selection = selection.with_framework(installed)
+    return selection, workspace
+
+
+def planned(
+    recipes: Sequence[str], selectors: Selectors | None, *, building: bool = True
+) -> tuple[Plan, Workspace]:
+    selectors = selectors or Selectors()
+    selection, workspace = selected(selectors, building=building)
     plan = make_plan(find_recipes(recipes, Path.cwd(), workspace.root), workspace, selection)
     for warning in [
         *plan.warnings,
@@ -110,7 +115,7 @@ def planned(
     ]:
         terminal.warn(warning)
     if not plan.jobs:
-        terminal.say(f"no job's inputs have changed since {ref}")
+        terminal.say(f"no job's inputs have changed since {selectors.changed_since}")
     return plan, workspace
 
 

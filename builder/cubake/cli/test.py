@@ -7,26 +7,29 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from cubake.check.selecting import require_known_stages
 from cubake.cli import annotations, terminal
 from cubake.cli.options import Repeated, split
 from cubake.cli.progress import watching
-from cubake.cli.selectors import Recipes, Selectors, planned
+from cubake.cli.selectors import Recipes, Selectors, planned, selected
 from cubake.envs.lockfile import Mode
-from cubake.errors import CubakeError, InputError, Location, suggest
+from cubake.errors import CubakeError, InputError, InputErrors, Location, suggest
 from cubake.journal import Journal
 from cubake.pipeline.context import Context, Options
-from cubake.pipeline.matching import files_by_job
-from cubake.pipeline.publishing import download_published, is_destination
+from cubake.pipeline.matching import Matcher
+from cubake.pipeline.publishing import download_published, is_destination, published_jobs
 from cubake.pipeline.reporting import write_report
+from cubake.pipeline.result_files import reserve_results, save_result
 from cubake.pipeline.testbed import Testbed
-from cubake.pipeline.testing import Tester, save_result
+from cubake.pipeline.testing import Tester
 from cubake.plan.job import Job
-from cubake.plan.planner import Plan
+from cubake.plan.recipes import find_recipes
 from cubake.plan.verdicts import TargetResult
+from cubake.plan.vocabulary import unknown_in_selectors
 from cubake.report.tests import as_markdown
 from cubake.spec.document import SCHEMA
-from cubake.spec.workspace import CPU, Workspace
-from cubake.store.built import BuiltFile, read_built
+from cubake.spec.workspace import CPU
+from cubake.store.built import Built, BuiltFile, read_built
 from cubake.store.runs import download_run
 
 
@@ -39,6 +42,7 @@ def test(
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     locked: bool = False,
     no_sandbox: bool = False,
+    allow_unfit: bool = False,
     json: bool = False,
 ) -> int:
     """Run the recipes' test stages on files that are already built.
@@ -59,21 +63,28 @@ def test(
         Fail if a lock is missing or stale, instead of writing it.
     no_sandbox
         Run on this machine's own paths, with a clean environment.
+    allow_unfit
+        Do not fail on a target that none of the files fits.
     json
         Print the results as JSON.
     """
     if origin and run:
         raise InputError("cannot be used with --from", "keep one", Location("--run"))
-    plan, workspace = planned(recipes, selectors, building=False)
+    selectors = selectors or Selectors()
+    selection, workspace = selected(selectors, building=False)
+    chosen = find_recipes(recipes, Path.cwd(), workspace.root)
+    if unknown := list(unknown_in_selectors(selection, workspace.catalog)):
+        raise InputErrors(unknown)
+    matcher = Matcher(chosen, workspace, selection, selection.date if selectors.date else None)
     targets = list(dict.fromkeys(split(target or [CPU])))
     for name in (name for name in targets if name not in workspace.settings.targets):
         hint = suggest(name, workspace.settings.targets)
         raise InputError(f"{name!r} is not a target", hint, Location("--target"))
-    if not plan.jobs:  # nothing has changed
+    if selection.changed is not None and not planned(recipes, selectors, building=False)[0].jobs:
         if json:
             terminal.emit({"schema": SCHEMA, "targets": []})
         return 0
-    origin = origin or "dist"
+    named, origin = origin is not None, origin or "dist"
     remote = bool(run) or is_destination(origin, workspace)
     output = output or Path("dist" if remote else origin)
     mode = Mode.LOCKED if locked else Mode.COMPLETE
@@ -84,45 +95,38 @@ def test(
             if run:
                 download_run(run, Path(scratch), journal)
             elif remote:
-                ids = {job.id for job in plan.unmerged}
-                download_published(
-                    origin, workspace, lambda j: j.id in ids or not j.axes, Path(scratch), journal
-                )
-            built = _chosen(plan, Path(scratch) if remote else Path(origin), run or origin)
-            results = _run(plan, built, targets, workspace, context)
+                ids = matcher.wanted(published_jobs(origin, workspace))
+                download_published(origin, workspace, lambda j: j.id in ids, Path(scratch), journal)
+            found = read_built(Path(scratch) if remote else Path(origin), named=named or remote)
+            if run or not remote:  # a destination also holds the jobs of earlier matrices
+                matcher.require_all_planned(found)
+            built, jobs = _chosen(matcher, found, run or origin)
+            for name in targets:
+                require_known_stages(jobs, name, workspace)
+            reserve_results(targets, output)
+            results = []
+            for name in targets:
+                result = Tester(Testbed(name, workspace, context, built), allow_unfit).run(jobs)
+                save_result(result, output)
+                annotations.summarise(as_markdown(result))
+                results.append(result)
     _summarise(results, output)
     write_report(output, workspace.catalog)
     if json:
         terminal.emit({"schema": SCHEMA, "targets": [r.model_dump(mode="json") for r in results]})
-    return CubakeError.exit_code * any(result.failed for result in results)
+    return CubakeError.exit_code if any(result.failed for result in results) else 0
 
 
-def _chosen(plan: Plan, folder: Path, shown: str) -> dict[Job, list[BuiltFile]]:
-    built = files_by_job(plan, read_built(folder))
-    if not any(job.recipe in plan.recipes for job in built):
-        hint = "give the recipe and --set options that it was built with"
+def _chosen(
+    matcher: Matcher, found: Built, shown: str
+) -> tuple[dict[Job, list[BuiltFile]], list[Job]]:
+    built, jobs = matcher.match(found)
+    if not jobs:
+        hint = "name the recipe that it was built from; for bare wheels, also give its selectors"
         raise InputError("holds no file of the chosen jobs", hint, Location(shown))
     for file in (file for made in built.values() for file in made):
         file.verify()
-    return built
-
-
-def _run(
-    plan: Plan,
-    built: dict[Job, list[BuiltFile]],
-    targets: Sequence[str],
-    workspace: Workspace,
-    context: Context,
-) -> list[TargetResult]:
-    results = []
-    for name in targets:
-        result = Tester(Testbed(name, workspace, context, built)).run(
-            [job for job in built if job.recipe in plan.recipes]
-        )
-        save_result(result, context.options.output)
-        annotations.summarise(as_markdown(result))
-        results.append(result)
-    return results
+    return built, jobs
 
 
 def _summarise(results: Sequence[TargetResult], output: Path) -> None:
@@ -142,5 +146,5 @@ def _summarise(results: Sequence[TargetResult], output: Path) -> None:
     for result in results:
         if result.error:
             terminal.say(result.error, "error", "bold red")
-        elif all(file.status == "unfit" for file in result.artifacts):
+        elif result.ran_nothing:
             terminal.warn(f"no file fits {result.target}, so nothing was tested there")

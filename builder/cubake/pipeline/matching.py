@@ -1,31 +1,114 @@
 """Which built files belong to which jobs, and whether a GPU can run them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from cubake import host
 from cubake.audit.coverage import cover, kernel_archs
+from cubake.errors import InputError, Location
 from cubake.formats.elf import Elf
-from cubake.plan.artifacts import wheel_version
+from cubake.plan.artifacts import merge_equivalent, wheel_version
+from cubake.plan.changes import affected
 from cubake.plan.job import Job
-from cubake.plan.planner import Plan
+from cubake.plan.planner import make_plan
+from cubake.plan.recipes import RecipeFile
+from cubake.plan.records import JobResult
+from cubake.plan.replanning import Replanner
+from cubake.plan.selection import Selection
+from cubake.spec.workspace import Workspace
 from cubake.store.built import Built, BuiltFile
 
 
-def files_by_job(plan: Plan, built: Built) -> dict[Job, list[BuiltFile]]:
-    """By the manifest's ids, or else by the names that the jobs' wheels would have."""
-    jobs = {job.id: job for job in (*plan.unmerged, *plan.jobs)}
-    found: dict[Job, list[BuiltFile]] = {}
-    for file in built.files:
-        name = PurePosixPath(file.artifact.path).name
-        job = jobs.get(file.job.id) if file.job else None
-        if not (job or (file.job and file.job.axes)):
-            job = _by_name(name, [*plan.jobs, *plan.unmerged])
-        if job:
-            found.setdefault(job, []).append(file)
-    return found
+@dataclass(frozen=True)
+class Matcher:
+    """Finds the job of each built file, among those that the command line chooses.
+
+    A manifest entry is planned again with the options of its build. A bare wheel is matched by
+    its name. `date` is the command line's, if it gives one.
+    """
+
+    recipes: Sequence[RecipeFile]
+    workspace: Workspace
+    selection: Selection
+    date: str | None
+
+    def wanted(self, entries: Sequence[JobResult]) -> set[str]:
+        """The ids of the entries whose files a test needs."""
+        jobs = self._chosen(self._jobs(entries))
+        ids = {each.id for job in jobs for each in (job, *job.all_needs)}
+        return ids | {entry.id for entry in entries if not entry.axes}
+
+    def match(self, built: Built) -> tuple[dict[Job, list[BuiltFile]], list[Job]]:
+        """The files by job, and the jobs to test. The other jobs are there to be installed."""
+        entries = {f.job.id: f.job for f in built.files if f.job and f.job.axes}
+        jobs = self._jobs(list(entries.values()))
+        found: dict[Job, list[BuiltFile]] = {}
+        for file in built.files:
+            if file.job and file.job.axes:
+                job = jobs.get(file.job.id)
+            elif file.artifact.kind == "wheel":
+                job = _by_name(PurePosixPath(file.artifact.path).name, self._planned)
+            else:
+                continue
+            if job:
+                found.setdefault(job, []).append(file)
+        return found, self._chosen({job.id: job for job in found})
+
+    def require_all_planned(self, built: Built) -> None:
+        """Refuse a chosen recipe's file that no job of it makes, rather than leave it untested."""
+        selection = self.selection
+        if selection.axes or selection.only or selection.assigned.matrix:
+            return
+        entries = {f.job.id: f.job for f in built.files if f.job and f.job.axes}
+        known = {*self._jobs(list(entries.values()))}
+        known |= {id for entry in entries.values() for id in entry.needs}
+        for entry in entries.values():
+            if self._replanner.has_recipe(entry) and entry.id not in known:
+                raise InputError(
+                    f"{entry.id} was built, but its recipe no longer has that job",
+                    "build again, or choose the jobs to test with selectors",
+                )
+        for wheel in (file.file for file in built.files if not file.job):
+            project = canonicalize_name(wheel.name.partition("-")[0])
+            own = [job for job in self._planned if canonicalize_name(job.wheel_name) == project]
+            if own and not _by_name(wheel.name, own):
+                hint = "give the selectors of its build, such as --python, or test its dist/"
+                raise InputError("is made by no job of the matrix", hint, Location(wheel))
+
+    def _jobs(self, entries: Sequence[JobResult]) -> dict[str, Job]:
+        """By id, the entries' jobs and those that they need."""
+        own = [entry for entry in entries if entry.axes and self._replanner.has_recipe(entry)]
+        planned = [job for entry in own if (job := self._replanner.job(entry, self.date))]
+        by_id = {entry.id: entry for entry in entries}
+        jobs = [_with_built_needs(job, by_id) for job in planned]
+        return {need.id: need for job in jobs for need in job.all_needs} | {j.id: j for j in jobs}
+
+    def _chosen(self, jobs: Mapping[str, Job]) -> list[Job]:
+        chosen = list(filter(self._takes, jobs.values()))
+        if (changed := self.selection.changed) is None:
+            return chosen
+        return affected(chosen, changed, self.workspace)
+
+    def _takes(self, job: Job) -> bool:
+        selection = self.selection
+        if not (job.cell.python or job.recipe.recipe.matrix):  # a build ignores --python here too
+            axes = {axis: globs for axis, globs in selection.axes.items() if axis != "python"}
+            selection = replace(selection, axes=axes)
+        named = any(file.name == job.recipe.name for file in self.recipes)
+        return named and selection.takes(job.recipe.name, job.cell, narrowing=True)
+
+    @cached_property
+    def _replanner(self) -> Replanner:
+        return Replanner(self.recipes, self.workspace, self.selection)
+
+    @cached_property
+    def _planned(self) -> list[Job]:
+        plan = make_plan(self.recipes, self.workspace, self.selection)
+        return [*plan.jobs, *plan.unmerged]
 
 
 def why_unfit(job: Job, binaries: Callable[[], Mapping[str, Elf]], arch: str | None) -> str:
@@ -40,6 +123,24 @@ def why_unfit(job: Job, binaries: Callable[[], Mapping[str, Elf]], arch: str | N
     ):
         return ""
     return f"it holds {', '.join(kernel_archs(with_code.values()))}, and nothing for {arch}"
+
+
+def _with_built_needs(job: Job, entries: Mapping[str, JobResult]) -> Job:
+    """Where one file serves several Pythons or frameworks, need the job that built it."""
+    needs = [_with_built_needs(_built_as(need, entries), entries) for need in job.needs]
+    return replace(job, needs=tuple(needs)) if needs else job
+
+
+def _built_as(job: Job, entries: Mapping[str, JobResult]) -> Job:
+    if job.id in entries:
+        return job
+    for entry in entries.values():
+        framework = job.catalog.frameworks.get(entry.axes.get("framework", ""))
+        cell = replace(job.cell, python=entry.axes.get("python"), framework=framework)
+        twin = replace(job, cell=cell)
+        if twin.id == entry.id and len(merge_equivalent([job, twin])) == 1:
+            return twin
+    return job
 
 
 def _by_name(name: str, jobs: Sequence[Job]) -> Job | None:

@@ -7,7 +7,7 @@ from cubake import files
 from cubake.envs import conda
 from cubake.errors import InputError, Location
 from cubake.pipeline.output import Output
-from cubake.pipeline.testing import save_result
+from cubake.pipeline.result_files import reserve_results, save_result
 from cubake.plan import verdicts
 from cubake.plan.records import JobResult
 from cubake.store.built import MANIFEST, BuiltFile, homes_in, read_manifest
@@ -25,17 +25,25 @@ def merge_outputs(folders: Sequence[Path], target: Path) -> list[JobResult]:
     for job, home in entries:
         for artifact in job.artifacts:
             BuiltFile(artifact, home / artifact.path, job).verify()
+    results = [(verdicts.read_result(file), file.parents[1]) for file in tests]
+    logs = {job.log: home for job, home in entries}
+    # A file that passed in one run on a target and failed in another has failed.
+    results.sort(key=lambda found: found[0].failed)
+    logs |= {tested.log: home for result, home in results for tested in result.artifacts}
+    logs = {log: home for log, home in logs.items() if log and (home / log).is_file()}
     output = Output(target, conda.index)
+    output.reserve({a.kind for job, _ in entries for a in job.artifacts}, logs)
+    reserve_results([result.target for result, _ in results], target)
+    for log, home in logs.items():
+        files.copy(home / log, target / log)
+    output.begin(_unfinished(job) for job, _ in entries)
     for job, home in entries:
-        _copy([job.log], home, target)
-        output.add(
-            job,
-            {artifact.path: home / artifact.path for artifact in job.artifacts},
-        )
-    for file in tests:
-        result = verdicts.read_result(file)
-        _copy((tested.log for tested in result.artifacts), file.parents[1], target)
-        save_result(result, target)
+        output.add(job, {artifact.path: home / artifact.path for artifact in job.artifacts})
+    failures: set[tuple[str, str]] = set()
+    for result, _ in results:
+        news = tuple(f for f in result.artifacts if (result.target, f.sha256) not in failures)
+        save_result(result.model_copy(update={"artifacts": news}), target)
+        failures |= {(result.target, f.sha256) for f in news if f.status == "failed"}
     return [job for job, _ in entries]
 
 
@@ -53,7 +61,6 @@ def _entries(homes: Iterable[Path]) -> list[tuple[JobResult, Path]]:
     return list(found.values())
 
 
-def _copy(logs: Iterable[str], home: Path, target: Path) -> None:
-    for log in logs:
-        if log and (home / log).is_file():
-            files.copy(home / log, target / log)
+def _unfinished(job: JobResult) -> JobResult:
+    error = "the merge ended before this job was added"
+    return job.model_copy(update={"status": "skipped", "artifacts": (), "error": error})

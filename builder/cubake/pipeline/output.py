@@ -1,39 +1,42 @@
 """The output folder. A file appears in it only whole, and the manifest always matches it."""
 
-import fcntl
-import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from cubake import files
-from cubake.errors import CubakeError, InputError, Location
+from cubake.errors import CubakeError
 from cubake.formats import oci
+from cubake.pipeline.indexing import (
+    CHANNEL,
+    IMAGE_INDEX,
+    INDEXED,
+    channel_index,
+    with_image_parts,
+)
+from cubake.pipeline.inventory import Inventory, open_inventory, prepare_output
 from cubake.pipeline.listing import Listing
 from cubake.plan import images
 from cubake.plan.job import Job
-from cubake.plan.records import JobResult, Manifest
-from cubake.store.built import MANIFEST, read_manifest
+from cubake.plan.records import Artifact, JobResult, Manifest, read_record_file
+from cubake.report.page import PAGE
+from cubake.store.built import MANIFEST, SUMS, read_manifest
 
-_INDEXED = ".indexed"
+_ARTIFACT = re.compile(rf"wheelhouse/.+|{images.BLOBS}/.+|{CHANNEL}/.+\.(conda|tar\.bz2)")
 
 
 class Output:
+    """Adds jobs and their files to an output folder, which several runs may share.
+
+    It replaces and deletes only the files that the folder's `Inventory` lists.
+    """
+
     def __init__(self, folder: Path, index_channel: Callable[[Path], None]) -> None:
         self._index_channel = index_channel
         self.folder = folder
         self._manifest = folder / MANIFEST
-        try:
-            if not any(folder.glob("*")):
-                files.write_text(folder / ".gitignore", "*\n")  # so it never counts as source
-            (folder / "logs").mkdir(exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"cannot be written: {error.strerror}", "choose another with -o", Location(folder)
-            ) from None
         self._known: tuple[bytes, Listing] | None = None
-        self._listing()
+        prepare_output(folder)
 
     @staticmethod
     def log_name(job: Job) -> str:
@@ -42,99 +45,145 @@ class Output:
     def read(self) -> Manifest:
         return read_manifest(self._manifest)
 
-    def has(self, job: Job) -> bool:
-        with self._exclusive():
-            entry = self._listing().jobs.get(job.id)
-        return bool(entry and entry.artifacts)
-
     def _listing(self) -> Listing:
         """Parsed again only if another run has changed it, which times and sizes can hide."""
-        content = self._manifest.read_bytes() if self._manifest.exists() else b""
+        content = read_record_file(self._manifest) if self._manifest.exists() else b""
         if not self._known or self._known[0] != content:
             self._known = content, Listing(self.read().jobs)
         return self._known[1]
 
-    def deliver(self, job: Job, result: JobResult, made: Mapping[str, Path]) -> None:
-        self.add(result, made, job.covers, any_python=job.abi != "cpython")
+    def reserve(self, kinds: Collection[str], logs: Iterable[str]) -> None:
+        """Claim the logs, and refuse early if adding such artifacts would cost someone a file."""
+        with open_inventory(self.folder) as inventory:
+            inventory.require_replaceable([PAGE, *self._indexes(kinds)])
+            inventory.claim(logs)
 
-    def add(
+    def begin(self, entries: Iterable[JobResult]) -> None:
+        """List jobs as unfinished, so that no earlier file can pass for theirs if the run dies."""
+        with open_inventory(self.folder) as inventory:
+            listing = self._listing()
+            self._known = None  # until what is on disk agrees with it again
+            for entry in entries:
+                listing.add(_keeping_files(entry, listing))
+            self._write(listing, inventory)
+
+    def deliver(self, job: Job, result: JobResult, made: Mapping[str, Path]) -> None:
+        """Complete the entry that `begin` made for the job."""
+        with open_inventory(self.folder) as inventory:
+            if begun := self._listing().jobs.get(result.id):
+                result = result.model_copy(update={"selection": begun.selection})
+            self._add(result, made, inventory, job.covers, any_python=job.abi != "cpython")
+
+    def add(self, result: JobResult, made: Mapping[str, Path]) -> None:
+        """Replace the job's entry. `made` holds its files by path; with none, its old ones stay."""
+        with open_inventory(self.folder) as inventory:
+            self._add(result, made, inventory)
+
+    def drop(self, ids: Collection[str], *, delete: bool) -> None:
+        """Unlist these jobs. With `delete`, also remove cubake's artifacts that no job lists."""
+        with open_inventory(self.folder) as inventory:
+            listing = self._listing()
+            if ids:
+                self._known = None
+                for id in ids:
+                    listing.drop(id)
+                self._write(listing, inventory)
+            unlisted = filter(_ARTIFACT.fullmatch, inventory) if delete else ()
+            self._tidy(unlisted, listing, inventory)
+
+    def _add(
         self,
         result: JobResult,
         made: Mapping[str, Path],
+        inventory: Inventory,
         covers: Collection[str] = (),
         *,
         any_python: bool = False,
     ) -> None:
-        """Replace the job's old entry and files. `made` holds its files by path."""
-        with self._exclusive():
-            listing = self._listing()
-            ours = {artifact.path: artifact.sha256 for artifact in result.artifacts}
-            replaced = {result.id, *(covers if ours else ())}
-            for path, ours_hash in ours.items():
-                for other, sha256 in listing.owners[path].items():
-                    if other in replaced or sha256 == ours_hash:
-                        continue
-                    if not any_python or _family(other) != _family(result.id):
-                        raise CubakeError(
-                            f"{other} has already made a different {path}",
-                            "tell them apart by name or local version; or, if one wheel "
-                            'serves every Python, set wheel.abi = "abi3" or "none"',
-                        )
-                    replaced.add(other)  # the same wheel, built on another Python
-            for path, file in image_parts(made).items():
-                if not ((blob := self.folder / path).exists() and files.sha256(blob) == blob.name):
-                    files.copy(file, blob)
-            for path, file in made.items():
-                target = self.folder / path
-                if not (target.exists() and files.sha256(target) == ours[path]):
-                    self._unindex(path)
-                    files.copy(file, target)
-            self._known = None  # until what is on disk agrees with it again
-            dropped = {path for id in replaced for path in listing.drop(id)}
-            listing.add(result)
-            files.write_text(self._manifest, text := listing.manifest())
-            self._known = text.encode(), listing
-            files.write_text(self.folder / "SHA256SUMS", listing.sums())
-            for path in (path for path in dropped if not listing.owners[path]):
-                if (self.folder / path).resolve().is_relative_to(self.folder.resolve()):
-                    self._unindex(path)
-                    (self.folder / path).unlink(missing_ok=True)
-            if (self.folder / images.LAYOUT).exists():
-                self._index_images([listing.jobs[id] for id in sorted(listing.jobs)])
-            channel = self.folder / "conda"
-            if channel.exists() and not (channel / _INDEXED).exists():
-                self._index_channel(channel)
-                (channel / _INDEXED).touch()
+        listing = self._listing()
+        replaced = _replaced(result, listing, covers, any_python=any_python)
+        inventory.require_replaceable(self._indexes({a.kind for a in result.artifacts}))
+        for path, file in image_parts(made).items():
+            self._place(file, path, file.name, inventory)
+        for artifact in result.artifacts:
+            self._place(made[artifact.path], artifact.path, artifact.sha256, inventory)
+        old = with_image_parts(self.folder, _files_of(listing, replaced))
+        entry = _keeping_files(result, listing)
+        self._known = None
+        for id in replaced:
+            listing.drop(id)
+        listing.add(entry)
+        self._write(listing, inventory)
+        self._tidy(old, listing, inventory)
 
-    def _index_images(self, jobs: Collection[JobResult]) -> None:
+    def _indexes(self, kinds: Collection[str]) -> list[str]:
+        """The files that are written again when artifacts of these kinds are added."""
+        paths = [SUMS]
+        if "conda" in kinds:
+            paths += channel_index(self.folder)
+        if "image" in kinds:
+            paths += IMAGE_INDEX
+        return paths
+
+    def _place(self, file: Path, path: str, sha256: str, inventory: Inventory) -> None:
+        target = self.folder / path
+        found = files.sha256(target) if target.is_file() else None
+        if found == sha256:
+            if path in inventory:
+                inventory.seal(path, sha256)
+            return
+        if found and path in inventory and not inventory.is_replaceable(path):
+            # Damage must be mended, but it cannot be told from the user's own edit.
+            target.rename(target.with_name(f"{target.name}.changed-{found[:8]}"))
+        inventory.claim([path])
+        self._unindex(path)
+        files.copy(file, target)
+        inventory.seal(path, sha256)
+
+    def _write(self, listing: Listing, inventory: Inventory) -> None:
+        inventory.claim([SUMS])
+        files.write_text(self._manifest, text := listing.manifest())
+        self._known = text.encode(), listing
+        inventory.write_text(SUMS, listing.sums())
+
+    def _tidy(self, candidates: Iterable[str], listing: Listing, inventory: Inventory) -> None:
+        """Delete those of the files that no job lists, and bring the indexes up to date."""
+        artifacts = _files_of(listing, sorted(listing.jobs))
+        if unlisted := set(candidates):
+            unlisted -= with_image_parts(self.folder, artifacts).keys()
+        for path in unlisted:
+            self._unindex(path)
+            inventory.remove(path)
+        if IMAGE_INDEX[0] in inventory or any(a.kind == "image" for a in artifacts):
+            self._index_images(artifacts, inventory)
+        channel = self.folder / CHANNEL
+        is_ours = channel.is_dir() and any(path.startswith(f"{CHANNEL}/") for path in inventory)
+        if is_ours and not (self.folder / INDEXED).exists():
+            self._index_conda(inventory)
+
+    def _index_conda(self, inventory: Inventory) -> None:
+        inventory.claim(paths := channel_index(self.folder))
+        self._index_channel(self.folder / CHANNEL)
+        for path in paths:
+            inventory.seal(path)
+        (self.folder / INDEXED).touch()
+
+    def _index_images(self, artifacts: Sequence[Artifact], inventory: Inventory) -> None:
         found = {
             tag: self.folder / artifact.path
-            for job in jobs
-            for artifact in job.artifacts
+            for artifact in artifacts
             for tag in artifact.tags
             if (self.folder / artifact.path).exists()
         }
-        layout = self.folder / images.LAYOUT
-        oci.write_index(layout, [(tag, oci.describe(blob)) for tag, blob in sorted(found.items())])
-        listed = (self.folder / path for path in _paths(jobs) if path.startswith(images.BLOBS))
-        used = {part for blob in listed if blob.exists() for part in (blob, *oci.parts(blob))}
-        for blob in set((self.folder / images.BLOBS).glob("*")) - used:
-            blob.unlink()
+        inventory.claim(IMAGE_INDEX)
+        named = [(tag, oci.describe(blob)) for tag, blob in sorted(found.items())]
+        oci.write_index(self.folder / images.LAYOUT, named)
+        for path in IMAGE_INDEX:
+            inventory.seal(path)
 
     def _unindex(self, path: str) -> None:
-        """Note on disk that the channel's index is stale, so that a killed run's is mended."""
-        if path.startswith("conda/"):
-            (self.folder / "conda" / _INDEXED).unlink(missing_ok=True)
-
-    @contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        """Against other runs too, whichever cache they use."""
-        descriptor = os.open(self.folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+        if path.startswith(f"{CHANNEL}/"):
+            (self.folder / INDEXED).unlink(missing_ok=True)
 
 
 def image_parts(made: Mapping[str, Path]) -> dict[str, Path]:
@@ -143,10 +192,37 @@ def image_parts(made: Mapping[str, Path]) -> dict[str, Path]:
     return {f"{images.BLOBS}/{part.name}": part for file in manifests for part in oci.parts(file)}
 
 
+def _replaced(
+    result: JobResult, listing: Listing, covers: Collection[str], *, any_python: bool
+) -> set[str]:
+    """The jobs whose entries give way to `result`. Any other job's file is an error to replace."""
+    replaced = {result.id, *(covers if result.artifacts else ())}
+    for artifact in result.artifacts:
+        for other, sha256 in listing.owners[artifact.path].items():
+            if other in replaced or sha256 == artifact.sha256:
+                continue
+            if not any_python or _family(other) != _family(result.id):
+                raise CubakeError(
+                    f"{other} has already made a different {artifact.path}",
+                    "tell them apart by name or local version; or, if one wheel "
+                    'serves every Python, set wheel.abi = "abi3" or "none"',
+                )
+            replaced.add(other)  # the same wheel, built on another Python
+    return replaced
+
+
+def _keeping_files(result: JobResult, listing: Listing) -> JobResult:
+    """The entry for `result`. If it made nothing, it remembers the job's last good files."""
+    earlier = () if result.artifacts else tuple(_files_of(listing, [result.id]))
+    return result.model_copy(update={"earlier": earlier})
+
+
+def _files_of(listing: Listing, ids: Iterable[str]) -> list[Artifact]:
+    """Earlier files come first, so that a current image wins a tag that both have."""
+    jobs = [listing.jobs[id] for id in ids if id in listing.jobs]
+    return [a for job in jobs for a in job.earlier] + [a for job in jobs for a in job.artifacts]
+
+
 def _family(id: str) -> str:
     """A job's id without its Python and its framework's release."""
     return re.sub(r"-py3\.\d+(?=-)|(?<=-)([a-z]+)\d+\.\d+(?=-py3)", r"\1", id)
-
-
-def _paths(results: Iterable[JobResult]) -> set[str]:
-    return {artifact.path for result in results for artifact in result.artifacts}

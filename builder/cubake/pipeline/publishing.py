@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -18,14 +18,15 @@ from cubake.publish.gate import held_back
 from cubake.publish.github import GitHub
 from cubake.publish.ledger import read_ledger
 from cubake.publish.pypi import PackageIndex
+from cubake.publish.readiness import Allowances, require_ready
 from cubake.publish.registry import SCHEME, Registry, repository_of
-from cubake.publish.retrieving import retrieve
+from cubake.publish.retrieving import latest_releases, retrieve
 from cubake.publish.s3 import Bucket
 from cubake.publish.static import Static
 from cubake.publish.storage import Storage
 from cubake.redaction import redact
 from cubake.spec.workspace import Destination, Workspace
-from cubake.store.built import Built, BuiltFile, read_built
+from cubake.store.built import BuiltFile, read_built
 from cubake.store.cache import open_cache
 from cubake.store.registry import Skopeo
 
@@ -42,10 +43,19 @@ class Publication:
 
 
 def plan_publication(
-    destination: str, workspace: Workspace, source: Path, include: Sequence[str], journal: Journal
+    destination: str,
+    workspace: Workspace,
+    source: Path | None,
+    include: Sequence[str],
+    journal: Journal,
+    allowed: Allowances | None = None,
 ) -> Publication:
-    settings = _resolve(destination, workspace)
-    built = read_built(source)
+    """With no `source`, the files come from `dist/`."""
+    settings, allowed = _resolve(destination, workspace), allowed or Allowances()
+    if settings.allow_unchecked:
+        allowed = replace(allowed, unchecked=True)
+    named, source = source is not None, source or Path("dist")
+    built = read_built(source, named=named)
     publisher = _publisher(settings, workspace, journal)
     able = [file for file in built.files if file.artifact.kind in publisher.kinds]
     able = [file for file in able if getattr(file.artifact, "publish", True)]
@@ -60,7 +70,8 @@ def plan_publication(
     # Before --include narrows it, or an sdist could go out ahead of its failed wheels.
     reasons = held_back(offered, built.tests, settings.require_tests)
     held = {path: reasons[path] for f in chosen if (path := f.artifact.path) in reasons}
-    passed = Built([file for file in chosen if file.artifact.path not in held], built.tests)
+    passed = replace(built, files=[file for file in chosen if file.artifact.path not in held])
+    require_ready(passed, allowed)
     journal.stage("comparing")
     for file in passed.files:
         file.verify()
@@ -81,11 +92,20 @@ def download_published(
     journal: Journal,
 ) -> None:
     """Fill `folder` like a `dist/`, with the files last published by each wanted job."""
+    retrieve(_with_manifest(destination, workspace), wanted, folder, journal)
+
+
+def published_jobs(destination: str, workspace: Workspace) -> Sequence[JobResult]:
+    """The latest release of each job that was ever published there."""
+    return list(latest_releases(_with_manifest(destination, workspace)).values())
+
+
+def _with_manifest(destination: str, workspace: Workspace) -> Storage:
     settings = _resolve(destination, workspace)
     if settings.kind:
         message = f"{destination} is of the kind {settings.kind!r}, which keeps no manifest"
         raise InputError(message, "use a folder or a bucket")
-    retrieve(_storage(settings), wanted, folder, journal)
+    return _storage(settings)
 
 
 def is_destination(text: str, workspace: Workspace) -> bool:

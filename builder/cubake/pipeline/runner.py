@@ -10,6 +10,7 @@ from cubake.check.running import why_unchecked
 from cubake.errors import CubakeError, InputError, Interrupted
 from cubake.journal import Journal
 from cubake.pipeline.context import Context
+from cubake.pipeline.entries import entry_of
 from cubake.pipeline.inputs import Inputs, gather, with_image_inputs
 from cubake.pipeline.making import Making
 from cubake.pipeline.output import Output, image_parts
@@ -17,6 +18,7 @@ from cubake.pipeline.workfolder import work_folder
 from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.plan.records import JobResult
+from cubake.plan.secrets import secrets_of
 from cubake.redaction import redact
 from cubake.sandbox.kept import is_kept
 from cubake.store import history, results
@@ -32,6 +34,8 @@ _OF_THIS_RUN = (
     "axes",
     "toolchain_tag",
     "uncommitted",
+    "needs",
+    "source",
 )
 
 
@@ -49,6 +53,7 @@ class Runner:
         self._output = output
         self._making: Making | None = None
         self._uncommitted: tuple[str, ...] = ()
+        self._source = ""
         self._start = time.monotonic()
         self.error: CubakeError | None = None
 
@@ -59,6 +64,7 @@ class Runner:
             journal = Journal(
                 job.id, self._context.watcher, self._output.folder / Output.log_name(job)
             )
+            journal.hide(secrets_of(job))
             try:
                 files.remove(work)  # what an earlier failure left for `cubake shell`
                 result = self._attempt(journal)
@@ -79,9 +85,8 @@ class Runner:
                 self.error.hint = f"{wrong[0]} is damaged; run the same command to mend it"
             journal.write(f"error: {self.error}")
             reopen = f"\n  reopen: cubake shell {job.id}" * is_kept(work)
-            result = self._record("failed", error=redact(str(self.error)) + reopen)
-            if not (isinstance(self.error, InputError) and self._output.has(job)):
-                self._output.deliver(job, result, {})  # bad input costs no earlier artifact
+            result = self._record("failed", error=redact(journal.mask(str(self.error))) + reopen)
+            self._output.deliver(job, result, {})
             return result
 
     def _attempt(self, journal: Journal) -> JobResult:
@@ -91,10 +96,12 @@ class Runner:
             raise InputError(reason, f"build this job on {job.cell.platform}")
         inputs = with_image_inputs(gather(job, context, journal), context, journal)
         self._uncommitted = inputs.uncommitted
-        unchecked = images.why_unchecked(job) or why_unchecked(job) if options.check else ""
+        self._source = inputs.source.digest
+        wants_check = options.check and not job.cell.sdist  # there is no check for an sdist
+        unchecked = images.why_unchecked(job) or why_unchecked(job) if wants_check else ""
         if unchecked:
             journal.warn(f"{job.cell.platform} files are {unchecked}")
-        checking = options.check and not unchecked
+        checking = wants_check and not unchecked
         found = (
             results.find(context.cache, inputs.digest(context, journal)) if options.reuse else None
         )
@@ -136,17 +143,13 @@ class Runner:
         if making := self._making:
             fields |= {name: getattr(making, name) for name in ("compiles", "findings", "worker")}
         seconds = round(time.monotonic() - (making.began if making else self._start), 2)
-        return JobResult.model_validate(
-            {
-                "id": self._job.id,
-                "status": status,
-                "seconds": seconds,
-                "started": round(time.time() - seconds, 2),
-                "date": self._job.date,
-                "axes": self._job.cell.axes,
-                "toolchain_tag": "" if self._job.cell.sdist else self._job.cell.toolchain.tag,
-                "log": Output.log_name(self._job),
-                "uncommitted": self._uncommitted,
-                **fields,
-            }
+        return entry_of(
+            self._job,
+            status,
+            seconds=seconds,
+            started=round(time.time() - seconds, 2),
+            log=Output.log_name(self._job),
+            uncommitted=self._uncommitted,
+            source=self._source,
+            **fields,
         )

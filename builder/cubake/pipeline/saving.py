@@ -1,8 +1,10 @@
 """Putting a job's image into an archive that `docker load` reads."""
 
 import json
+import re
 import tarfile
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from cubake import files
@@ -12,6 +14,8 @@ from cubake.store.built import BuiltFile
 from cubake.store.registry import Skopeo
 
 _PARTIAL = ".partial"
+_MEMBER = re.compile(r"(blobs(/sha256)?|(blobs/sha256/)?[0-9a-f]{64}(\.tar|\.json|/.+)?)")
+_INDEXES = ("manifest.json", "repositories", "index.json", "oci-layout")
 
 
 def save_local(image: BuiltFile, name: str, file: Path, skopeo: Skopeo) -> bool:
@@ -47,9 +51,22 @@ def _holds(file: Path, config: str, name: str) -> bool:
         return False
 
 
+def _is_image_archive(file: Path) -> bool:
+    """Whether it holds an image's files and no others. One that is cut short counts too."""
+    names = []
+    with suppress(tarfile.TarError), tarfile.open(file, "r:") as archive:
+        for member in archive:
+            names.append(member.name)
+    blobs = [name for name in names if name not in _INDEXES]
+    return bool(blobs) and all(map(_MEMBER.fullmatch, blobs))
+
+
 def _write(source: str, name: str, file: Path, skopeo: Skopeo) -> None:
-    if file.is_dir() or ":" in str(file):
+    if (file.exists() and not file.is_file()) or ":" in str(file):
         raise InputError("cannot be an archive", "name a file, with no colon", Location(file))
+    if file.exists() and file.stat().st_size and not _is_image_archive(file):
+        hint = "move it away, or name another file"
+        raise InputError("is not an image archive, and would be lost", hint, Location(file))
     file.parent.mkdir(parents=True, exist_ok=True)
     # One fixed name, so that a killed run's gigabytes are removed by the next.
     partial = file.with_name(f".{file.name}{_PARTIAL}")

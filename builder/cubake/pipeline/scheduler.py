@@ -12,9 +12,10 @@ from functools import partial
 
 from cubake import process
 from cubake.envs import conda
-from cubake.errors import CubakeError, InputError, Interrupted
+from cubake.errors import CubakeError, Interrupted
 from cubake.journal import Journal
 from cubake.pipeline.context import Context
+from cubake.pipeline.entries import entry_of
 from cubake.pipeline.inputs import Inputs
 from cubake.pipeline.making import Making
 from cubake.pipeline.output import Output
@@ -114,7 +115,12 @@ class Scheduler:
 
     def _stopped(self, job: Job) -> JobResult:
         self._exit_codes.append(CubakeError.exit_code)
-        return JobResult(id=job.id, status="skipped", error=self._given_up)
+        return self._skipped(job, self._given_up)
+
+    def _skipped(self, job: Job, reason: str) -> JobResult:
+        result = entry_of(job, "skipped", error=reason)
+        self._output.deliver(job, result, {})
+        return result
 
     def _run(self, job: Job) -> JobResult:
         if self._given_up:
@@ -122,12 +128,7 @@ class Scheduler:
         if missing := [
             need.id for need in job.needs if not self._context.results[need.id].artifacts
         ]:
-            result = JobResult(
-                id=job.id, status="skipped", error=f"it needs {missing[0]}, which was not built"
-            )
-            if not (InputError.exit_code in self._exit_codes and self._output.has(job)):
-                self._output.deliver(job, result, {})
-            return result
+            return self._skipped(job, f"it needs {missing[0]}, which was not built")
         runner = Runner(job, self._context, self._output, self._making)
         try:
             return runner.run()

@@ -130,6 +130,6 @@ class Testbed:
 
 
 def _imports(job: Job, file: BuiltFile, box: Sandbox) -> list[str]:
-    if (named := job.settings.check.imports) is not None or file.artifact.kind != "wheel":
-        return list(map(job.fill, named or ()))
-    return default_imports(UnpackedWheel(file.file, box.scratch / "unpacked"))
+    if file.artifact.kind != "wheel":
+        return job.imports()
+    return job.imports(default_imports(UnpackedWheel(file.file, box.scratch / "unpacked")))

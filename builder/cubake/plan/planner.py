@@ -31,6 +31,8 @@ class Plan:
     """Also the jobs that another covers. A lock holds them all, since any can be selected."""
     excluded: dict[str, Conflict] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    selections: dict[RecipeFile, Selection] = field(default_factory=dict)
+    """The options that each job's recipe was planned with. A needed recipe gets only a few."""
 
 
 def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Selection) -> Plan:
@@ -57,6 +59,8 @@ def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Se
     if not plan.unmerged:
         raise _nothing_selected(plan, offered, selection, workspace.catalog)
     plan.jobs = in_order(artifacts.merge_equivalent(plan.unmerged))
+    plan.selections = dict.fromkeys((job.recipe for job in plan.unmerged), selection.for_needed())
+    plan.selections |= dict.fromkeys(recipes, selection)
     artifacts.check_names(plan.jobs)
     images.check_tags(plan.jobs)
     if selection.changed is not None:

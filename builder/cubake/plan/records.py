@@ -2,13 +2,18 @@
 
 import codecs
 import re
+import stat
 from collections.abc import Set
-from typing import Literal, TypeVar
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from cubake.errors import InputError, Location
 from cubake.spec.document import SCHEMA
+
+MAX_RECORD_BYTES = 256 << 20
+"""A manifest of this size would list over 100,000 files."""
 
 
 class Record(BaseModel):
@@ -48,6 +53,16 @@ class Compiles(Record):
     misses: int = 0
 
 
+class RecordedSelection(Record):
+    """The command line's options that planned a job, from which it can be planned again."""
+
+    recipe: str = ""
+    """A hash of the recipe's path, which stays the same when its package is renamed."""
+    axes: dict[str, tuple[str, ...]] = {}
+    set: dict[str, Any] = {}
+    """The keys of `--set` and `--arch`, without those that may hold a secret."""
+
+
 class JobResult(Record):
     id: str
     status: Literal["built", "cached", "failed", "skipped"]
@@ -58,12 +73,18 @@ class JobResult(Record):
     """The cluster's worker that ran it."""
     compiles: Compiles = Field(default_factory=Compiles)
     artifacts: tuple[Artifact, ...] = ()
+    earlier: tuple[Artifact, ...] = ()
+    """The last good files of a job that has made none this time. They are never published."""
     findings: tuple[Finding, ...] = ()
     log: str = ""
     date: str = ""
     """The run's `{date}`."""
     axes: dict[str, str] = {}
     toolchain_tag: str = ""
+    needs: tuple[str, ...] = ()
+    selection: RecordedSelection | None = None
+    source: str = ""
+    """The hash of the source tree."""
     digest: str = ""
     sandbox: bool = True
     checked: bool = False
@@ -76,6 +97,15 @@ class JobResult(Record):
     """The files of the job's inputs that differ from their git checkout's commit."""
     error: str = ""
 
+    @property
+    def recipe(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether the entry says that its check did not run."""
+        return "checked" in self.model_fields_set and not self.checked
+
 
 class Manifest(Versioned):
     jobs: tuple[JobResult, ...] = ()
@@ -84,6 +114,21 @@ class Manifest(Versioned):
 def is_inside(path: str) -> bool:
     """Whether a path of a record stays in the record's folder."""
     return not path.startswith("/") and "\0" not in path and ".." not in path.split("/")
+
+
+def require_record_size(size: int, where: Location) -> None:
+    if size > MAX_RECORD_BYTES:
+        message = f"is over {MAX_RECORD_BYTES >> 20} MiB, which is too large for a file of cubake's"
+        raise InputError(message, "move it away, or choose another folder", where)
+
+
+def read_record_file(path: Path) -> bytes:
+    """The content of a manifest or a file like it. One that is too large is refused unread."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError("is not a file", "move it away, or choose another folder", Location(path))
+    require_record_size(status.st_size, Location(path))
+    return path.read_bytes()
 
 
 def parse_record(
@@ -103,7 +148,7 @@ def parse_record(
         if required <= record.model_fields_set:
             return record
         cause = "keys are missing"
-    hint = "remove it, or choose another folder"
+    hint = "move it away, or choose another folder"
     raise InputError(f"is not {what} of cubake's: {cause}", hint, where)
 
 

@@ -14,6 +14,9 @@ from cubake.plan.toolkit import Toolkit
 from cubake.spec.names import is_glob
 from cubake.spec.recipe import Recipe
 
+# What the command line sets for one recipe and those that it needs must agree on.
+_PASSED_ON = {"build": {"archs", "force_archs"}, "matrix": {"__all__": {"toolchain", "platform"}}}
+
 
 def today() -> str:
     return datetime.datetime.now(datetime.UTC).strftime("%Y%m%d")
@@ -45,6 +48,11 @@ class Selection:
         """Whether the plan holds every job of its recipes, as they are written."""
         narrowed = self.axes or self.only or self.changed is not None
         return not (narrowed or self.assigned.model_fields_set or self.toolkit)
+
+    def for_needed(self) -> Self:
+        """The part that also applies to a recipe which is built only because another needs it."""
+        passed_on = self.assigned.model_dump(exclude_unset=True, include=_PASSED_ON)  # type: ignore[arg-type]
+        return replace(self, axes={}, only=(), assigned=Recipe.model_validate(passed_on))
 
     def with_toolkit(self, toolkit: Toolkit) -> Self:
         self._agree("toolchain", toolkit.toolchain, f"--toolkit is {toolkit}")

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import FiniteFloat
 
 from cubake.errors import InputError, Location
-from cubake.plan.records import Record, Versioned, is_inside, parse_record
+from cubake.plan.records import Record, Versioned, is_inside, parse_record, read_record_file
 
 FOLDER = "tests"
 """Beside the manifest."""
@@ -46,9 +46,18 @@ class TargetResult(Versioned):
     def failed(self) -> bool:
         return bool(self.error) or any(file.status == "failed" for file in self.artifacts)
 
+    @property
+    def ran_nothing(self) -> bool:
+        return all(file.status == "unfit" for file in self.artifacts)
+
+
+def result_files(target: str) -> list[str]:
+    """The paths of a target's result as JSON, JUnit XML and Markdown."""
+    return [f"{FOLDER}/{target}.{suffix}" for suffix in ("json", "xml", "md")]
+
 
 def read_result(path: Path) -> TargetResult:
-    result = parse_record(TargetResult, "a test result", path.read_bytes(), Location(path))
+    result = parse_record(TargetResult, "a test result", read_record_file(path), Location(path))
     if not all(map(is_inside, [result.target, *(file.log for file in result.artifacts)])):
         raise InputError("names a file outside its folder", "remove it", Location(path))
     return result

@@ -11,6 +11,7 @@ from pathlib import Path
 from cubake import files
 from cubake.errors import CubakeError, InputError, Location
 from cubake.journal import Journal
+from cubake.plan.records import read_record_file
 from cubake.publish.storage import Stored, pieces
 
 # A file, since NFS locks nothing that is not open for writing.
@@ -28,7 +29,7 @@ class Folder:
 
     def read(self, key: str) -> Stored | None:
         try:
-            content = (self._root / key).read_bytes()
+            content = read_record_file(self._root / key)
         except FileNotFoundError:
             return None
         return Stored(content, hashlib.sha256(content).hexdigest())

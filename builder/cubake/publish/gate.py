@@ -36,8 +36,12 @@ def _reason(sha256: str, results: Sequence[TargetResult], targets: Sequence[str]
     reasons += [f"not tested on {target}" for target in targets if not verdicts[target]]
     if not reasons and all(found == {"unfit"} for found in verdicts.values()):
         return f"cannot run on {' or '.join(targets)}, so it was never tested"
+    for target in targets:
+        own = [result for result in results if result.target == target]
+        if verdicts[target] and all(result.error and result.ran_nothing for result in own):
+            reasons.append(f"nothing at all was tested on {target}")
     return "; ".join(reasons)
 
 
 def _recipe(file: BuiltFile) -> str:
-    return file.job.id.partition("/")[0] if file.job else ""
+    return file.job.recipe if file.job else ""

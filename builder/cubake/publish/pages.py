@@ -12,6 +12,7 @@ from cubake.publish.ties import allows, tied_minor
 
 # Apart from the wheels, so that pip never falls back to compiling one.
 SDISTS = "sdist"
+_PREFERRED_REPODATA = ("repodata.json.zst", "repodata.json.bz2", "repodata_shards.msgpack.zst")
 
 
 def render(entries: Sequence[Entry]) -> dict[str, bytes]:
@@ -29,6 +30,26 @@ def render(entries: Sequence[Entry]) -> dict[str, bytes]:
     if indexes:
         pages["whl/index.html"] = _page("Indexes", _folders(indexes))
     return pages
+
+
+def is_earlier_version(key: str, old: bytes, new: bytes) -> bool:
+    """Whether `old` is what `render` gave for the same key when fewer files were published."""
+    if not key.endswith(".json"):
+        return bool(old) and set(old.splitlines()) <= set(new.splitlines())
+    repodata = json.loads(new)
+    try:
+        listed = json.loads(old)
+        for group in ("packages", "packages.conda"):
+            repodata[group] = {name: repodata[group][name] for name in listed[group]}
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return False
+    return bool(listed == repodata)
+
+
+def rivals(keys: Iterable[str]) -> list[str]:
+    """The files that conda's clients would read instead of these pages, if they existed."""
+    subdirs = [key.removesuffix("repodata.json") for key in keys if key.endswith("/repodata.json")]
+    return [subdir + name for subdir in subdirs for name in _PREFERRED_REPODATA]
 
 
 def _indexes(entries: Sequence[Entry]) -> dict[str, list[Entry]]:

@@ -7,19 +7,22 @@ from cubake import files
 from cubake.errors import CubakeError, InputError
 from cubake.journal import Journal
 from cubake.plan.records import Artifact, JobResult, Manifest
-from cubake.publish.ledger import Entry, path_in, read_ledger
+from cubake.publish.ledger import Entry, Release, path_in, read_ledger
 from cubake.publish.storage import Storage
 from cubake.store.built import MANIFEST
+
+
+def latest_releases(storage: Storage) -> dict[str, Release]:
+    if (found := read_ledger(storage)) is None:
+        hint = "check the address, or run `cubake publish` with --yes first"
+        raise InputError(f"nothing has been published to {storage.address}", hint)
+    return {release.id: release for release in found[0].jobs}
 
 
 def retrieve(
     storage: Storage, wanted: Callable[[JobResult], bool], folder: Path, journal: Journal
 ) -> None:
-    if (found := read_ledger(storage)) is None:
-        hint = "check the address, or run `cubake publish` with --yes first"
-        raise InputError(f"nothing has been published to {storage.address}", hint)
-    latest = {release.id: release for release in found[0].jobs}
-    jobs = []
+    latest, jobs = latest_releases(storage), []
     for release in (release for release in latest.values() if wanted(release)):
         artifacts = [_fetch(storage, entry, folder, journal) for entry in release.artifacts]
         jobs.append(JobResult(**release.model_dump() | {"artifacts": artifacts}))

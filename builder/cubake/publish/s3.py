@@ -5,13 +5,14 @@ import hashlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cubake import files, process
-from cubake.errors import CubakeError, InputError
+from cubake.errors import CubakeError, InputError, Location
 from cubake.journal import Journal
+from cubake.plan.records import require_record_size
 from cubake.publish.storage import Stored, pieces
 from cubake.redaction import redact
 
@@ -80,7 +81,10 @@ class Bucket:
     def read(self, key: str) -> Stored | None:
         with self._explained(*_MISSING):
             reply = self._s3.get_object(**self._at(key))
-            return Stored(reply["Body"].read(), reply["ETag"])
+            with closing(reply["Body"]) as body:
+                where = Location(f"{self.address}/{key}")
+                require_record_size(reply.get("ContentLength", 0), where)
+                return Stored(body.read(), reply["ETag"])
         return None
 
     def write(self, key: str, content: bytes, version: str | None) -> bool:

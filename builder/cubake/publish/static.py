@@ -68,14 +68,12 @@ class Static:
             changes.append(Change(action="update" if version else "create", path=MANIFEST))
         wanted = self._pages(merged)
         found = self._read(list(wanted))
-        # Pages are written after the manifest, so these are no other publisher's.
-        if not version and any(found.values()) and not read_ledger(self._storage):
-            key = next(key for key in found if found[key])
-            raise InputError(
-                "is an index that cubake did not write, and would lose its entries",
-                "publish to another folder or prefix",
-                Location(f"{self._storage.address}/{key}"),
-            )
+        # Pages are written after the manifest, so read again it covers any other publisher's.
+        latest = self._ledger()[0].adding(item.release for item in items)
+        self._refuse_foreign(found, self._pages(latest))
+        for key, rival in self._read(pages.rivals(wanted)).items():
+            if rival:
+                raise self._foreign(key, "would hide what cubake publishes")
         return changes + [_text_change(key, found[key]) for key in _stale(wanted, found)]
 
     def apply(self, built: Built, changes: Sequence[Change]) -> None:
@@ -145,11 +143,28 @@ class Static:
             # The pages are read before the manifest, so none of them is newer than it.
             found = self._read(list(wanted))
             wanted = self._pages(self._ledger()[0])
+            self._refuse_foreign(found, wanted)
             if wanted.keys() <= found.keys() and all(
                 self._storage.write(key, wanted[key], old.version if (old := found[key]) else None)
                 for key in _stale(wanted, found)
             ):
                 return
+
+    def _refuse_foreign(self, found: dict[str, Stored | None], wanted: dict[str, bytes]) -> None:
+        for key, old in found.items():
+            if (
+                old
+                and key in wanted
+                and not pages.is_earlier_version(key, old.content, wanted[key])
+            ):
+                raise self._foreign(key, "would lose its entries")
+
+    def _foreign(self, key: str, consequence: str) -> InputError:
+        return InputError(
+            f"is an index that cubake did not write, and {consequence}",
+            "publish to another folder or prefix, or move that file away if nobody needs it",
+            Location(f"{self._storage.address}/{key}"),
+        )
 
     def _pages(self, ledger: Ledger) -> dict[str, bytes]:
         rendered = pages.render(list(ledger.entries.values())) if ledger.layout == "index" else {}

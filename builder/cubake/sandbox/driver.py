@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from cubake import files, process
+from cubake import files, host, process
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
 from cubake.spec.catalog import Libraries
+
+_WSL = Path("/usr/lib/wsl")
 
 
 def expose_gpu(box: Sandbox, libraries: Libraries, *, devices: bool = True) -> bool:
@@ -17,7 +19,7 @@ def expose_gpu(box: Sandbox, libraries: Libraries, *, devices: bool = True) -> b
         for device in (Path("/dev/kfd"), *Path("/dev").glob("dri")):
             box.expose(device, device=True)
         box.expose(Path("/sys"))
-    if not (devices and Path("/dev/nvidiactl").exists()):
+    if not (devices and (Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists())):
         if (cpus := Path("/sys/devices/system/cpu")).is_dir():
             box.expose(cpus)  # frameworks read it to size their thread pools
         return False
@@ -26,10 +28,28 @@ def expose_gpu(box: Sandbox, libraries: Libraries, *, devices: bool = True) -> b
     driver = {name: Path(path) for name, path in reversed(found) if libraries.is_driver(name)}
     for name, path in () if box.host_libraries else driver.items():
         box.expose(path, Path("/usr/lib64", name))
-    for device in Path("/dev").glob("nvidia*"):
+    if "libcuda.so.1" not in driver and (driver := _driver_on_path(libraries)):
+        for name, path in driver.items():
+            box.expose(path.resolve())
+            (box.scratch / "driver").mkdir(exist_ok=True)
+            (box.scratch / "driver" / name).symlink_to(path.resolve())
+        box.search_libraries(box.mount("driver", box.scratch / "driver"))
+    for device in (*Path("/dev").glob("nvidia*"), *Path("/dev").glob("dxg")):
         box.expose(device, device=True)
+    if _WSL.is_dir():  # there the driver's library loads the rest of the driver from this folder
+        box.expose(_WSL)
+        box.search_libraries(_WSL / "lib")
     box.expose(Path("/sys"))
     return "libcuda.so.1" in driver
+
+
+def _driver_on_path(libraries: Libraries) -> dict[str, Path]:
+    """The driver of a container that has it in LD_LIBRARY_PATH, as on Kubernetes."""
+    for folder in map(Path, (host.variable("LD_LIBRARY_PATH") or "").split(":")):
+        if folder.is_absolute() and folder.name != "stubs" and (folder / "libcuda.so.1").exists():
+            found = (path for path in folder.iterdir() if path.exists())
+            return {path.name: path for path in found if libraries.is_driver(path.name)}
+    return {}
 
 
 def lend_stubs(

@@ -70,6 +70,8 @@ class Destination(Model):
     """Globs of the files that it takes, by name or by path in the manifest."""
     require_tests: Words[Name] = ()
     """Targets that a file must have passed on."""
+    allow_unchecked: bool = False
+    """Take files that were not checked, such as cross builds that the builder could not run."""
     endpoint: _Address | None = None
     """For a bucket: its server. Default: `AWS_ENDPOINT_URL`, or else Amazon's."""
     index_url: _Address | None = None

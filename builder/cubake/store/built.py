@@ -1,5 +1,6 @@
 """Reading a folder of built files: `dist/`, several CI runners' side by side, or bare wheels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,10 +8,19 @@ from cubake import files
 from cubake.errors import CubakeError, InputError, Location
 from cubake.formats import oci
 from cubake.plan import verdicts
-from cubake.plan.records import Artifact, JobResult, Manifest, is_inside, parse_record
+from cubake.plan.records import (
+    Artifact,
+    JobResult,
+    Manifest,
+    is_inside,
+    parse_record,
+    read_record_file,
+)
 from cubake.plan.verdicts import TargetResult
 
 MANIFEST = "manifest.json"
+SUMS = "SHA256SUMS"
+WHEELHOUSE = "wheelhouse"
 
 
 @dataclass(frozen=True)
@@ -36,30 +46,56 @@ class BuiltFile:
 class Built:
     files: list[BuiltFile] = field(default_factory=list)
     tests: list[TargetResult] = field(default_factory=list)
+    unfinished: list[JobResult] = field(default_factory=list)
+    """The jobs that failed or were skipped, and that no other runner built."""
 
 
-def read_built(folder: Path) -> Built:
-    """Hashes are as recorded: `verify` each file before it is used."""
-    built, known = Built(), dict[tuple[str, ...], BuiltFile]()
-    for home in homes_in(folder):
-        built.tests += map(verdicts.read_result, sorted(home.glob(f"{verdicts.FOLDER}/*.json")))
-        jobs = read_manifest(home / MANIFEST).jobs
-        for job, artifact in [(each, made) for each in jobs for made in each.artifacts]:
-            found = BuiltFile(artifact, home / artifact.path, job)
-            if not found.file.resolve().is_relative_to(home.resolve()):
-                where = Location(home / MANIFEST)
-                raise InputError(f"{artifact.path} is outside its folder", "build again", where)
-            # Two jobs may make the same image, each with its own tags.
-            first = known.setdefault((artifact.path, *artifact.tags), found)
-            if first.artifact.sha256 != artifact.sha256:
-                message = f"{first.file} and {found.file} differ"
-                raise InputError(message, "keep the files of one build")
-    built.files = list(known.values()) or _bare_wheels(folder)
-    if not built.files:
-        raise InputError(
-            "holds no built file", "run `cubake build`, or use --from", Location(folder)
-        )
-    return built
+def read_built(folder: Path, *, named: bool = True) -> Built:
+    """Hashes are as recorded: `verify` each file before it is used.
+
+    `named` is false for the default `dist/`, at whose top other tools leave their wheels.
+    """
+    homes = homes_in(folder)
+    tests = [file for home in homes for file in sorted(home.glob(f"{verdicts.FOLDER}/*.json"))]
+    parent = folder.resolve().parent
+    if any((home / MANIFEST).exists() for home in homes):
+        built = _listed(homes)
+    elif folder.resolve().name == WHEELHOUSE and (parent / MANIFEST).exists():
+        # Not all that is in a build's wheelhouse is of that build, and its manifest tells.
+        built = _listed([parent])
+        built.files = [file for file in built.files if file.file.parent == parent / WHEELHOUSE]
+        tests += sorted(parent.glob(f"{verdicts.FOLDER}/*.json"))
+    else:
+        built = Built(_bare_wheels(folder, named=named))
+    built.tests += map(verdicts.read_result, tests)
+    if built.files:
+        return built
+    if built.unfinished:
+        message = f"holds no built file, since {built.unfinished[0].id} failed or was skipped"
+        raise InputError(message, "run `cubake build` again", Location(folder))
+    hint = "run `cubake build`, or name a folder of wheels with --from"
+    raise InputError("holds no built file", hint, Location(folder))
+
+
+def _listed(homes: Iterable[Path]) -> Built:
+    known: dict[tuple[str, ...], BuiltFile] = {}
+    entries: dict[str, JobResult] = {}
+    for home in homes:
+        for job in read_manifest(home / MANIFEST).jobs:
+            if job.artifacts or job.id not in entries:
+                entries[job.id] = job
+            for artifact in job.artifacts:
+                found = BuiltFile(artifact, home / artifact.path, job)
+                if not found.file.resolve().is_relative_to(home.resolve()):
+                    where = Location(home / MANIFEST)
+                    raise InputError(f"{artifact.path} is outside its folder", "build again", where)
+                # Two jobs may make the same image, each with its own tags.
+                first = known.setdefault((artifact.path, *artifact.tags), found)
+                if first.artifact.sha256 != artifact.sha256:
+                    message = f"{first.file} and {found.file} differ"
+                    raise InputError(message, "keep the files of one build")
+    unfinished = [job for job in entries.values() if job.status in ("failed", "skipped")]
+    return Built(list(known.values()), unfinished=unfinished)
 
 
 def homes_in(folder: Path) -> list[Path]:
@@ -73,25 +109,28 @@ def homes_in(folder: Path) -> list[Path]:
 
 def read_manifest(path: Path) -> Manifest:
     """An empty one, if there is no such file."""
-    return parse_manifest(path.read_bytes(), Location(path)) if path.exists() else Manifest()
+    return parse_manifest(read_record_file(path), Location(path)) if path.exists() else Manifest()
 
 
 def parse_manifest(content: bytes, where: Location) -> Manifest:
     manifest = parse_record(Manifest, "a manifest", content, where, {"version", "jobs"})
     for job in manifest.jobs:
-        for path in (job.log, *(artifact.path for artifact in job.artifacts)):
+        for path in (job.log, *(artifact.path for artifact in (*job.artifacts, *job.earlier))):
             if not is_inside(path):
                 raise InputError(f"{path} is outside its folder", "build again", where)
     return manifest
 
 
-def _bare_wheels(folder: Path) -> list[BuiltFile]:
-    sums = folder / "SHA256SUMS"
-    lines = sums.read_text("utf-8-sig", "replace").splitlines() if sums.exists() else []
+def _bare_wheels(folder: Path, *, named: bool) -> list[BuiltFile]:
+    sums = read_record_file(folder / SUMS) if (folder / SUMS).exists() else b""
+    lines = sums.decode("utf-8-sig", "replace").splitlines()
+    wheels = list(folder.glob(f"{WHEELHOUSE}/*.whl"))
+    if named:
+        wheels += folder.glob("*.whl")
     listed = {Path(line[66:].strip()).name: line[:64].lower() for line in lines}
     found = []
-    for file in sorted([*folder.glob("*.whl"), *folder.glob("wheelhouse/*.whl")]):
+    for file in sorted(wheels):
         sha256 = listed.get(file.name) or files.sha256(file)
-        artifact = Artifact(kind="wheel", path=f"wheelhouse/{file.name}", sha256=sha256)
+        artifact = Artifact(kind="wheel", path=f"{WHEELHOUSE}/{file.name}", sha256=sha256)
         found.append(BuiltFile(artifact, file, None))
     return found

@@ -31,3 +31,10 @@ def test_every_required_target_must_have_a_verdict(results, reason):
     file = BuiltFile(Artifact(kind="wheel", path="ops.whl", sha256="ours"), Path("ops.whl"), None)
     assert held_back([file], results, ["a", "b"]).get("ops.whl") == reason
     assert not held_back([file], results, [])
+
+
+def test_a_target_that_tested_nothing_excuses_no_file():
+    file = BuiltFile(Artifact(kind="wheel", path="ops.whl", sha256="ours"), Path("ops.whl"), None)
+    idle = result("a", "unfit").model_copy(update={"error": "no file fits a"})
+    reasons = held_back([file], [idle, result("b", "passed")], ["a", "b"])
+    assert reasons == {"ops.whl": "nothing at all was tested on a"}
