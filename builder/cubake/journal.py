@@ -61,6 +61,14 @@ class Journal:
         self._watcher.warn(redact(self.mask(text)))
 
 
+def is_job_log(file: Path) -> bool:
+    """Whether `file` starts as a job's log does, with the heading of its first stage."""
+    if not file.is_file():
+        return False
+    with file.open("rb") as log:
+        return bool(re.match(rb"\n== \S+/\S+: source\n", log.read(1024)))
+
+
 def _masker(secrets: Iterable[str]) -> Callable[[str], str]:
     """Return a function that masks each of `secrets` in a text.
 

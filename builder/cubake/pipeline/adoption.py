@@ -10,6 +10,7 @@ from pathlib import Path
 from cubake import files
 from cubake.errors import InputError
 from cubake.formats import oci
+from cubake.journal import is_job_log
 from cubake.pipeline.indexing import IMAGE_INDEX, INDEXED, channel_index, with_image_parts
 from cubake.pipeline.listing import Listing
 from cubake.plan import images, verdicts
@@ -21,6 +22,8 @@ from cubake.store.built import MANIFEST, SUMS, read_manifest
 def recognise_files(folder: Path) -> dict[str, str | None]:
     """The files that the folder's manifest and test results account for, with their hashes."""
     hashes = dict(_of_tests(folder))
+    # No manifest entry names the log of a job that was stopped.
+    hashes |= {f"logs/{log.name}": None for log in folder.glob("logs/*.log") if is_job_log(log)}
     if not (folder / MANIFEST).exists():
         return hashes
     jobs = read_manifest(folder / MANIFEST).jobs

@@ -10,8 +10,14 @@ from pathlib import Path
 from cubake import files
 from cubake.errors import InputError, Location
 from cubake.pipeline.adoption import recognise_files
-from cubake.plan.records import Versioned, is_inside, parse_record, read_record_file
-from cubake.store.built import MANIFEST, read_manifest
+from cubake.plan.records import (
+    MAX_RECORD_BYTES,
+    Versioned,
+    is_inside,
+    parse_record,
+    read_record_file,
+)
+from cubake.store.built import MANIFEST, SUMS, read_manifest
 
 INVENTORY = ".cubake-files"
 
@@ -47,6 +53,8 @@ class Inventory:
         if not os.path.lexists(file):
             return True
         if path not in self._hashes or file.is_symlink() or not file.is_file():
+            return False
+        if path.endswith((SUMS, ".json")) and file.stat().st_size > MAX_RECORD_BYTES:
             return False
         return self._hashes[path] is None or self._hashes[path] == files.sha256(file)
 

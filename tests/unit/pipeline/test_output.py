@@ -6,6 +6,7 @@ import pytest
 from cubake import files
 from cubake.errors import CubakeError, InputError
 from cubake.formats import oci
+from cubake.journal import Journal, Watcher
 from cubake.pipeline.inventory import INVENTORY
 from cubake.pipeline.merging import merge_outputs
 from cubake.pipeline.output import Output
@@ -79,6 +80,20 @@ def test_a_build_is_refused_before_it_starts_if_it_would_cost_a_file(tmp_path, k
     with pytest.raises(InputError, match=f"{THEIRS[kind]}: was not written by cubake"):
         output.reserve([kind], ["logs/r-a.log"])
     assert (tmp_path / THEIRS[kind]).read_text() == "mine"
+
+
+def test_the_log_of_a_stopped_job_is_recognised_without_an_inventory(tmp_path):
+    Journal("r/a", Watcher(), tmp_path / "logs/r-a.log").stage("source")
+    Output(tmp_path, None).reserve([], ["logs/r-a.log"])
+    assert "logs/r-a.log" in (tmp_path / INVENTORY).read_text()
+
+
+def test_sums_that_grew_huge_are_refused_unread(tmp_path, monkeypatch):
+    deliver(tmp_path / "dist", "r/a", "a.whl")
+    os.truncate(tmp_path / "dist/SHA256SUMS", 3 << 30)
+    monkeypatch.delattr(files, "sha256")
+    with pytest.raises(InputError, match="SHA256SUMS: was changed after cubake wrote it"):
+        Output(tmp_path / "dist", None).reserve([], [])
 
 
 def test_a_wheel_leaves_a_channel_and_images_of_the_users_alone(tmp_path):
