@@ -6,6 +6,7 @@ import pytest
 from binaries import NVML, compile_library
 from cubake import files
 from cubake.store.cache import open_cache
+from cubake.store.cacheroot import claim_root
 
 _DOWNLOADED = ("conda", "conda-build", "downloads", "envs", "mutex", "repodata", "uv")
 
@@ -15,7 +16,7 @@ def cache():
     """A cache with the user's downloads, but with nothing that was compiled before."""
     usual = open_cache()
     root = Path(tempfile.mkdtemp(dir=usual.area("tmp"), prefix="tests-"))
-    (root / "CACHEDIR.TAG").touch()
+    claim_root(root)
     for area in _DOWNLOADED:
         (root / area).symlink_to(usual.area(area))
     with pytest.MonkeyPatch.context() as patch:

@@ -206,12 +206,12 @@ def test_conda_build_runs_an_unmodified_recipe(tmp_path, toolchain):
     assert run.artifact.name in (tmp_path / "dist/conda/linux-64/repodata.json").read_text()
 
 
-@pytest.mark.matrix
 def test_conda_build_gets_a_password_with_any_characters(tmp_path):
     condabuild._client(tmp_path, "https://me:a%20b%5C%22c@example.org/channel", {})
     assert netrc.netrc(tmp_path / ".netrc").hosts["example.org"][::2] == ("me", 'a b\\"c')
 
 
+@pytest.mark.matrix
 def test_toolkit_libraries_are_found_by_cmake(tmp_path):
     extra = """
     find_package(CUDAToolkit REQUIRED)

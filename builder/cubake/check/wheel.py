@@ -11,7 +11,7 @@ from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.emulation import emulate, find_emulator
-from cubake.sandbox.workshop import activate, mount_conda
+from cubake.sandbox.workshop import activate, add_installed_framework, mount_conda
 from cubake.store.cache import Cache
 
 
@@ -31,6 +31,7 @@ def install_wheel(
     venv = box.scratch / "venv"
     mount_conda(box, "python", pins.python, cache, journal)
     uv.create(venv, box.host("python") / "bin/python")
+    add_installed_framework(box, job, venv)
     activate(box, job, venv)
 
     def install(lines: list[str]) -> None:

@@ -14,9 +14,10 @@ from cubake.envs.pins import Pins
 from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal
 from cubake.spec.lock import Request
-from cubake.spec.names import SUBDIRS, exact_spec, split_conda_name
+from cubake.spec.names import SUBDIRS, conda_stem, exact_spec, split_conda_name
 from cubake.store.cache import Cache
 from cubake.store.condarc import CHANNEL, channel_address, network_variables
+from cubake.store.packages import installing_from
 
 LOCAL = "local"
 """The channel of packages that cubake has just built."""
@@ -81,7 +82,7 @@ def environment(
             _compile_standard_library(prefix, journal)
 
     return cache.folder(
-        "envs", files.digest(pins.digest, seen_at or cache.area("envs"), without)[:26], fill
+        "envs", files.digest(pins.digest, seen_at or cache.area("envs"), without)[:24], fill
     )
 
 
@@ -108,8 +109,13 @@ def install(
     ours = [
         file for origin, found in pins.files.items() if origin.startswith(LOCAL) for file in found
     ]
+    unpacked = [packages / conda_stem(file) for file in pins.hashes]
+    replaced = {packages / conda_stem(file) for file in ours}
     try:
-        with cache.exclusive(LOCAL) if ours else nullcontext():
+        with (
+            cache.exclusive(LOCAL) if ours else nullcontext(),
+            installing_from(cache, packages, lambda: list(filter(Path.is_dir, unpacked)), replaced),
+        ):
             _rattler(order, cache, journal, local)
             summarise(prefix)
     except CommandError as error:

@@ -6,13 +6,14 @@ import sys
 import tempfile
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, canonicalize_version, parse_wheel_filename
+from packaging.version import Version
 
 from cubake import files, process
 from cubake.envs.frameworks import FrameworkIndex
@@ -23,6 +24,7 @@ from cubake.redaction import redact
 from cubake.spec.lock import Request
 from cubake.store.cache import Cache
 from cubake.store.indexes import uv_environment
+from cubake.store.packages import installing_from
 
 _IGNORED = (
     *("UV_TORCH_BACKEND", "UV_NO_CACHE", "UV_LINK_MODE"),
@@ -85,7 +87,8 @@ class Uv:
         """Install all of `pins` and `wheels`, or what the `wanted` lines need of them."""
         lines = [_hashed(_exactly(pin), hashes) for pin, hashes in pins.hashes.items()]
         lines += map(wheel_line, wheels)
-        with self._scratch() as scratch:
+        wanted = None if wanted is None else list(wanted)
+        with self._scratch() as scratch, self._installing([*lines, *(wanted or ())]):
             (scratch / "pins.txt").write_text("\n".join(lines))
             what = ["--no-deps", "-r", "pins.txt"]
             if wanted is not None:
@@ -107,7 +110,31 @@ class Uv:
                 return (scratch / "out.txt").read_text().split()
 
             (pin,) = _avoiding(lambda pin: pin.endswith("+cpu"), resolve)
-        self._run(["pip", "install", "--no-deps", "--no-build", *target, *where, _exactly(pin)])
+        with self._installing([pin]):
+            self._run(["pip", "install", "--no-deps", "--no-build", *target, *where, _exactly(pin)])
+
+    def _installing(self, lines: Iterable[str]) -> AbstractContextManager[None]:
+        """Guard uv's unpacked copies of the packages that these requirement lines name."""
+        area = self._cache.area("uv")
+        wanted = [Requirement(line.partition(" --hash")[0]) for line in lines]
+        pinned = {
+            canonicalize_name(each.name): Version(next(iter(each.specifier)).version)
+            if each.url is None
+            else parse_wheel_filename(unquote(each.url.rpartition("/")[2]))[1]
+            for each in wanted
+        }
+
+        def is_wanted(info: Path) -> bool:
+            name, _, version = info.stem.rpartition("-")
+            pin = pinned.get(canonicalize_name(name))
+            return pin is not None and canonicalize_version(version) == canonicalize_version(pin)
+
+        def find() -> list[Path]:
+            return [
+                info.parent for info in area.glob("archive-v*/*/*.dist-info") if is_wanted(info)
+            ]
+
+        return installing_from(self._cache, area, find)
 
     def _from_own_index(self, request: Request, prefer: Sequence[str]) -> list[str]:
         """The framework's exact version on its own index, so that no other index outbids it."""

@@ -58,7 +58,6 @@ class Context:
         self.watcher = watcher
         self.epoch = host.epoch()
         self.cache = open_cache(offline=options.offline)
-        self.cache.hold(self.cache.root)
         self.locks = Locks(workspace, self.cache, options.locks)
         cores = options.cores or host.cores()
         self.budget = Budget(cores, options.memory or host.memory() * 9 // 10)
@@ -85,13 +84,14 @@ class Context:
 
     def folder_of(self, job: Job) -> Path:
         """That of a finished job's files. Not the output's, where another run may replace them."""
-        digest = self.results[job.id].digest
-        return self.received.get(job.id) or results.folder_of(self.cache, digest)
+        return self.received.get(job.id) or results.folder_of(self.cache, self.results[job.id])
 
     def sharing(self, job: Job) -> Sharing:
         path = Costs.file_of(job, self.cache)
         costs = self.once(path, lambda: Costs(path))
-        return Sharing(self.budget, costs, self.options.reuse, self.options.remote_cache)
+        # A job that still uses a changed environment may be adding wrong objects right now.
+        reuse = self.options.reuse and not self.cache.damaged
+        return Sharing(self.budget, costs, reuse, self.options.remote_cache)
 
     def skopeo(self, journal: Journal) -> Skopeo:
         return Skopeo(self.locks.programs("images", journal), self.cache, journal)

@@ -1,5 +1,6 @@
 """Auditing a file: anyone's, or one that a job has just made."""
 
+import functools
 from collections.abc import Collection
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from cubake.envs.pypi import Uv
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.spec.catalog import Framework
-from cubake.store.cache import open_cache
+from cubake.store.cache import Cache, open_cache
 
 
 def inspect_file(path: Path, expected: Expectations, allowed: Collection[str]) -> Inspection:
@@ -38,7 +39,7 @@ def expected_of(job: Job, framework_site: Path | None, provided: Collection[str]
 
 def fetch_framework(framework: Framework, journal: Journal) -> Path:
     """A folder with the framework's own wheel in it, and none of its dependencies."""
-    cache, requirement = open_cache(), f"{framework.module}=={framework.version}.*"
+    cache, requirement = _cache(), f"{framework.module}=={framework.version}.*"
     platform = "aarch64" if host.machine() == "aarch64" else "x86_64"
     pythons = framework.release.pythons
     python = "3.12" if "3.12" in pythons else pythons[-1]
@@ -47,4 +48,10 @@ def fetch_framework(framework: Framework, journal: Journal) -> Path:
         journal.stage("download")
         Uv(cache, journal).install_alone(requirement, python, platform, folder)
 
-    return cache.folder("envs", files.digest(requirement, platform)[:20], fill)
+    return cache.folder("envs", files.digest(requirement, platform)[:24], fill)
+
+
+@functools.cache
+def _cache() -> Cache:
+    """It stays open, so that the framework cannot be pruned while it is read."""
+    return open_cache()

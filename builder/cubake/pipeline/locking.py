@@ -125,7 +125,7 @@ def _must_ask(inputs: Inputs, context: Context) -> bool:
 
 def _ask(inputs: Inputs, context: Context, journal: Journal) -> dict[str, list[str]]:
     work = work_folder(inputs.job, context.cache)
-    with context.cache.exclusive(work):
+    with context.cache.exclusive(work), context.cache.guarding_environments():
         with compiling(inputs, context, journal) as session:
             build = from_index(inputs.job, Backend(session, inputs.project).build_requirements())
         inputs = inputs.having_learned(context, journal, build=build)

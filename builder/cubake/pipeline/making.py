@@ -31,7 +31,7 @@ class Making:
 
         job, context, journal = self.inputs.job, self.context, self.journal
         stages = Stages(self.inputs, context, journal)
-        with admitted(self.inputs, context, journal):
+        with admitted(self.inputs, context, journal), context.cache.guarding_environments():
             self.began = time.monotonic()
             try:
                 made = {_artifact(job, file): file for file in stages.run()}

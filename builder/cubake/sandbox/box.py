@@ -27,8 +27,12 @@ class Ground:
 
     bubblewrap: Path | None
     """None where user namespaces are forbidden: commands then run on the host's paths."""
-    system: Path
-    tools: Path
+    environment: Callable[[str], Path]
+    """Gives `system` or `tools`. Only a sandbox asks, so a restored job checks neither."""
+
+    @property
+    def tools(self) -> Path:
+        return self.environment("tools")
 
     @property
     def isolated(self) -> bool:
@@ -60,6 +64,7 @@ class Sandbox:
     network: bool = False
 
     def __post_init__(self) -> None:
+        self._system = self.ground.environment("system")
         self.path.append(self.mount("tools", self.ground.tools) / "bin")
         self.env |= {
             "HOME": str(self.folder("home")),
@@ -168,7 +173,7 @@ class Sandbox:
     def wrap(self, command: process.Command, cwd: Path) -> process.Command:
         if self.ground.bubblewrap is None:
             return command
-        glibc = next(self.ground.system.glob("*-conda-linux-gnu/sysroot/lib64"))
+        glibc = next(self._system.glob("*-conda-linux-gnu/sysroot/lib64"))
         options: list[str | Path] = [
             *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000"),
             *["--share-net"] * self.network,
@@ -179,7 +184,7 @@ class Sandbox:
         if not self.host_libraries:
             options += ["--ro-bind", glibc, "/lib64", "--symlink", "lib64", "/lib"]
             for name in _SYSTEM_LIBRARIES:
-                options += ["--ro-bind", self.ground.system / "lib" / name, f"/usr/lib64/{name}"]
+                options += ["--ro-bind", self._system / "lib" / name, f"/usr/lib64/{name}"]
         for name in ("passwd", "group", "hosts"):
             options += ["--ro-bind", self.scratch / name, f"/etc/{name}"]
         for mount in self.mounts.values():

@@ -6,7 +6,7 @@ from pathlib import Path
 from cubake import process
 from cubake.envs import conda
 from cubake.envs.pins import Pins
-from cubake.journal import Journal
+from cubake.journal import Journal, Watcher
 from cubake.sandbox.box import ROOT, Ground
 from cubake.store.cache import Cache
 
@@ -23,13 +23,18 @@ def lay_ground(
     bubblewrap = find_bubblewrap(base, cache, journal) if isolate else None
     if isolate and not bubblewrap:
         journal.warn(FORBIDDEN)
-    system = conda.environment(base["system"], ROOT / "system", cache, journal)
-    # CMake searches its own prefix, and would take this Python's headers for the job's.
-    hidden = ("include", "lib/cmake", "lib/pkgconfig")
-    tools = conda.environment(
-        base["tools"], ROOT / "tools" if bubblewrap else None, cache, journal, hidden
-    )
-    return Ground(bubblewrap, system, tools)
+    # It serves later jobs too, so it must not write in this one's log.
+    unlogged = Journal(journal.subject, Watcher())
+
+    def environment(name: str) -> Path:
+        if name == "system":
+            return conda.environment(base[name], ROOT / name, cache, unlogged)
+        # CMake searches its own prefix, and would take this Python's headers for the job's.
+        hidden = ("include", "lib/cmake", "lib/pkgconfig")
+        seen_at = ROOT / name if bubblewrap else None
+        return conda.environment(base[name], seen_at, cache, unlogged, hidden)
+
+    return Ground(bubblewrap, environment)
 
 
 def find_bubblewrap(base: Mapping[str, Pins], cache: Cache, journal: Journal) -> Path | None:

@@ -58,6 +58,7 @@ def _mount_python(
         uv.create(folder, box.host("python") / "bin/python")
         uv.install(pins.build, ["--python", folder / "bin/python"], wheels=wheels)
         point_at(folder, box["python"])
+        add_installed_framework(box, job, folder)
 
     _mount_wheels(box, "drivers", pins.base["drivers"], cache, journal, "--compile-bytecode")
     key = files.digest(
@@ -66,7 +67,7 @@ def _mount_python(
         box["python"],
         *map(files.sha256, wheels),
         *(job.installed_framework.sites if job.installed_framework else ()),
-    )[:20]
+    )[:24]
     activate(box, job, cache.folder("envs", key, fill_venv))
 
 
@@ -77,21 +78,27 @@ def _mount_wheels(
         where: list[str | Path] = ["--python", box.host("tools") / "bin/python", "--target", folder]
         Uv(cache, journal).install(pins, [*where, *options])
 
-    box.mount(name, cache.folder("envs", pins.digest[:20], fill))
+    box.mount(name, cache.folder("envs", pins.digest[:24], fill))
 
 
 def mount_conda(box: Sandbox, name: str, pins: Pins, cache: Cache, journal: Journal) -> Path:
     return box.mount(name, conda.environment(pins, box.ground.seen_at(name), cache, journal))
 
 
-def activate(box: Sandbox, job: Job, venv: Path) -> None:
-    box.path.insert(0, box.mount("venv", venv) / "bin")
-    box.env["VIRTUAL_ENV"] = str(box["venv"])
+def add_installed_framework(box: Sandbox, job: Job, venv: Path) -> None:
+    """Let a new virtual environment import the framework that `--framework-from` names."""
     if job.installed_framework:
         sites = expose_framework(box, job.installed_framework)
         # A .pth file, unlike PYTHONPATH, puts them after the environment's own packages.
         lines = "".join(f"import site; site.addsitedir({str(site)!r})\n" for site in sites)
         files.write_text(site_packages(venv, job) / "cubake-framework.pth", lines)
+
+
+def activate(box: Sandbox, job: Job, venv: Path) -> None:
+    box.path.insert(0, box.mount("venv", venv) / "bin")
+    box.env["VIRTUAL_ENV"] = str(box["venv"])
+    if job.installed_framework:
+        expose_framework(box, job.installed_framework)
     if job.cell.framework:
         # The environment is read-only, and compiling a framework's modules anew takes seconds.
         box.env["PYTHONPYCACHEPREFIX"] = str(box["tmp"] / "pycache")

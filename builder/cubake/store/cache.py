@@ -1,11 +1,13 @@
 """The cache folder, which several runs may share at once."""
 
 import fcntl
+import itertools
 import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -13,20 +15,42 @@ from typing import IO
 import platformdirs
 
 from cubake import files, host, process
-from cubake.errors import InputError
+from cubake.errors import CubakeError, InputError
+from cubake.store import stamps
+from cubake.store.cacheroot import claim_root
+from cubake.store.stamps import Stamps, marker_of
 
-_TAG = "CACHEDIR.TAG"
+_CLOCK_SLACK = 2
+"""Seconds by which a file's time may lag behind the clock."""
+
+
+@dataclass
+class _JobUse:
+    """The environments and packages that one job has taken from the cache so far."""
+
+    began: float = field(default_factory=time.time)
+    stamps: dict[Path, Stamps] = field(default_factory=dict)
+    made: list[Path] = field(default_factory=list)
+
+
+_current_job: ContextVar[_JobUse | None] = ContextVar("current_job", default=None)
 
 
 @dataclass(frozen=True)
 class Cache:
+    """One run's handle on the cache folder. `open_cache` makes it.
+
+    A folder that it has given out is held until the run ends. Nothing deletes a held folder.
+    """
+
     root: Path
     offline: bool = False
     """Nothing may be downloaded into it."""
-    in_use: set[Path] = field(default_factory=set)
-    """The folders that this run holds against `cubake cache prune`."""
+    in_use: dict[Path, IO[str]] = field(default_factory=dict)
+    """The folders that this run holds, each with its locked file."""
+    damaged: set[Path] = field(default_factory=set)
+    """The folders that this run found changed, and that a job may still be using."""
     _areas: dict[str, Path] = field(default_factory=dict)
-    _held: ExitStack = field(default_factory=ExitStack)
 
     def area(self, name: str) -> Path:
         if not (name in self._areas and self._areas[name].is_dir()):
@@ -37,10 +61,13 @@ class Cache:
     @contextmanager
     def exclusive(self, key: object) -> Iterator[None]:
         """Hold `key` against every other thread and process."""
-        with (self.area("mutex") / files.digest(key)[:32]).open("a") as mutex:
-            while not _try_lock(mutex):
-                process.check_stop()
-                time.sleep(0.02)
+        with self._locked(key, fcntl.LOCK_EX):
+            yield
+
+    @contextmanager
+    def shared(self, key: object) -> Iterator[None]:
+        """Hold `key` against those who want it exclusively."""
+        with self._locked(key, fcntl.LOCK_SH):
             yield
 
     def folder(
@@ -50,41 +77,151 @@ class Cache:
         fill: Callable[[Path], None],
         fingerprint: Callable[[Path], object] | None = None,
     ) -> Path:
-        """A folder that is made once, in place: environments cannot be renamed.
+        """Return a folder as `fill` made it. It is made in place: environments cannot be renamed.
 
-        With a `fingerprint`, it is made again if it has changed. Without, only its files' sizes
-        and times are noted, for `damaged_files`.
+        A `fingerprint` tells whether it has changed since; without one, its files' sizes and
+        times do. A changed folder is made again, under another name if a job is still using it.
         """
-        folder = self.area(area) / key
-        marker = marker_of(folder)
-        with self.exclusive(folder):
-            if folder in self.in_use and marker.exists():
-                return folder
-            self.hold(folder)
-            whole = marker.exists() and folder.exists()
-            if not whole or (fingerprint and json.dumps(fingerprint(folder)) != marker.read_text()):
-                files.remove(marker)
-                files.remove(folder)
-                fill(folder)
-                files.write_text(marker, json.dumps((fingerprint or _stamps)(folder)))
-            marker.touch()
-        return folder
+        first = self.area(area) / key
+        later = (first.with_name(f"{key}-{number}") for number in itertools.count(1))
+        with self.exclusive(first):
+            candidates = itertools.chain([first], later)
+            return next(path for path in candidates if self._provide(path, fill, fingerprint))
+
+    @contextmanager
+    def guarding_environments(self) -> Iterator[None]:
+        """Fail the block if an environment that it takes from `folder` changes before it ends."""
+        use = _JobUse()
+        token = _current_job.set(use)
+        try:
+            yield
+        except CubakeError:
+            process.check_stop()
+            self._require_unchanged(use)  # the change is the likelier cause
+            raise
+        finally:
+            _current_job.reset(token)
+        self._require_unchanged(use)
+
+    def guard(self, folder: Path, before: Stamps) -> None:
+        """Have the enclosing `guarding_environments`, if there is one, watch this folder too."""
+        if use := _current_job.get():
+            use.stamps.setdefault(folder, before)
+
+    def find_damage(self, folder: Path, before: Stamps, since: float | None = None) -> list[Path]:
+        """Return the files that have changed, and discard what was compiled `since` a time.
+
+        By default that is when the folder was last seen unchanged.
+        """
+        began, marker = time.time(), marker_of(folder)
+        changed = stamps.changed_files(folder, before)
+        with suppress(FileNotFoundError):
+            if changed:
+                self.damaged.add(folder)
+                self._discard_compiles_since(since or marker.stat().st_mtime)
+            else:
+                os.utime(marker, (began, began))
+        return changed
 
     def hold(self, path: Path) -> None:
-        """Keep `path` from being pruned until this process ends."""
+        """Keep `path` from being deleted until this run ends."""
         if path not in self.in_use:
-            self.in_use.add(path)
-            fcntl.flock(self._held.enter_context(self._claim(path).open("a")), fcntl.LOCK_SH)
+            self.in_use[path] = claim = self._claim(path).open("a")
+            fcntl.flock(claim, fcntl.LOCK_SH)
+
+    def let_go(self, path: Path) -> None:
+        if claim := self.in_use.pop(path, None):
+            claim.close()
 
     @contextmanager
     def if_unused(self, path: Path) -> Iterator[bool]:
         """Whether no run holds `path`; if so, none can until the block ends."""
         with self._claim(path).open("a") as claim:
-            yield _try_lock(claim)
+            yield _try_lock(claim, fcntl.LOCK_EX)
 
     def release(self) -> None:
-        self._held.close()
-        self.in_use.clear()
+        for path in list(self.in_use):
+            self.let_go(path)
+
+    def _provide(
+        self,
+        folder: Path,
+        fill: Callable[[Path], None],
+        fingerprint: Callable[[Path], object] | None,
+    ) -> bool:
+        """Hold `folder`, complete and unchanged. False if it has changed but is in use."""
+        was_held, marker = folder in self.in_use, marker_of(folder)
+        self.hold(folder)
+        if fingerprint is None and self._is_unchanged(folder):
+            return True
+        is_complete = marker.exists() and folder.exists()
+        if (
+            fingerprint
+            and is_complete
+            and (was_held or json.dumps(fingerprint(folder)) == marker.read_text())
+        ):
+            marker.touch()
+            return True
+        if was_held:
+            return False
+        self.let_go(folder)
+        with self.if_unused(folder) as unused:
+            if not unused:
+                return False
+            files.remove(marker)
+            files.remove(folder)
+            self.damaged.discard(folder)
+        self.hold(folder)
+        try:
+            fill(folder)
+        except BaseException:
+            self.let_go(folder)
+            raise
+        if fingerprint:
+            files.write_text(marker, json.dumps(fingerprint(folder)))
+        else:
+            self.guard(folder, stamps.record(folder))
+            if use := _current_job.get():
+                use.made.append(folder)
+        return True
+
+    def _is_unchanged(self, folder: Path) -> bool:
+        if (use := _current_job.get()) and folder in use.stamps:
+            return True  # it is looked at again when the job ends
+        before = stamps.recorded(folder)
+        if before is None or not folder.is_dir() or self.find_damage(folder, before):
+            return False
+        self.guard(folder, before)
+        return True
+
+    def _require_unchanged(self, use: _JobUse) -> None:
+        changed = []
+        for folder, before in use.stamps.items():
+            changed += self.find_damage(folder, before, use.began)
+        if changed:
+            for folder in use.made:  # they may have been made from what had changed
+                marker_of(folder).unlink(missing_ok=True)
+            raise CubakeError(
+                f"{changed[0]} changed while the job ran, so the job's result is not kept",
+                "the next run makes that environment again. Builds, checks and tests must not "
+                "write in their environments: have the project change a copy of the file",
+            )
+
+    def _discard_compiles_since(self, moment: float) -> None:
+        """The compile cache's keys take a locked environment's content for granted."""
+        objects = [path for top in self.area("objects").glob("*/") for path in files.walk(top)]
+        for path in (*objects, *self.area("history").glob("opening-*.json")):
+            with suppress(FileNotFoundError):
+                if path.lstat().st_mtime >= moment - _CLOCK_SLACK:
+                    path.unlink()
+
+    @contextmanager
+    def _locked(self, key: object, kind: int) -> Iterator[None]:
+        with (self.area("mutex") / files.digest(key)[:32]).open("a") as mutex:
+            while not _try_lock(mutex, kind):
+                process.check_stop()
+                time.sleep(0.02)
+            yield
 
     def _claim(self, path: Path) -> Path:
         return self.area("mutex") / f"{files.digest(path)[:32]}.use"
@@ -93,54 +230,23 @@ class Cache:
         self.release()
 
 
-def marker_of(folder: Path) -> Path:
-    """It exists only once the folder is whole, and its time is that of the last use."""
-    return folder.with_name(f"{folder.name}.whole")
-
-
-def damaged_files(folder: Path) -> list[Path]:
-    """Those that are gone or have changed since the folder was made."""
-    try:
-        noted = json.loads(marker_of(folder).read_text() or "{}")
-    except (OSError, ValueError):
-        return []
-    if not isinstance(noted, dict):
-        return []  # it has a fingerprint instead
-    now = _stamps(folder)
-    return [folder / name for name in noted if now.get(name) != noted[name]]
-
-
 def open_cache(*, offline: bool = False) -> Cache:
+    """While it is open, pruning removes only folders that no run holds."""
     root = Path(host.variable("CUBAKE_CACHE") or platformdirs.user_cache_path("cubake"))
     try:
-        root = root.expanduser().resolve()
-        # Pruning deletes, so a folder that already holds other things is not taken over.
-        if any(root.glob("*")) and not (root / _TAG).exists():
-            root /= "cubake"
-        root.mkdir(parents=True, exist_ok=True)
-        if not (root / _TAG).exists():
-            (root / _TAG).write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
+        cache = Cache(claim_root(root.expanduser().resolve()), offline)
+        cache.hold(cache.root)
     except OSError as error:
         raise InputError(
             f"the cache {root} cannot be written: {error.strerror}",
             "set CUBAKE_CACHE to a folder of your own",
         ) from None
-    return Cache(root, offline)
+    return cache
 
 
-def _try_lock(file: IO[str]) -> bool:
+def _try_lock(file: IO[str], kind: int) -> bool:
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
-
-
-def _stamps(folder: Path) -> dict[str, list[int]]:
-    stamps = {}
-    for parent, _, names in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
-            if not os.path.islink(path):
-                stat = os.stat(path)
-                stamps[path[len(str(folder)) + 1 :]] = [stat.st_size, int(stat.st_mtime)]
-    return stamps

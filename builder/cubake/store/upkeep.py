@@ -1,4 +1,4 @@
-"""Looking after the cache: what it holds, keeping it within a size, and mending it."""
+"""Looking after the cache: what it holds, keeping it within a size, and finding damage."""
 
 import os
 from collections import Counter
@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cubake import files
-from cubake.store.cache import Cache, damaged_files, marker_of
+from cubake.store import stamps
+from cubake.store.cache import Cache
+from cubake.store.cacheroot import is_own_entry
+from cubake.store.stamps import marker_of
 
 # By area, the glob of what can be removed on its own. `locks` and `mutex` stay.
 _FOLDERS = {"envs": "*/", "sources": "*/", "unpacked": "*/"}
@@ -51,6 +54,7 @@ def prune(
 ) -> Pruned:
     """Remove images' layers, and then what was used longest ago, until the rest fits."""
     before = size = sum(usage(cache).values())
+    cache.let_go(cache.root)
     with cache.if_unused(cache.root) as idle:
         if idle and size > budget and any(cache.area(_IMAGES).glob("*/*-images/*/")):
             forget_images(cache)
@@ -78,23 +82,23 @@ def prune(
 
 
 def discard_damaged(cache: Cache) -> list[Path]:
-    """Have each damaged folder of this run made again, and return the files that were wrong."""
-    wrong = []
-    for folder in list(cache.in_use):
-        if found := damaged_files(folder):
-            marker_of(folder).unlink(missing_ok=True)
-            wrong += found
-    # Its files are links into the packages, which are then damaged too.
-    inodes = {path.stat().st_ino for path in wrong if path.exists()}
-    for package in _entries(cache, _PACKAGES) if inodes and not cache.offline else ():
-        if not inodes.isdisjoint(files.inodes(package)):
-            files.remove(package)
-    return wrong
+    """Return the changed files of this run's environments, but for those already noticed.
+
+    What was compiled since the change is discarded. The environment stays for the jobs that are
+    using it, and the next job that asks for it gets a new one.
+    """
+    changed = []
+    for folder in set(cache.in_use) - cache.damaged:
+        if folder.parent == cache.area("envs") and (before := stamps.recorded(folder)):
+            changed += cache.find_damage(folder, before)
+    return sorted(changed)
 
 
 def _entries(cache: Cache, areas: dict[str, str]) -> Iterator[Path]:
     for area, glob in areas.items():
-        yield from (p for p in cache.area(area).glob(glob) if p.is_dir() or not glob.endswith("/"))
+        for path in cache.area(area).glob(glob):
+            if (path.is_dir() or not glob.endswith("/")) and is_own_entry(area, path):
+                yield path
 
 
 def _last_use(path: Path) -> float:
