@@ -137,6 +137,21 @@ def test_an_unsolvable_dependency_is_named(tmp_path, key):
     assert artifacts(tmp_path) == []
 
 
+def test_the_check_installs_only_what_is_locked(tmp_path):
+    recipe = """
+    matrix.toolchain = "cpu"
+    outputs = "conda"
+    check.commands = "python -c 'import iniconfig'"
+    """
+    # Only the build tells of this requirement, so `cubake lock` cannot pin it.
+    folder = scripted(tmp_path, "", recipe, {"requires.txt": "iniconfig"})
+    cubake(folder, "lock")
+    assert "once without --locked" in build(folder, "--locked", expect=2).stderr
+    assert build(folder).job["checked"]
+    assert '"iniconfig-' in (folder / "recipe.lock").read_text()
+    assert build(folder, "--locked").job["status"] == "cached"
+
+
 def test_one_compile_gives_a_wheel_and_a_conda_package_that_links_a_needed_recipe(tmp_path):
     scale(tmp_path / "recipes/scale")
     recipe = """

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from cyclonedx.validation.json import JsonStrictValidator
 
 from cubake import files
 from cubake.formats import oci
-from helpers import ROOT, build, cubake, scripted, write
+from helpers import ROOT, build, cubake, project, scripted, write
 from registries import LOGIN, PASSWORD, USER, make_base, registry
 
 PLAIN = """
@@ -127,6 +128,38 @@ def test_a_conda_package_on_a_base(tmp_path, base):
     assert build(scripted(tmp_path, "true", recipe)).job["checked"]
 
 
+def test_an_images_conda_packages_are_locked(tmp_path):
+    recipe = 'schema = 1\nconda.depends = "fmt"\nimage.base = "scratch"'
+    folder = project(tmp_path, "scale", {"recipe.toml": recipe})
+    assert "cubake lock" in build(folder, "--locked", "--no-check", expect=2).stderr
+    # An older version than the channel's newest, as a lock holds once time has passed.
+    cubake(folder, "lock", "--set", "conda.depends=fmt <12")
+    lock = folder / "recipe.lock"
+    lock.write_text(lock.read_text().replace('"fmt <12"', '"fmt"'))
+    (pinned,) = set(re.findall(r'"(fmt-.*?)\.conda"', lock.read_text()))
+    image = build(folder, "--locked", "--no-check").job["artifacts"][1]
+    assert f"opt/cubake/env/conda-meta/{pinned}.json" in contents(folder / "dist" / image["path"])
+
+
+def test_secrets_in_build_arguments_stay_out_of_the_image(tmp_path, base, host):
+    args = 'args = { INDEX = "https://me:hunter2hunter2@index.example/simple", TOKEN = "hunter2" }'
+    steps = "ARG INDEX\nARG TOKEN\nLABEL index=$INDEX key=$TOKEN\nRUN test ${#TOKEN} = 7"
+    run = build(plain(tmp_path, base, steps, args))
+    assert "https://index.example/simple" in oci.parts(run.artifact)[0].read_text()
+    assert not [path for path in files.walk(tmp_path / "dist") if b"hunter2" in path.read_bytes()]
+
+    run = build(plain(tmp_path, base, "ARG INDEX\nENV PIP_INDEX_URL=$INDEX", args), expect=1)
+    assert "image.args.INDEX holds a secret, and ENV copies it" in run.stderr
+    run = build(plain(tmp_path, f"me:hunter2@{host}/app"), expect=2)
+    assert "image.base holds a login" in run.stderr
+    assert "hunter2" not in run.stdout + run.stderr
+
+
+def test_locked_refuses_another_image_that_has_no_digest(tmp_path, base, host):
+    run = build(plain(tmp_path, base, f"COPY --from={host}/tools /a /a"), "--locked", expect=2)
+    assert f"{host}/tools, which --locked needs to have pinned" in run.stderr
+
+
 def test_run_has_no_network_unless_asked_and_checks_run_inside(tmp_path, base, host):
     plain(tmp_path, base, f"RUN bash -c 'echo > /dev/tcp/{host.replace(':', '/')}'")
     assert "the image failed" in build(tmp_path, expect=1).stderr
@@ -171,7 +204,8 @@ def test_a_base_from_a_registry_is_pinned_by_lock(tmp_path, base, host):
     login = {"REGISTRY_AUTH_FILE": str(tmp_path / "auth.json")}
     top = plain(tmp_path / "top", f"{host}/team/app:plain", "ENV A=1")
     push("old")
-    assert "is not pinned" in cubake(top, "lock").stderr
+    assert "docker login" in cubake(top, "lock", expect=1).stderr
+    assert "run `cubake lock`" in build(top, "--locked", env=login, expect=2).stderr
     cubake(top, "lock", env=login)
     push("new")
     run = build(top, "--locked", env=login)

@@ -14,6 +14,7 @@ import sys
 import tarfile
 import zipfile
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -24,6 +25,7 @@ import trustme
 from cubake import host
 from cubake.envs import conda
 from cubake.envs.frameworks import FrameworkIndex
+from cubake.envs.lockfile import LockFile, Mode
 from cubake.envs.pypi import Uv
 from cubake.errors import CubakeError
 from cubake.journal import Journal, Watcher
@@ -250,6 +252,23 @@ def test_a_framework_comes_from_its_own_index(tmp_path, serve):
     run = build(torch_project(tmp_path, second), "--locked", "--no-cache")
     assert run.job["status"] == "built"
     assert "/whl/cu130/torch/torch-2.10.0+cu130-py3-none-any.whl" in second.asked
+
+
+def test_one_lock_holds_two_files_of_one_name_from_two_indexes(serve, configure, client, tmp_path):
+    site = serve()
+    configure({"UV_DEFAULT_INDEX": "{site.login}/simple"}, site=site)
+    builds = {"simple": None, "whl": FrameworkIndex("torch", "cu130", f"{site.login}/whl")}
+    for place, index in builds.items():
+        version = "2.10.0+cu130" if index else "2.10.0"
+        site.offer(f"/{place}", *wheel("torch", version, requires=["triton==3.6.0"]))
+        site.offer(f"/{place}", *wheel("triton", "3.6.0", f"# from {place}"))
+    for mode in (Mode.COMPLETE, Mode.LOCKED):
+        lock = LockFile(tmp_path / "recipe.lock", client[0], mode)
+        for place, index in builds.items():
+            uv, target = Uv(*client, index), tmp_path / f"{mode.name}-{place}"
+            request = python_request("torch==2.10.*", index=index.name if index else "")
+            installed(uv, lock.pins(f"{place} build", request, partial(uv.solve, request)), target)
+            assert (target / "triton/__init__.py").read_text().endswith(f"# from {place}")
 
 
 def test_a_workspace_file_beside_the_source_stays_out_of_the_build(tmp_path):
@@ -545,6 +564,24 @@ def test_one_lock_serves_any_mirror_that_has_the_same_files(serve, configure, cl
     assert (tmp_path / "prefix/tool").read_text() == "one"
     conda.install(pins, tmp_path / "prefix", None, *client)  # over records with no address
     assert same.asked == [f"/conda-forge/noarch/{PACKAGE}"]
+
+
+@pytest.mark.parametrize("noted", [True, False])
+def test_a_changed_package_is_downloaded_again(serve, configure, client, tmp_path, noted):
+    site = serve()
+    offer_channel(site)
+    site.offer("/simple", *wheel("tinydep", "1.0"))
+    configure({"CONDA_CHANNEL_ALIAS": site.login, "UV_DEFAULT_INDEX": f"{site.login}/simple"})
+    uv = Uv(*client)
+    for prefix in (tmp_path / "first", tmp_path / "second"):
+        conda.install(conda.solve(CONDA_REQUEST, (), *client), prefix, None, *client)
+        installed(uv, uv.solve(python_request("tinydep"), ()), prefix)
+        for file in (prefix / "tool", prefix / "tinydep/__init__.py"):
+            assert "changed" not in file.read_text()
+            file.write_text("changed")
+        if not noted:
+            for marker in client[0].root.rglob("*.whole"):
+                marker.unlink()
 
 
 def test_a_partial_extra_index_hides_no_wheel_of_the_main_one(serve, configure, client):

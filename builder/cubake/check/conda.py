@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cubake import files
 from cubake.check.running import import_modules
 from cubake.envs import conda
+from cubake.envs.condainstall import MissingPins, solve_locked
 from cubake.envs.locks import JobPins
 from cubake.formats.elf import read_elf
 from cubake.journal import Journal
-from cubake.plan.artifacts import python_of
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.emulation import emulate, find_emulator
@@ -29,8 +28,13 @@ def install_conda(
     pins: JobPins,
     cache: Cache,
     journal: Journal,
+    *,
+    locked: bool,
 ) -> None:
-    """`box` is a new sandbox with no toolchain. `siblings` are the packages of needed jobs."""
+    """`box` is a new sandbox with no toolchain. `siblings` are the packages of needed jobs.
+
+    With `locked`, a package that the job's locks do not pin is a `MissingPins` error.
+    """
     channel = conda.make_channel(box.scratch / "channel", [*packages, *siblings], job.cell.platform)
     exact = [exact_spec(package.name) for package in packages]
     prefix = box.mount("prefix", box.scratch / "prefix")
@@ -41,12 +45,13 @@ def install_conda(
     }
     box.env["PKG_CONFIG_LIBDIR"] = f"{prefix}/lib/pkgconfig:{prefix}/share/pkgconfig"
 
-    noted = _fetched(job, python_of(packages[0].name), cache)
-    fetched = noted.read_text().split() if cache.offline and noted.exists() else []
-
     def install(specs: Sequence[str]) -> None:
-        request = Request(kind="conda", platform=job.cell.platform, requires=tuple(specs))
-        solved = conda.solve(request, pins.preferred(fetched), cache, journal, local=channel)
+        try:
+            solved = solve_locked(job, specs, channel, pins, cache, journal)
+        except MissingPins as missing:
+            if locked:
+                raise
+            solved = missing.unlocked
         conda.install(
             solved, box.host("prefix"), box.ground.seen_at("prefix"), cache, journal, channel
         )
@@ -66,21 +71,10 @@ def install_conda(
         install([*exact, *requires])
 
 
-def prefetch_conda(
-    job: Job,
-    python: str | None,
-    specs: Sequence[str],
-    box: Sandbox,
-    pins: JobPins,
-    cache: Cache,
-    journal: Journal,
-) -> None:
-    """Download what the check is likely to install, and note it for an offline solve to prefer."""
-    request = Request(kind="conda", platform=job.cell.platform, requires=tuple(specs))
-    solved = conda.solve(request, pins.preferred(), cache, journal)
-    conda.install(solved, box.scratch / f"check-{python}", None, cache, journal)
-    files.write_text(_fetched(job, python, cache), "\n".join(solved.hashes))
-
-
-def _fetched(job: Job, python: str | None, cache: Cache) -> Path:
-    return cache.area("locks") / f"{job.slug}-{python}.check"
+def prefetch_conda(job: Job, box: Sandbox, pins: JobPins, cache: Cache, journal: Journal) -> None:
+    """Download the locked packages that the check may install, and their channel records."""
+    platform = job.cell.platform
+    nothing = Request(kind="conda", platform=platform, requires=())
+    conda.solve(nothing, pins.preferred(), cache, journal, among=pins.conda_files(platform))
+    for number, locked in enumerate(pins.conda.values()):
+        conda.install(locked, box.scratch / f"check-{number}", None, cache, journal)

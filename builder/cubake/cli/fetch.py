@@ -24,4 +24,7 @@ def fetch(*recipes: Recipes, selectors: Selectors | None = None, locked: bool = 
             workspace, Options(locks=Mode.LOCKED if locked else Mode.COMPLETE), progress
         )
         fetch_plan(plan, context)
-    terminal.say(f"everything is in {context.cache.root}")
+    what = "everything"
+    if any(job.settings.conda.recipe for job in plan.jobs):
+        what = "everything but what conda-build downloads"
+    terminal.say(f"{what} is in {context.cache.root}")

@@ -14,7 +14,7 @@ from cubake.envs.pins import Pins
 from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal
 from cubake.spec.lock import Request
-from cubake.spec.names import SUBDIRS, conda_stem, exact_spec, split_conda_name
+from cubake.spec.names import SUBDIRS, conda_package, conda_stem, exact_spec, split_conda_name
 from cubake.store.cache import Cache
 from cubake.store.condarc import CHANNEL, channel_address, network_variables
 from cubake.store.packages import installing_from
@@ -26,6 +26,10 @@ LOCAL = "local"
 _VIRTUAL = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__cuda": "999"}
 
 
+class Unsolvable(CubakeError):
+    """No set of the available packages meets a request."""
+
+
 def solve(
     request: Request,
     prefer: Iterable[str],
@@ -33,8 +37,12 @@ def solve(
     journal: Journal,
     base: Pins | None = None,
     local: Path | None = None,
+    among: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Pins:
-    """The files that `request` needs, beyond those of `base`."""
+    """The files that `request` needs, beyond those of `base`.
+
+    With `among`, the channel offers only those locked files, with the lock's hashes.
+    """
     fixed = base.hashes if base else {}
     exact = list(map(exact_spec, fixed))
     banned = [spec for spec in request.requires if spec.endswith(" <0")]
@@ -45,13 +53,14 @@ def solve(
         "specs": [*(spec for spec in request.requires if spec not in banned), *exact],
         "constraints": banned,
         "prefer": sorted(prefer),
+        "among": among,
         "virtual": _VIRTUAL,
         "cache": str(cache.area("repodata")),
     }
     try:
         found = _rattler(order, cache, journal, local)
     except CommandError as error:
-        raise CubakeError(
+        raise Unsolvable(
             f"conda cannot provide {', '.join(request.requires)}:\n{error.output.strip()[:3000]}",
             f"check the names and versions against {CHANNEL}, and that it can be reached",
         ) from None
@@ -148,6 +157,16 @@ def make_channel(folder: Path, packages: Sequence[Path], platform: str) -> Path:
         files.copy(package, folder / subdir / package.name)
     index(folder)
     return folder
+
+
+def dependencies_in(channel: Path) -> list[str]:
+    """What the packages of a channel that cubake made need from other channels."""
+    listings = [json.loads(path.read_bytes()) for path in channel.glob("*/repodata.json")]
+    keys = ("packages", "packages.conda")
+    records = [r for listing in listings for key in keys for r in listing.get(key, {}).values()]
+    own = {record["name"] for record in records}
+    specs = {spec for record in records for spec in record.get("depends", ())}
+    return sorted(s for s in specs if conda_package(s) not in own and not s.startswith("__"))
 
 
 def index(channel: Path) -> None:

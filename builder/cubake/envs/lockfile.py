@@ -1,14 +1,23 @@
 """One lock file in use: finding pins in it, and bringing it up to date."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import Enum
 from pathlib import Path
 
 from cubake import files
 from cubake.envs.pins import Pins, check_lockable
 from cubake.errors import InputError, Location
-from cubake.spec.lock import Asked, Entry, Lock, Request, read_lock, render_lock
+from cubake.spec.lock import (
+    DEFAULT_INDEX,
+    Asked,
+    Entry,
+    Lock,
+    Request,
+    pin_of,
+    read_lock,
+    render_lock,
+)
 from cubake.spec.names import split_conda_name
 from cubake.store.cache import Cache
 
@@ -36,6 +45,7 @@ class LockFile:
         self._cache = cache
         self._mode = mode
         self._renewed: set[Request] = set()
+        self._renewed_images: set[str] = set()
         self._read: tuple[object, Lock] | None = None
         self._reading = threading.Lock()
         self._found: dict[Request, tuple[Lock, Pins | None]] = {}
@@ -81,7 +91,11 @@ class LockFile:
             return
         check_lockable([*asked.build, *asked.run])  # once written, it would outlast its fix
         if self._mode is Mode.LOCKED:
-            self._refuse(f"lacks requirements that the project gives when it is built, for {job}")
+            raise StaleLock(
+                f"lacks requirements that the project gives when it is built, for {job}",
+                "build that job once without --locked, and commit the lock",
+                Location(self.path),
+            )
         with self._cache.exclusive(self.path):
             lock = self._lock()
             self._write(lock.model_copy(update={"asked": lock.asked | {job: asked}}))
@@ -89,10 +103,18 @@ class LockFile:
     def image(self, name: str) -> str | None:
         return self._lock().images.get(name)
 
-    def pin_image(self, name: str, digest: str) -> None:
+    def pin_image(self, name: str, find_digest: Callable[[], str]) -> None:
+        """Make sure that the base image `name` is pinned."""
+        if self._mode is Mode.LOCKED:
+            if not self.image(name):
+                self._refuse(f"has no digest for the base image {name}")
+            return
         with self._cache.exclusive(self.path):
+            if self.image(name) and (self._mode is not Mode.UPDATE or name in self._renewed_images):
+                return
             lock = self._lock()
-            self._write(lock.model_copy(update={"images": lock.images | {name: digest}}))
+            self._write(lock.model_copy(update={"images": lock.images | {name: find_digest()}}))
+            self._renewed_images.add(name)
 
     def keep_only(self, jobs: Collection[str], bases: Collection[str] = ()) -> None:
         """Forget the jobs and base images that the recipe no longer has."""
@@ -149,10 +171,44 @@ def _with(lock: Lock, user: str, pins: Pins) -> Lock:
         {**pins.request.model_dump(), "used-by": sorted(users), "pins": list(pins.hashes)}
     )
     others = [_used_by(entry, set(entry.used_by) - users) for entry in lock.env]
-    hashes = lock.files | {o: {**lock.files.get(o, {}), **found} for o, found in pins.files.items()}
-    return lock.model_copy(
-        update={"env": (*(e for e in others if e.used_by), new), "files": hashes}
-    )
+    others = [entry for entry in others if entry.used_by]
+    hashes = {origin: dict(found) for origin, found in lock.files.items()}
+    if pins.request.kind == "pypi":
+        _add_python_files(hashes, pins, others)
+    else:
+        for origin, found in pins.files.items():
+            hashes.setdefault(origin, {}).update(found)
+    return lock.model_copy(update={"env": (*others, new), "files": hashes})
+
+
+def _add_python_files(hashes: dict[str, dict[str, str]], pins: Pins, others: list[Entry]) -> None:
+    """Add new pins' files, so that no entry with another index gets other bytes than it had.
+
+    A framework's index may hold a file of PyPI's name with other bytes. An entry that uses such
+    an index then keeps its files of that pin under the index's name.
+    """
+    index = pins.request.index
+    usual = hashes.setdefault(DEFAULT_INDEX, {})
+    for origin, found in pins.files.items():
+        for pin in {pin_of("pypi", name) for name in found}:
+            new, old = _of_pin(found, pin), _of_pin(usual, pin)
+            differs = any(old.get(name, sha256) != sha256 for name, sha256 in new.items())
+            if index and (origin == index or differs or _of_pin(hashes.get(index, {}), pin)):
+                own = hashes.setdefault(index, {})
+                is_new_here = not _of_pin(own, pin)
+                if is_new_here and any(e.index == index and pin in e.pins for e in others):
+                    own |= old  # the files of its other Pythons and platforms
+                own |= new
+                continue
+            for entry in others:
+                if differs and entry.index and pin in entry.pins:
+                    own = hashes.setdefault(entry.index, {})
+                    own |= _of_pin(own, pin) or old
+            usual |= new
+
+
+def _of_pin(hashes: Mapping[str, str], pin: str) -> dict[str, str]:
+    return {name: sha256 for name, sha256 in hashes.items() if pin_of("pypi", name) == pin}
 
 
 def _used_by(entry: Entry, users: Iterable[str]) -> Entry:

@@ -1,10 +1,11 @@
 """Which environments a job needs, and which lock pins each."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cubake.envs import conda
+from cubake.envs.condaspecs import likely_dependencies, pythons_of, with_check_requirements
 from cubake.envs.frameworks import framework_index
 from cubake.envs.lockfile import LockFile, Mode
 from cubake.envs.pins import Pins
@@ -19,7 +20,9 @@ from cubake.spec.names import split_conda_name
 from cubake.spec.project import Project
 from cubake.spec.recipe import Stage
 from cubake.spec.workspace import Workspace
+from cubake.store.bases import find_base, needs_pin
 from cubake.store.cache import Cache
+from cubake.store.registry import Skopeo
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,22 @@ class JobPins:
     """This and the next two are empty for a job with no Python."""
     build: Pins
     check: Pins
+    conda: dict[str, Pins] = field(default_factory=dict)
+    """By role, what the job's conda packages are installed with, in their check and their image."""
 
-    def preferred(self, more: Iterable[str] = ()) -> list[str]:
-        """For a conda solve: what was built with is already downloaded. `more` goes first."""
-        python = self.base.get("target-python", self.python)
-        known = (*self.toolchain.hashes, *python.hashes, *more)
+    def preferred(self) -> list[str]:
+        """For a conda solve, one file of each package. What was built with is already here."""
+        known = [file for pins in self._conda_pins() for file in pins.hashes]
         return list({split_conda_name(file)[0]: file for file in known}.values())
+
+    def conda_files(self, platform: str) -> dict[str, dict[str, str]]:
+        """All the pinned files that the job's conda packages may be installed with."""
+        found: dict[str, dict[str, str]] = {}
+        for pins in self._conda_pins():
+            if pins.request.platform == platform:
+                for origin, hashes in pins.files.items():
+                    found.setdefault(origin, {}).update(hashes)
+        return found
 
     def digests(self) -> dict[str, str]:
         own = {
@@ -47,11 +60,30 @@ class JobPins:
             "build": self.build,
             "check": self.check,
         }
-        return {name: pins.digest for name, pins in (self.base | own).items()}
+        return {name: pins.digest for name, pins in (self.base | own | self.conda).items()}
+
+    def _conda_pins(self) -> list[Pins]:
+        """Later ones are preferred."""
+        target = [self.base.get(name) for name in ("target-system", "target-python", "target")]
+        built_with = list(filter(None, target)) or [self.python, self.toolchain]
+        return [*built_with, *self.conda.values()]
 
 
 class Locks(SharedLocks):
     """Adds those that each job has of its own, which its recipe's lock pins."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        cache: Cache,
+        mode: Mode,
+        *,
+        renew_shared: bool = False,
+        checks: bool = True,
+    ) -> None:
+        """Without `checks`, conda packages that only a check installs need no pins."""
+        super().__init__(workspace, cache, mode, renew_shared=renew_shared)
+        self._checks = checks
 
     def given(self, pins: dict[str, JobPins]) -> "Locks":
         """For jobs, by id, that were locked elsewhere: on a cluster's client, or in the past."""
@@ -71,6 +103,17 @@ class Locks(SharedLocks):
         self, job: Job, project: Project, inherited: Iterable[str], journal: Journal
     ) -> JobPins:
         """`inherited` is what the wheels of the jobs that it needs require."""
+        inherited = list(inherited)
+        self._pin_base(job, journal)
+        pins = self._to_build_with(job, project, inherited, journal)
+        if "conda" not in job.outputs:
+            return pins
+        requires = [*inherited, *self.run_requirements(job, project)]
+        return replace(pins, conda=self._to_install_with(job, requires, pins, journal))
+
+    def _to_build_with(
+        self, job: Job, project: Project, inherited: list[str], journal: Journal
+    ) -> JobPins:
         lock, settings, platform = self.file_of(job), job.settings, job.cell.platform
         base = self.base(journal)
         nothing = Pins(Request(kind="pypi", platform=platform, requires=()), {})
@@ -89,7 +132,6 @@ class Locks(SharedLocks):
         if python is None or settings.conda.recipe:
             return JobPins(base, toolchain, nothing, nothing, nothing)
         asked = lock.asked(job.cell.name) or Asked()
-        inherited = list(inherited)
 
         def pypi(role: str, platform: str, *requires: str) -> Pins:
             return self._pypi(job, role, platform, [*inherited, *requires], journal)
@@ -140,6 +182,53 @@ class Locks(SharedLocks):
             *requirements.possible_runtime(job),
             *added,
         ]
+
+    def _pin_base(self, job: Job, journal: Journal) -> None:
+        name = images.base_of(job) if "image" in job.outputs else ""
+        if images.needed_base(job) or not needs_pin(name, job.recipe.folder):
+            return
+
+        def find_digest() -> str:
+            skopeo = Skopeo(self.programs("images", journal), self._cache, journal)
+            return find_base(name, job.recipe.folder, None, skopeo).digest
+
+        self.of_recipe(job.recipe).pin_image(name, find_digest)
+
+    def _to_install_with(
+        self, job: Job, requires: list[str], built_with: JobPins, journal: Journal
+    ) -> dict[str, Pins]:
+        """Pin what the recipe says that the conda packages need, and what a build has found."""
+        lock, found = self.file_of(job), {}
+        asked = lock.asked(job.cell.name) or Asked()
+        for python in pythons_of(job):
+            suffix = f" py{python}" if python else ""
+            specs = likely_dependencies(job, python, requires)
+            found[f"install{suffix}"] = self._conda_install(job, specs, suffix, built_with, journal)
+            if asked.conda:
+                suffix, specs = f" asked{suffix}", with_check_requirements(job, python, asked.conda)
+                try:
+                    pins = self._conda_install(job, specs, suffix, built_with, journal)
+                except conda.Unsolvable:  # the recipe has changed since, and a build will ask anew
+                    lock.record(job.cell.name, asked.model_copy(update={"conda": ()}))
+                else:
+                    found[f"install{suffix}"] = pins
+        return {role: pins for role, pins in found.items() if pins}
+
+    def _conda_install(
+        self, job: Job, specs: list[str], suffix: str, built_with: JobPins, journal: Journal
+    ) -> Pins | None:
+        if not specs:
+            return None
+        lock = self.file_of(job)
+        request = Request(kind="conda", platform=job.cell.platform, requires=tidy(specs))
+        if not (self._checks or "image" in job.outputs):
+            return lock.find(request)  # they may be on a channel that only the users have
+
+        def solve(old: Iterable[str]) -> Pins:
+            prefer = {split_conda_name(f)[0]: f for f in (*old, *built_with.preferred())}
+            return conda.solve(request, prefer.values(), self._cache, journal)
+
+        return lock.pins(f"{job.cell.name} install{suffix}", request, solve)
 
     def _pypi(
         self, job: Job, role: str, platform: str, requires: Iterable[str], journal: Journal

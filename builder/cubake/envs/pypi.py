@@ -21,7 +21,7 @@ from cubake.envs.pins import Pins, check_lockable
 from cubake.errors import CommandError, CubakeError
 from cubake.journal import Journal
 from cubake.redaction import redact
-from cubake.spec.lock import Request
+from cubake.spec.lock import DEFAULT_INDEX, Request
 from cubake.store.cache import Cache
 from cubake.store.indexes import uv_environment
 from cubake.store.packages import installing_from
@@ -71,7 +71,8 @@ class Uv:
                 name = Path(unquote(urlsplit(file.get("url") or file["path"]).path)).name
                 if "sha256" not in file.get("hashes", {}):
                     raise CubakeError(f"the index gives no sha256 for {name}", "use one that does")
-                found.setdefault(index if own else "pypi", {})[name] = file["hashes"]["sha256"]
+                origin = index if own else DEFAULT_INDEX
+                found.setdefault(origin, {})[name] = file["hashes"]["sha256"]
         return found
 
     def create(self, venv: Path, python: Path) -> None:

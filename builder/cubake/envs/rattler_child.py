@@ -57,15 +57,27 @@ async def solve(order: Order) -> dict[str, dict[str, str]]:
     gateway = rattler.Gateway(
         order["cache"], rattler.SourceConfig(cache_action=action), client=_client()
     )
-    names = {split_conda_name(file)[0] for file in order["prefer"]}
-    known = await gateway.query(channels.values(), platforms, sorted(names), recursive=False)
+    among: dict[str, dict[str, str]] | None = order["among"]
+    locked = {(o.partition("/")[2], f): h for o in among or {} for f, h in (among or {})[o].items()}
+    names = {split_conda_name(file)[0] for file in (*order["prefer"], *(f for _, f in locked))}
+    sources = list(channels.values())
+    answers = await gateway.query(sources, platforms, sorted(names), recursive=False)
+    known = [record for answer in answers for record in answer]
+    others = []
+    if among is not None:
+        sources.pop()  # the remote channel, which then offers only the locked records
+        local_names = {r.name.normalized for r in known if _is_from(r, sources)}
+        known = [r for r in known if (r.subdir, r.file_name) in locked]
+        known = [r for r in known if r.name.normalized not in local_names]
+        others = [r for r in known if r.file_name not in order["prefer"]]
     records = await rattler.solve(
-        list(channels.values()),
+        sources,
         order["specs"],
         gateway,
         platforms,
         constraints=order["constraints"],
-        locked_packages=[r for found in known for r in found if r.file_name in order["prefer"]],
+        locked_packages=[r for r in known if r.file_name in order["prefer"]],
+        additional_packages=others,
         virtual_packages=[
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
@@ -79,10 +91,17 @@ async def solve(order: Order) -> dict[str, dict[str, str]]:
             (n for n, c in channels.items() if str(record.url).startswith(c.base_url)),
             order["channels"][-1],
         )
-        if record.sha256 is None:
+        sha256 = record.sha256 and record.sha256.hex()
+        if not _is_from(record, sources):
+            sha256 = locked.get((record.subdir, record.file_name), sha256)
+        if not sha256:
             raise ValueError(f"the channel gives no sha256 for {record.file_name}")
-        files.setdefault(f"{channel}/{record.subdir}", {})[record.file_name] = record.sha256.hex()
+        files.setdefault(f"{channel}/{record.subdir}", {})[record.file_name] = sha256
     return files
+
+
+def _is_from(record: rattler.RepoDataRecord, channels: list[rattler.Channel]) -> bool:
+    return any(str(record.url).startswith(channel.base_url) for channel in channels)
 
 
 async def install(order: Order) -> None:

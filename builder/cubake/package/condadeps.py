@@ -4,22 +4,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.specifiers import Specifier
-from packaging.utils import canonicalize_name
-from packaging.version import Version
-
 from cubake import files
+from cubake.envs.condaspecs import python_dependencies, python_itself
 from cubake.envs.installed import Installed, read_installed
-from cubake.envs.pins import applicable
 from cubake.formats.elf import Elf
 from cubake.package.linkage import framework_folder
 from cubake.plan.job import Job
 from cubake.plan.records import Finding
-from cubake.plan.requirements import conda_to_build_with, framework_to_run_with
+from cubake.plan.requirements import conda_to_build_with
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.workshop import framework_site, triple
 from cubake.spec.names import SUBDIRS, conda_package
+
+__all__ = ["native_dependencies", "python_dependencies", "python_itself"]
 
 # gcc's own run exports are in its activation packages, which cubake does not install.
 _COMPILER = {
@@ -70,55 +67,6 @@ def native_dependencies(
         elif not {owner.name for owner in owners} & set(map(conda_package, depends)):
             result.findings.append(_undeclared(job, soname, member, owners))
     return result
-
-
-def python_dependencies(job: Job, requirements: Iterable[Requirement]) -> list[str]:
-    """Python requirements under conda-forge's names."""
-    names = job.catalog.base.conda_names | {
-        canonicalize_name(pypi): conda for pypi, conda in job.settings.conda.pypi_names.items()
-    }
-    # Linking decides which of the toolkit's libraries are needed.
-    libraries = job.catalog.libraries.library.values()
-    names = {wheel.name: "" for lib in libraries for wheel in lib.wheels.values()} | names
-    names |= {
-        canonicalize_name(n.wheel_name): n.conda_name for n in job.all_needs if "conda" in n.outputs
-    }
-    specs = []
-    for requirement in requirements:
-        name: str = canonicalize_name(requirement.name)
-        if name := names.get(name, name):
-            versions = ",".join(map(_conda_version, sorted(requirement.specifier, key=str)))
-            specs.append(f"{name} {versions}".strip())
-    return specs
-
-
-def _conda_version(specifier: Specifier) -> str:
-    if specifier.operator == "===":
-        return f"=={specifier.version}"
-    if specifier.version.endswith(".*"):
-        return str(specifier).removeprefix("==")
-    # Normalised, since conda refuses `1.0-rc1`.
-    return f"{specifier.operator}{Version(specifier.version)}"
-
-
-def python_itself(python: str) -> list[str]:
-    minor = int(python.partition(".")[2])
-    return [f"python >={python},<3.{minor + 1}.0a0", f"python_abi {python}.* *_cp3{minor}"]
-
-
-def likely_dependencies(job: Job, python: str | None, requires: Iterable[str]) -> list[str]:
-    """What the package and its check will want beyond the toolchain, as told before a build."""
-    check = list(map(job.fill, job.settings.check.requires))
-    jobs = [job, *job.all_needs]
-    specs = [each.fill(spec) for each in jobs for spec in each.settings.conda.depends]
-    specs += [f"cuda-version {job.cell.toolchain.version}.*"] * job.cell.toolchain.is_cuda
-    if python:
-        wanted = applicable(
-            [*requires, *framework_to_run_with(job), *check], python, job.cell.platform
-        )
-        check = [*python_itself(python), *python_dependencies(job, wanted)]
-    built_here = {each.conda_name for each in jobs}
-    return [spec for spec in (*specs, *check) if conda_package(spec) not in built_here]
 
 
 def _declared(job: Job, installed: Mapping[str, Installed]) -> list[Installed]:

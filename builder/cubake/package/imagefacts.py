@@ -9,6 +9,7 @@ from urllib.parse import quote
 from cubake.formats import oci
 from cubake.package import sbom
 from cubake.plan.job import Job
+from cubake.redaction import strip_credentials
 from cubake.spec.names import split_conda_name
 from cubake.store.bases import Base
 
@@ -26,7 +27,7 @@ def described(manifest: Path, job: Job, base: Base | None, epoch: int) -> Path:
         "version": job.version,
         "created": datetime.datetime.fromtimestamp(epoch, datetime.UTC).strftime("%FT%TZ"),
         "description": package.summary,
-        "url": package.homepage,
+        "url": package.homepage and strip_credentials(package.homepage),
         "licenses": package.license,
         "base.name": base and base.name,
         "base.digest": base and base.digest,

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from cubake import files
 from cubake.envs import conda
+from cubake.envs.condainstall import solve_locked
 from cubake.envs.frameworks import framework_index
 from cubake.envs.locks import JobPins
 from cubake.envs.pypi import Uv, point_at, wheel_line
 from cubake.journal import Journal
 from cubake.plan.job import Job
-from cubake.spec.lock import Request
 from cubake.spec.names import exact_spec
 from cubake.store.cache import Cache
 
@@ -58,8 +58,7 @@ def install_conda(
 ) -> None:
     platform = job.cell.platform
     channel = conda.make_channel(root.with_name("channel"), [package, *siblings], platform)
-    request = Request(kind="conda", platform=platform, requires=(exact_spec(package.name),))
-    solved = conda.solve(request, pins.preferred(), cache, journal, local=channel)
+    solved = solve_locked(job, [exact_spec(package.name)], channel, pins, cache, journal)
     conda.install(solved, root / PREFIX.name, PREFIX, cache, journal, channel)
     _forget_this_machine(root / PREFIX.name)
 

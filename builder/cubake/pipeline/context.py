@@ -58,7 +58,7 @@ class Context:
         self.watcher = watcher
         self.epoch = host.epoch()
         self.cache = open_cache(offline=options.offline)
-        self.locks = Locks(workspace, self.cache, options.locks)
+        self.locks = Locks(workspace, self.cache, options.locks, checks=options.check)
         cores = options.cores or host.cores()
         self.budget = Budget(cores, options.memory or host.memory() * 9 // 10)
         self.jobs_at_once = jobs_at_once(cores)

@@ -6,7 +6,6 @@ from cubake import files
 from cubake.check.conda import prefetch_conda
 from cubake.check.wheel import prefetch_wheels
 from cubake.journal import Journal
-from cubake.package.condadeps import likely_dependencies
 from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import gather, with_image_inputs
 from cubake.pipeline.locking import lock_plan
@@ -39,9 +38,7 @@ def fetch_plan(plan: Plan, context: Context) -> None:
             furnish(box, job, inputs.pins, [], cache, journal)
             if "wheel" in job.outputs:
                 prefetch_wheels(job, box, inputs.pins, cache, journal)
-            for python in job.pythons if "conda" in job.outputs else ():
-                requires = context.locks.run_requirements(job, inputs.project) if python else []
-                specs = likely_dependencies(job, python, requires)
-                prefetch_conda(job, python, specs, box, inputs.pins, cache, journal)
+            if "conda" in job.outputs:
+                prefetch_conda(job, box, inputs.pins, cache, journal)
             files.remove(box.scratch)
         context.watcher.done(job.id, "fetched", "")

@@ -7,17 +7,20 @@ from pathlib import Path
 
 from cubake import files, host
 from cubake.envs import conda
+from cubake.envs.condainstall import MissingPins
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
 from cubake.errors import CommandError, CubakeError, InputError
 from cubake.journal import Journal, Watcher
 from cubake.package import imageroot
 from cubake.package.imagefacts import described
+from cubake.package.imagesecrets import without_secrets
 from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import Inputs
 from cubake.pipeline.workfolder import work_folder
 from cubake.plan import images
 from cubake.plan.artifacts import python_of
+from cubake.plan.containerfile import unpinned_images
 from cubake.plan.records import Artifact
 from cubake.sandbox.buildah import Buildah, Order, what_is_lacking
 from cubake.spec.model import parse_duration
@@ -50,12 +53,13 @@ class Imaging:
         try:
             name = self._buildah.load(base_manifest, self._scratch) if base_manifest else None
             order = self._order(name or images.base_of(job), made)
+            self._require_pinned(order, name or "")
             # In turns, so that jobs on one base find each other's layers.
             with self.context.cache.exclusive((job.recipe.name, name)):
                 manifest = self._buildah.build(order, self._scratch)
         except CommandError as error:
             raise CubakeError(f"the image failed: {error.message}", self._advice(error)) from None
-        manifest = described(manifest, job, base, self.context.epoch)
+        manifest = described(without_secrets(manifest, order.args), job, base, self.context.epoch)
         if self.context.options.check and not images.why_unchecked(job):
             self.journal.stage("check")
             self._check(manifest, () if job.settings.image.containerfile else imports)
@@ -94,7 +98,11 @@ class Imaging:
                 files.copy(file, contexts["artifacts"] / file.name)
                 (contexts["artifacts"] / file.name).chmod(0o644)
         else:
-            self._install(made, folder)
+            try:
+                self._install(made, folder)
+            except MissingPins as missing:
+                self.inputs = inputs.having_learned(self.context, self.journal, conda=missing.specs)
+                self._install(made, folder)
             containerfile.write_text(imageroot.CONTAINERFILE)
         values = job.values() | {"image.base": base}
         passed = any("image.base" in used_in(text) for text in image.args.values())
@@ -111,6 +119,17 @@ class Imaging:
             reuse=self.context.options.reuse,
             timeout=parse_duration(job.settings.build.timeout),
         )
+
+    def _require_pinned(self, order: Order, base: str) -> None:
+        if self.context.options.locks is not Mode.LOCKED:
+            return
+        text = order.containerfile.read_text(errors="replace")
+        if found := unpinned_images(text, order.args, base, replaces=bool(order.base)):
+            raise InputError(
+                f"names the image {found[0]}, which --locked needs to have pinned",
+                "add its `@sha256:` digest there, or name it in image.base",
+                self.inputs.job.recipe.document.locate("image", "containerfile"),
+            )
 
     def _install(self, made: Sequence[Path], root: Path) -> None:
         job, context = self.inputs.job, self.context

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from cubake.check.conda import install_conda
 from cubake.check.wheel import install_wheel
+from cubake.envs.condaspecs import python_dependencies
 from cubake.envs.locks import JobPins
 from cubake.journal import Journal
-from cubake.package.condadeps import python_dependencies
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
 from cubake.store.cache import Cache
@@ -23,14 +23,19 @@ def install(
     pins: JobPins,
     cache: Cache,
     journal: Journal,
+    *,
+    locked: bool = False,
 ) -> None:
-    """One wheel, or conda packages that go together. `imports` run before `requires` are added."""
+    """One wheel, or conda packages that go together. `imports` run before `requires` are added.
+
+    Unless `locked`, conda may add packages that no lock pins, such as those of a test stage.
+    """
     if files[0].suffix == ".whl":
         install_wheel(job, files[0], siblings, imports, requires, box, pins, cache, journal)
         return
     if requires_from_pypi(job):
         requires = python_dependencies(job, pins.check.applicable(requires))
-    install_conda(job, files, siblings, imports, requires, box, pins, cache, journal)
+    install_conda(job, files, siblings, imports, requires, box, pins, cache, journal, locked=locked)
 
 
 def requires_from_pypi(job: Job) -> bool:

@@ -7,17 +7,14 @@ from cubake import files, host
 from cubake.compile.pep517 import Backend
 from cubake.envs.lockfile import Mode
 from cubake.envs.locks import Locks
-from cubake.errors import CubakeError, Interrupted
 from cubake.journal import Journal, Watcher
 from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import Inputs, gather, named_base
 from cubake.pipeline.workfolder import compiling, work_folder
 from cubake.plan import images
-from cubake.plan.job import Job
 from cubake.plan.planner import Plan
 from cubake.plan.requirements import from_index
 from cubake.spec.workspace import Workspace
-from cubake.store.bases import find_base
 from cubake.store.cache import open_cache
 
 
@@ -50,7 +47,6 @@ def lock_plan(plan: Plan, context: Context) -> list[Path]:
                 context.locks.of_stage(
                     job, stage, inputs.project, inputs.inherited, journal, on_gpu=on_gpu
                 )
-        _pin_base(job, context, journal)
         context.watcher.done(job.id, "locked", "")
     if plan.is_whole and context.options.locks is not Mode.LOCKED:
         for recipe in plan.recipes:
@@ -87,25 +83,6 @@ def lock_toolchains(workspace: Workspace, watcher: Watcher, *, update: bool) -> 
             else:
                 locks.toolchain(toolchain, target, journal)
     return locks.changed
-
-
-def _pin_base(job: Job, context: Context, journal: Journal) -> None:
-    name, lock, mode = named_base(job), context.locks.of_recipe(job.recipe), context.options.locks
-    if not name or "@" in name or (job.recipe.folder / name).exists() or mode is Mode.LOCKED:
-        return
-
-    def pin() -> None:
-        try:
-            base = find_base(name, job.recipe.folder, None, context.skopeo(journal))
-        except Interrupted:
-            raise
-        except CubakeError as error:
-            journal.warn(f"{name} is not pinned, so each build takes the newest. {error.message}")
-        else:
-            lock.pin_image(name, base.digest)
-
-    if mode is Mode.UPDATE or not lock.image(name):
-        context.once(("pin", lock.path, name), pin)
 
 
 def _must_ask(inputs: Inputs, context: Context) -> bool:

@@ -43,6 +43,7 @@ class Making:
 
                 imaging = Imaging(self.inputs, context, journal)
                 made.update([imaging.run(list(made.values()), stages.imports)])
+                self.inputs = imaging.inputs
         return made
 
 

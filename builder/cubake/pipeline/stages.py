@@ -12,6 +12,7 @@ from cubake.check.modules import default_imports
 from cubake.check.running import run_commands, why_unchecked
 from cubake.compile import cmake
 from cubake.compile.pep517 import Backend
+from cubake.envs.condainstall import MissingPins
 from cubake.errors import CubakeError
 from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
@@ -184,12 +185,22 @@ class Stages:
         self._check(made, "wheel", [wheel.file])
 
     def _check(self, made: _Packaged, kind: str, files: Sequence[Path]) -> None:
-        job, context, journal, pins = made.job, self.context, self.journal, self.inputs.pins
+        try:
+            box = self._install(made, kind, files)
+        except MissingPins as missing:
+            self.inputs = self.inputs.having_learned(
+                self.context, self.journal, conda=missing.specs
+            )
+            box = self._install(made, kind, files)
+        run_commands(made.job, box, self.journal)
+
+    def _install(self, made: _Packaged, kind: str, files: Sequence[Path]) -> Sandbox:
+        job, cache, journal, pins = made.job, self.context.cache, self.journal, self.inputs.pins
         requires = list(map(job.fill, job.settings.check.requires))
         imports = made.imports or list(map(job.fill, job.settings.check.imports or ()))
-        box, siblings = self._check_sandbox(made), context.needed(job, kind)
-        install(job, files, siblings, imports, requires, box, pins, context.cache, journal)
-        run_commands(job, box, journal)
+        box, siblings = self._check_sandbox(made), self.context.needed(job, kind)
+        install(job, files, siblings, imports, requires, box, pins, cache, journal, locked=True)
+        return box
 
     def _check_sandbox(self, made: _Packaged) -> Sandbox:
         box = new_sandbox(self.inputs, "check", self.context, self.journal)

@@ -1,5 +1,6 @@
 """Lock files: what each environment asked for, and the files that answer it. They hold no URLs."""
 
+import functools
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,6 +14,9 @@ from cubake.spec.model import Model, Sha256, matching, parse_requirement, parsed
 from cubake.spec.names import SUBDIRS
 
 _HEADER = "# Written by cubake. Renew it with `cubake lock --update`."
+
+DEFAULT_INDEX = "pypi"
+"""Under `files`, the user's usual Python indexes."""
 
 FileName = Annotated[str, matching(r"\w[\w.+!=-]*", "a file name", "zlib-1.3-h0_0.conda")]
 _Requirement = Annotated[str, parsed_by(parse_requirement)]
@@ -48,6 +52,8 @@ class Asked(Model):
 
     build: tuple[_Requirement, ...] = ()
     run: tuple[_Requirement, ...] = ()
+    conda: tuple[str, ...] = ()
+    """The conda package's dependencies, where the recipe's other pins did not meet them."""
 
 
 class Lock(Model):
@@ -61,16 +67,23 @@ class Lock(Model):
     def files_of(self, entry: Entry) -> dict[str, dict[str, str]]:
         """The part of `files` that an entry's pins stand for."""
         pins = set(entry.pins)
-        # Two platforms' conda packages can have one name.
-        folders = ("noarch", SUBDIRS.get(entry.platform)) if entry.kind == "conda" else ("",)
-        chosen = {
-            origin: {n: h for n, h in files.items() if pin_of(entry.kind, n) in pins}
-            for origin, files in self.files.items()
-            if origin.partition("/")[2] in folders
-        }
-        return {origin: files for origin, files in chosen.items() if files}
+        if entry.kind == "conda":
+            # Two platforms' conda packages can have one name.
+            folders = ("noarch", SUBDIRS.get(entry.platform))
+            origins = [origin for origin in self.files if origin.partition("/")[2] in folders]
+        else:
+            # Two indexes' files can have one name too, so the entry's own index comes first.
+            origins = [entry.index, DEFAULT_INDEX]
+        chosen = {}
+        for origin in origins:
+            listed = self.files.get(origin, {})
+            if found := {n: h for n, h in listed.items() if pin_of(entry.kind, n) in pins}:
+                chosen[origin] = found
+                pins -= {pin_of(entry.kind, name) for name in found}
+        return chosen
 
 
+@functools.cache
 def pin_of(kind: str, file: str) -> str:
     """The pin that a locked file belongs to."""
     if kind == "conda":

@@ -1,5 +1,6 @@
 """Base images, fetched once into the cache."""
 
+import re
 import tarfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,18 +21,24 @@ class Base:
     """As skopeo names it."""
 
 
+def needs_pin(name: str, folder: Path) -> bool:
+    """Whether `name` is a tag in a registry, which may stand for another image tomorrow."""
+    is_path = (folder / name).exists() or _looks_like_a_path(name)
+    return not (is_path or name == "scratch" or "@" in name)
+
+
 def find_base(name: str, folder: Path, pinned: str | None, skopeo: Skopeo) -> Base:
     if (path := folder / name).exists():
         return _local(path.resolve())
-    if name.startswith((".", "/")) or name.endswith((".tar", ".tar.gz")):
+    if "@" in name and not re.fullmatch(r"[^@]+@sha\d+:[0-9a-f]+", name):
+        raise InputError(
+            "image.base holds a login, or a digest that is not `@sha256:…`",
+            "give only the image's name, and log in with `docker login` or `podman login`",
+        )
+    if _looks_like_a_path(name):
         raise InputError("does not exist", "give a path relative to the recipe", Location(path))
-    last = skopeo.cache.area("locks") / f"{files.digest(name)[:32]}.image"
-    digest = name.partition("@")[2] or pinned
-    if not digest and skopeo.cache.offline and last.exists():
-        digest = last.read_text()
-    if not (digest := digest or skopeo.digest(name)):
+    if not (digest := name.partition("@")[2] or pinned or skopeo.digest(name)):
         raise CubakeError(f"the registry has no {name}", "check image.base")
-    files.write_text(last, digest)
     repository, colon, tag = name.partition("@")[0].rpartition(":")
     repository = repository if colon and "/" not in tag else name.partition("@")[0]
     return Base(name, digest, f"docker://{repository}@{digest}")
@@ -50,6 +57,10 @@ def fetch_base(base: Base, platform: str, skopeo: Skopeo) -> Path:
     if (found := oci.read(oci.parts(manifest)[0]).get("architecture")) != architecture:
         raise CubakeError(f"{base.name} is for {found}, not {architecture}", "choose another base")
     return manifest
+
+
+def _looks_like_a_path(name: str) -> bool:
+    return name.startswith((".", "/")) or name.endswith((".tar", ".tar.gz"))
 
 
 def _local(path: Path) -> Base:

@@ -1,5 +1,8 @@
+import itertools
+
 import pytest
 
+from cubake import files
 from cubake.envs.lockfile import LockFile, Mode, StaleLock
 from cubake.envs.pins import Pins
 from cubake.errors import CubakeError, InputError
@@ -108,3 +111,17 @@ def test_what_a_project_asks_for_is_not_kept_if_it_cannot_be_pinned(tmp_path, te
         lock.record("job", Asked().model_copy(update={"build": (text,)}))
     assert "hunter2" not in str(raised.value)
     assert not lock.path.exists()
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["", "torch-cu126", "torch-cu130"])))
+def test_each_index_keeps_its_own_file_of_one_name(tmp_path, order):
+    def pins(index, mode):
+        wanted = request("triton").model_copy(update={"index": index})
+        solved = Pins(wanted, {"pypi": {"triton-3.6.0-py3-none-any.whl": files.digest(index)}})
+        lock = LockFile(tmp_path / "recipe.lock", open_cache(), mode)
+        return lock.pins(f"job-{index} build", wanted, lambda _: solved).hashes
+
+    solved = [pins(index, Mode.COMPLETE) for index in order]
+    assert [pins(index, Mode.LOCKED) for index in order] == solved
+    assert [pins(index, Mode.UPDATE) for index in order] == solved
+    assert [pins(index, Mode.LOCKED) for index in order] == solved
