@@ -33,7 +33,7 @@ from cubake.spec.lock import Request
 from cubake.spec.names import SUBDIRS
 from cubake.store import downloads
 from cubake.store.cache import Cache
-from helpers import ROOT, build, cubake, scripted, serving, write
+from helpers import ROOT, build, cubake, scripted, serving, without_user_namespaces, write
 
 SECRET = "hunter2hunter2"
 LOGIN = f"me:{SECRET}%40"
@@ -448,24 +448,54 @@ def scripted_sdist(files):
     return tarball({f"scripted-1.0/{name}": text for name, text in members.items()}, "gz")
 
 
-def test_a_requirement_that_is_built_outside_the_sandbox_is_warned_of(
-    serve, configure, client, tmp_path
-):
-    site = serve()
-    site.offer("/simple", "scripted-1.0.tar.gz", scripted_sdist({"build.sh": ""}))
-    configure({PIP: PIP_CONF}, url=site.login)
-    Uv(*client).solve(python_request("scripted"), ())
-    assert "warning: scripted has no wheel" in (tmp_path / "log").read_text()
+def requiring_an_sdist(folder, site, script):
+    """A project that needs `parent`, whose newest release needs a package with only an sdist."""
+    backend = (ROOT / "tests/projects/scripted/backend.py").read_text()
+    record = '        wheel.writestr(f"{info}/RECORD", "")\n'
+    backend = backend.replace("    return name", f"{record}    return name")
+    members = {"backend.py": backend, "build.sh": script, "build-requires.txt": "tinydep"}
+    sdist = scripted_sdist(members)
+    site.offer("/simple", "scripted-1.0.tar.gz", sdist)
+    site.offer("/simple", *wheel("tinydep", "1.0"))
+    site.offer("/simple", *wheel("parent", "2.0", requires=["scripted"]))
+    recipe = """
+    schema = 1
+    matrix = { toolchain = "cpu", python = "3.12" }
+    build.pypi = "parent"
+    """
+    uses = "import ctypes, scripted; assert ctypes.CDLL(scripted.__path__[0] + '/f.so').f() == 7"
+    check = f'cd /; python -c "{uses}"'
+    return scripted(folder, check, files={"recipe.toml": recipe})
 
 
-def test_a_requirement_that_uv_cannot_build_is_sent_to_a_recipe(serve, configure, client):
-    site = serve()
-    site.offer("/simple", "scripted-1.0.tar.gz", scripted_sdist({"build.sh": "exit 1"}))
-    configure({PIP: PIP_CONF}, url=site.login)
-    uv = Uv(*client)
-    where = ["--python", sys.executable, "--target", client[0].area("tmp") / "target"]
-    with pytest.raises(CubakeError, match=r'source.pypi = "scripted==1.0".*build.recipes'):
-        uv.install(uv.solve(python_request("scripted"), ()), where)
+def test_a_requirement_with_only_an_sdist_is_built_in_the_sandbox(tmp_path, serve):
+    site, outside = serve(), tmp_path / "outside"
+    script = f"""
+    test -z "$MY_TOKEN"
+    if touch {outside}; then exit 1; fi
+    python -c 'import tinydep'
+    echo 'int f() {{ return 7; }}' | $CC -shared -fPIC -xc - -o scripted/f.so
+    """
+    folder = requiring_an_sdist(tmp_path / "project", site, script)
+    site.offer("/simple", *wheel("parent", "1.0"))
+    env = {"UV_DEFAULT_INDEX": f"{site.login}/simple", "MY_TOKEN": SECRET}
+    locked_programs = scripted(tmp_path / "first", "", 'matrix.toolchain = "cpu"')
+    cubake(locked_programs, "fetch")  # the index lacks cubake's own programs
+    cubake(folder, "lock", env=env)
+    lock = (folder / "recipe.lock").read_text()
+    assert all(text in lock for text in ("parent==2.0", '"scripted-1.0.tar.gz" =', "tinydep==1.0"))
+    assert build(folder, "--locked", "--no-check", env=env).job["status"] == "built"
+    assert not outside.exists()
+
+
+def test_an_sdist_that_cannot_be_built_in_a_sandbox_is_sent_to_a_recipe(tmp_path, serve):
+    site, outside = serve(), tmp_path / "outside"
+    folder = requiring_an_sdist(tmp_path / "project", site, f"touch {outside}")
+    env = {"UV_DEFAULT_INDEX": f"{site.login}/simple"}
+    said = cubake(folder, "lock", env=env, prefix=without_user_namespaces(), expect=1).stderr
+    assert "scripted==1.0 has no wheel" in said
+    assert re.search(r'source.pypi = "scripted==1.0".*build.recipes', said)
+    assert not outside.exists()
 
 
 def test_a_build_sees_nothing_of_its_mirrors(tmp_path, serve, configure):

@@ -12,7 +12,7 @@ from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.emulation import emulate, find_emulator
-from cubake.sandbox.workshop import mount_conda
+from cubake.sandbox.mounts import mount_conda
 from cubake.spec.lock import Request
 from cubake.spec.names import exact_spec
 from cubake.store.cache import Cache

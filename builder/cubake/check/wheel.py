@@ -6,12 +6,14 @@ from pathlib import Path
 from cubake.check.running import import_modules
 from cubake.envs.frameworks import framework_index
 from cubake.envs.locks import JobPins
-from cubake.envs.pypi import Uv, pinned_line, point_at, wheel_line
+from cubake.envs.pypi import pinned_line, point_at, wheel_line
+from cubake.envs.sdists import PythonPackages
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.emulation import emulate, find_emulator
-from cubake.sandbox.workshop import activate, add_installed_framework, mount_conda
+from cubake.sandbox.mounts import mount_conda
+from cubake.sandbox.workshop import activate, add_installed_framework
 from cubake.store.cache import Cache
 
 
@@ -27,7 +29,7 @@ def install_wheel(
     journal: Journal,
 ) -> None:
     """`box` is a new sandbox with no toolchain. `siblings` are the wheels of needed jobs."""
-    uv = Uv(cache, journal, framework_index(job))
+    uv = PythonPackages(cache, journal, framework_index(job))
     venv = box.scratch / "venv"
     mount_conda(box, "python", pins.python, cache, journal)
     uv.create(venv, box.host("python") / "bin/python")
@@ -56,7 +58,7 @@ def install_wheel(
 
 def prefetch_wheels(job: Job, box: Sandbox, pins: JobPins, cache: Cache, journal: Journal) -> None:
     """Install all that the check may, so that the files and their metadata are in the cache."""
-    uv, venv = Uv(cache, journal, framework_index(job)), box.scratch / "check-venv"
+    uv, venv = PythonPackages(cache, journal, framework_index(job)), box.scratch / "check-venv"
     uv.create(venv, box.host("python") / "bin/python")
     wanted = [
         pinned_line(r, pins.check) for r in pins.check.applicable(pins.check.request.requires)

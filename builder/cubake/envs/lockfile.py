@@ -76,6 +76,18 @@ class LockFile:
             self._renewed.add(request)  # only now, since others look without waiting
             return pins
 
+    def pins_of(self, user: str, solve: Callable[[], Pins]) -> Pins:
+        """The pins of a user whose request is costly to find out, and never changes."""
+        entry = next((entry for entry in self._lock().env if user in entry.used_by), None)
+        if entry:
+            request = Request(**{key: getattr(entry, key) for key in Request.model_fields})
+            if pins := self._current(request):
+                return pins
+        if self._mode is Mode.LOCKED:
+            return self._refuse(f"has no up-to-date pins for {user}")
+        solved = solve()
+        return self.pins(user, solved.request, lambda _: solved)
+
     def _current(self, request: Request) -> Pins | None:
         due = self._mode is Mode.UPDATE and request not in self._renewed
         return None if due else self.find(request)

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
+from cubake import host
 from cubake.envs import conda
 from cubake.envs.condaspecs import likely_dependencies, pythons_of, with_check_requirements
 from cubake.envs.frameworks import framework_index
 from cubake.envs.lockfile import LockFile, Mode
-from cubake.envs.pins import Pins
-from cubake.envs.pypi import Uv
+from cubake.envs.pins import SDIST_PYTHON, SDIST_TOOLCHAIN, Pins, sdist_role
+from cubake.envs.sdists import PythonPackages, sdists_of
 from cubake.envs.shared import SharedLocks, tidy
 from cubake.journal import Journal
 from cubake.plan import images, requirements
@@ -106,6 +108,7 @@ class Locks(SharedLocks):
         inherited = list(inherited)
         self._pin_base(job, journal)
         pins = self._to_build_with(job, project, inherited, journal)
+        pins = replace(pins, base=pins.base | dict(pins.build.tools))  # for `cubake verify`
         if "conda" not in job.outputs:
             return pins
         requires = [*inherited, *self.run_requirements(job, project)]
@@ -241,8 +244,26 @@ class Locks(SharedLocks):
             index=index.name if index else "",
             requires=tidy(requirements.from_index(job, [*framework, *requires])),
         )
-        uv, user = Uv(self._cache, journal, index), f"{job.cell.name} {role}"
-        return self.file_of(job).pins(user, request, lambda old: uv.solve(request, old))
+        packages, lock = PythonPackages(self._cache, journal, index), self.file_of(job)
+        tools = partial(self._sdist_tools, request.python, journal)
+        pins = lock.pins(
+            f"{job.cell.name} {role}", request, lambda old: packages.solve(request, old, tools)
+        )
+        if not pins.sdists:
+            return pins
+        own = {}
+        for sdist in sdists_of(pins):
+            solve = partial(packages.build_pins, sdist, request, tools())
+            own[sdist_role(sdist.pin)] = lock.pins_of(f"{job.cell.name} {sdist.file}", solve)
+        return replace(pins, tools=tools() | own)
+
+    def _sdist_tools(self, python: str, journal: Journal) -> dict[str, Pins]:
+        """What builds a requirement that has only an sdist."""
+        cpu = self._workspace.catalog.toolchains["cpu"]
+        return self.base(journal) | {
+            SDIST_PYTHON: self.python(python, host.machine(), journal),
+            SDIST_TOOLCHAIN: self.toolchain(cpu, host.machine(), journal),
+        }
 
     def _for_target(self, job: Job, lock: LockFile, journal: Journal) -> dict[str, Pins]:
         """What a cross build compiles against, and what its check runs on."""

@@ -1,7 +1,7 @@
 """The exact files of one environment."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from packaging.requirements import Requirement
@@ -14,12 +14,21 @@ from cubake.spec.lock import Request, pin_of
 from cubake.spec.model import Mistake, parse_requirement
 from cubake.spec.names import split_conda_name
 
+SDIST_PYTHON, SDIST_TOOLCHAIN = "sdist-python", "sdist-toolchain"
+
+
+def sdist_role(pin: str) -> str:
+    """The name of the pins of an sdist's own build requirements."""
+    return f"sdist {pin}"
+
 
 @dataclass(frozen=True)
 class Pins:
     request: Request
     files: Mapping[str, Mapping[str, str]]
     """By channel and subdir, or by index, each file's hash."""
+    tools: Mapping[str, "Pins"] = field(default_factory=dict)
+    """By role, the environments that build its sdists, if it has any."""
 
     @cached_property
     def hashes(self) -> dict[str, list[str]]:
@@ -32,7 +41,32 @@ class Pins:
 
     @cached_property
     def digest(self) -> str:
+        if self.sdists:
+            pins = [pin_of("pypi", file) for file in self.sdists]
+            return files.digest(self.hashes, self.digest_of_tools(self.tools, pins))[:32]
         return files.digest(self.hashes)[:32]
+
+    @staticmethod
+    def digest_of_tools(tools: Mapping[str, "Pins"], sdists: Iterable[str]) -> str:
+        """It covers those of `tools` that can change the wheels of these sdists' pins."""
+        roles = ("tools", SDIST_PYTHON, SDIST_TOOLCHAIN, *map(sdist_role, sdists))
+        return files.digest({role: tools[role].digest for role in roles if role in tools})
+
+    @cached_property
+    def sdists(self) -> dict[str, str]:
+        """The files and hashes of the Python packages that have no wheel."""
+        if self.request.kind == "conda":
+            return {}
+        found = {name: sha256 for hashes in self.files.values() for name, sha256 in hashes.items()}
+        return {name: sha256 for name, sha256 in found.items() if not name.endswith(".whl")}
+
+    def without_sdists(self) -> "Pins":
+        gone = {pin_of("pypi", name) for name in self.sdists}
+        kept = {
+            origin: {name: h for name, h in hashes.items() if pin_of("pypi", name) not in gone}
+            for origin, hashes in self.files.items()
+        }
+        return Pins(self.request, kept)
 
     @cached_property
     def versions(self) -> dict[str, str]:

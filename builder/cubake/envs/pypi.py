@@ -5,8 +5,9 @@ import re
 import sys
 import tempfile
 import tomllib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -19,60 +20,147 @@ from cubake import files, process
 from cubake.envs.frameworks import FrameworkIndex
 from cubake.envs.pins import Pins, check_lockable
 from cubake.errors import CommandError, CubakeError
-from cubake.journal import Journal
+from cubake.journal import Journal, Watcher
 from cubake.redaction import redact
-from cubake.spec.lock import DEFAULT_INDEX, Request
+from cubake.spec.lock import DEFAULT_INDEX, Request, pin_of
 from cubake.store.cache import Cache
 from cubake.store.indexes import uv_environment
 from cubake.store.packages import installing_from
 
 _IGNORED = (
     *("UV_TORCH_BACKEND", "UV_NO_CACHE", "UV_LINK_MODE"),
-    *("UV_NO_VERIFY_HASHES", "UV_NO_SOURCES"),
+    *("UV_NO_VERIFY_HASHES", "UV_NO_SOURCES", "UV_NO_BINARY", "UV_NO_BINARY_PACKAGE"),
+)
+_TRACE = {"RUST_LOG": "uv_resolver::candidate_selector=trace"}
+_PASSED_OVER = re.compile(
+    r"Found candidate for package (\S+) .*: (\S+) version\n"
+    r".*Returning incompatible candidate for package \1 "
 )
 
 
 class _UvFailed(CubakeError):
-    pass
+    """uv exited with a failure."""
+
+    def __init__(self, message: str, hint: str, output: str) -> None:
+        super().__init__(message, hint)
+        self.output = output
+
+
+@dataclass(frozen=True)
+class Sdist:
+    """A source distribution on an index."""
+
+    file: str
+    sha256: str
+
+    @property
+    def pin(self) -> str:
+        return pin_of("pypi", self.file)
 
 
 class Uv:
+    """Runs uv with the user's indexes. It takes only wheels, so it runs no package's code."""
+
     def __init__(self, cache: Cache, journal: Journal, index: FrameworkIndex | None = None) -> None:
         self._cache = cache
         self._journal = journal
         self._index = index
 
-    def solve(self, request: Request, prefer: Iterable[str]) -> Pins:
+    def solve(
+        self, request: Request, prefer: Iterable[str], built: Mapping[Sdist, Path] | None = None
+    ) -> Pins:
+        """`built` has a wheel for some sdists. If one is chosen, the sdist is pinned."""
         check_lockable(request.requires)
-        prefer = list(prefer)
+        prefer, built = list(prefer), built or {}
         requires = [*request.requires, *self._from_own_index(request, prefer)]
         chosen = _avoiding(
             # A CPU build of torch sorts above the real one, and an extension built on it crashes.
             lambda pin: pin.endswith("+cpu") and not self._index,
-            lambda more: self._compile(request, [*requires, *more], prefer),
+            lambda more: self._compile(request, [*requires, *more], prefer, links=built.values()),
         )
+        sdists = {sdist.pin: sdist for sdist in built if sdist.pin in chosen}
+        wheels = [_exactly(pin) for pin in chosen if pin not in sdists]
+        found = self._files(self._pylock(request, wheels), request.index)
+        for sdist in sdists.values():
+            found.setdefault(DEFAULT_INDEX, {})[sdist.file] = sdist.sha256
+        return Pins(request, found)
+
+    def next_sdist(
+        self,
+        request: Request,
+        prefer: Sequence[str],
+        built: Mapping[Sdist, Path],
+        tried: set[str],
+        skip: Container[str],
+    ) -> Sdist | None:
+        """Find an sdist that a solve passes over. Its pin, and any dead end, is added to `tried`.
+
+        Left alone, uv would go back to some ancient release that needs no such package.
+        """
+        for name, versions in self._passed_over(request, prefer, built.values()).items():
+            kept = [pin for pin in prefer if pin.startswith(f"{name}==") and pin not in tried]
+            untried = [version for version in versions if f"{name}=={version}" not in tried]
+            if name in skip or not untried:
+                continue
+            if kept and (found := self.find_sdist(request, _exactly(kept[0]))):
+                tried.add(found[0].pin)
+                return found[0]
+            newest = f"{name}>={min(untried, key=Version)},<={max(untried, key=Version)}"
+            found = self.find_sdist(request, newest)
+            if found and found[0].pin not in tried:
+                tried.add(found[0].pin)
+                return found[0]
+            tried.update(f"{name}=={version}" for version in untried)
+        return None
+
+    def find_sdist(self, request: Request, requirement: str) -> tuple[Sdist, str] | None:
+        """The best sdist for a requirement, and its URL. With `--no-deps`, uv does not open it."""
+        try:
+            (package,) = self._pylock(request, [requirement], Requirement(requirement).name)
+        except _UvFailed:
+            return None
+        file = package["sdist"]
+        if not (url := file.get("url")):  # a path is relative to a folder in `tmp`
+            url = Path(self._cache.area("tmp"), "scratch", file["path"]).resolve().as_uri()
+        return Sdist(*_name_and_hash(file)), url
+
+    def _passed_over(
+        self, request: Request, prefer: Iterable[str], links: Iterable[Path]
+    ) -> dict[str, list[str]]:
+        """By package, the versions that a solve would take but cannot. Only uv's trace has them."""
+        check_lockable(request.requires)
+        quiet = Uv(self._cache, Journal("", Watcher()), self._index)
         with self._scratch() as scratch:
-            (scratch / "in.txt").write_text("\n".join(map(_exactly, chosen)))
-            self._resolve(request, ["--no-deps", "in.txt", "-o", "pylock.toml"], scratch)
-            packages = tomllib.loads((scratch / "pylock.toml").read_text()).get("packages", [])
-        return Pins(request, self._files(packages, request.index))
+            (scratch / "out.txt").write_text("\n".join(prefer))
+            (scratch / "in.txt").write_text("\n".join(request.requires))
+            command = _compile_command(request, ["--no-build", "in.txt", "-o", "out.txt"])
+            try:
+                trace = quiet._run(command, scratch, _TRACE | _find_links(links))
+            except _UvFailed as error:
+                trace = error.output
+        found: dict[str, list[str]] = {}
+        for name, version in _PASSED_OVER.findall(trace):
+            found.setdefault(name, []).append(version)
+        return found
+
+    def _pylock(
+        self, request: Request, requires: Iterable[str], source_of: str = ""
+    ) -> list[dict[str, Any]]:
+        """The files of exactly these requirements: wheels, or the sdist of `source_of`."""
+        kinds = ["--only-binary=:all:", f"--no-binary={source_of}"] if source_of else ["--no-build"]
+        with self._scratch() as scratch:
+            (scratch / "in.txt").write_text("\n".join(requires))
+            what = ["--quiet", "--no-deps", *kinds, "in.txt", "-o", "pylock.toml"]
+            self._run(_compile_command(request, what), scratch)
+            return list(tomllib.loads((scratch / "pylock.toml").read_text()).get("packages", []))
 
     def _files(self, packages: Iterable[dict[str, Any]], index: str) -> dict[str, dict[str, str]]:
         """A pylock.toml's hashes, as a lock holds them. The framework's go under `index`."""
         found: dict[str, dict[str, str]] = {}
         for package in packages:
             own = self._index and package["name"] == self._index.package
-            if not package.get("wheels"):
-                self._journal.warn(
-                    f"{package['name']} has no wheel, so uv builds it outside the sandbox, "
-                    "where it can read your files, variables and credentials"
-                )
-            for file in package.get("wheels") or [package["sdist"]]:
-                name = Path(unquote(urlsplit(file.get("url") or file["path"]).path)).name
-                if "sha256" not in file.get("hashes", {}):
-                    raise CubakeError(f"the index gives no sha256 for {name}", "use one that does")
-                origin = index if own else DEFAULT_INDEX
-                found.setdefault(origin, {})[name] = file["hashes"]["sha256"]
+            hashes = found.setdefault(index if own else DEFAULT_INDEX, {})
+            hashes.update(map(_name_and_hash, package["wheels"]))
         return found
 
     def create(self, venv: Path, python: Path) -> None:
@@ -89,6 +177,8 @@ class Uv:
         lines = [_hashed(_exactly(pin), hashes) for pin, hashes in pins.hashes.items()]
         lines += map(wheel_line, wheels)
         wanted = None if wanted is None else list(wanted)
+        if not (lines or wanted):
+            return
         with self._scratch() as scratch, self._installing([*lines, *(wanted or ())]):
             (scratch / "pins.txt").write_text("\n".join(lines))
             what = ["--no-deps", "-r", "pins.txt"]
@@ -96,7 +186,8 @@ class Uv:
                 (scratch / "wanted.txt").write_text("\n".join(wanted))
                 what = ["-r", "wanted.txt", "-c", "pins.txt"]
             platform = ["--python-platform", _platform(pins.request)]
-            self._run(["pip", "install", "--require-hashes", *platform, *where, *what], scratch)
+            strict = ["--require-hashes", "--no-build"]
+            self._run(["pip", "install", *strict, *platform, *where, *what], scratch)
 
     def install_alone(self, requirement: str, python: str, platform: str, folder: Path) -> None:
         """One wheel, for any Python, to be read and never run."""
@@ -167,6 +258,7 @@ class Uv:
         requires: Sequence[str],
         prefer: Iterable[str],
         alone: FrameworkIndex | None = None,
+        links: Iterable[Path] = (),
     ) -> list[str]:
         """With `alone`, only the framework is resolved, and only on that index."""
         with self._scratch() as scratch:
@@ -177,15 +269,21 @@ class Uv:
             else:
                 (scratch / "in.txt").write_text("\n".join(requires))
                 what = ["in.txt"]
-            self._resolve(request, [*what, "-o", "out.txt"], scratch)
+            self._resolve(request, [*what, "-o", "out.txt"], scratch, links)
             return [line for line in (scratch / "out.txt").read_text().splitlines() if "==" in line]
 
-    def _resolve(self, request: Request, what: Sequence[str], cwd: Path) -> None:
-        target = ["--python-version", request.python, "--python-platform", _platform(request)]
-        plain = ["--quiet", "--no-header", "--no-annotate", "--python", sys.executable]
-        self._run(["pip", "compile", *plain, *target, *what], cwd)
+    def _resolve(
+        self, request: Request, what: Sequence[str], cwd: Path, links: Iterable[Path] = ()
+    ) -> None:
+        command = _compile_command(request, ["--quiet", "--no-build", *what])
+        self._run(command, cwd, _find_links(links))
 
-    def _run(self, arguments: process.Command, cwd: Path | None = None) -> None:
+    def _run(
+        self,
+        arguments: process.Command,
+        cwd: Path | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> str:
         import uv
 
         env = uv_environment() | {
@@ -196,6 +294,7 @@ class Uv:
         }
         for name in _IGNORED:
             env.pop(name, None)
+        env |= variables or {}
         if self._cache.offline:
             env["UV_OFFLINE"] = "1"
         if self._index and self._index.url:
@@ -210,7 +309,7 @@ class Uv:
         elif self._index:
             env["UV_TORCH_BACKEND"] = self._index.tag
         try:
-            process.run(
+            return process.run(
                 [uv.find_uv_bin(), *arguments],
                 env=env,
                 journal=self._journal,
@@ -219,7 +318,9 @@ class Uv:
             )
         except CommandError as error:
             shown = "\n".join(line[:500] for line in error.output.strip().splitlines()[-40:])
-            raise _UvFailed(f"uv failed:\n{shown}", self._hint(error.output)) from None
+            raise _UvFailed(
+                f"uv failed:\n{shown}", self._hint(error.output), error.output
+            ) from None
 
     def _hint(self, output: str) -> str:
         if "Hash mismatch" in output:
@@ -229,12 +330,8 @@ class Uv:
             )
         if self._cache.offline:
             return "run `cubake fetch` first"
-        if built := re.search(r"Failed to build `(\S+?)=+(\S+)`", output):
-            return (
-                f"{built[1]} has no wheel. Give it a recipe of its own, with "
-                f'source.pypi = "{built[1]}=={built[2]}" and the lock\'s hash, '
-                "and name that in build.recipes"
-            )
+        if lacking := re.search(r"Wheels are required for `(\S+)`", output):
+            return f"{lacking[1]} has no wheel. {needs_a_recipe(f'{lacking[1]}==VERSION')}"
         if self._index and not (self._index.url or self._index.installed):
             return (
                 f"{self._index.package}'s {self._index.tag} build is on its own index; "
@@ -248,11 +345,20 @@ class Uv:
             yield Path(folder)
 
 
-def wheel_line(wheel: Path) -> str:
-    """A requirement line for a wheel on disk."""
-    return _hashed(
-        f"{wheel.name.split('-')[0]} @ {wheel.absolute().as_uri()}", [files.sha256(wheel)]
+def needs_a_recipe(pin: str) -> str:
+    """The hint for a requirement that has no wheel."""
+    return (
+        f'Give it a recipe of its own, with source.pypi = "{pin}" and the sdist\'s hash, '
+        "and name that in build.recipes"
     )
+
+
+def wheel_line(wheel: Path, extras: Collection[str] = ()) -> str:
+    """A requirement line for a wheel on disk."""
+    name = wheel.name.split("-")[0]
+    if extras:
+        name += f"[{','.join(sorted(extras))}]"
+    return _hashed(f"{name} @ {wheel.absolute().as_uri()}", [files.sha256(wheel)])
 
 
 def pinned_line(requirement: Requirement, pins: Pins) -> str:
@@ -270,6 +376,28 @@ def point_at(venv: Path, python_prefix: Path) -> None:
     config.write_text("\n".join([f"home = {python_prefix / 'bin'}", *kept, ""]))
     (venv / "bin" / "python").unlink()
     (venv / "bin" / "python").symlink_to(python_prefix / "bin" / "python")
+
+
+def _compile_command(request: Request, what: Sequence[str]) -> list[str]:
+    target = ["--python-version", request.python, "--python-platform", _platform(request)]
+    plain = ["--no-header", "--no-annotate", "--python", sys.executable]
+    return ["pip", "compile", *plain, *target, *what]
+
+
+def _find_links(wheels: Iterable[Path]) -> dict[str, str]:
+    """The variable that offers these wheels beside the user's own links."""
+    if not (folders := [wheel.parent.as_uri() for wheel in wheels]):
+        return {}
+    users = uv_environment().get("UV_FIND_LINKS")
+    return {"UV_FIND_LINKS": ",".join(filter(None, [users, *folders]))}
+
+
+def _name_and_hash(file: Mapping[str, Any]) -> tuple[str, str]:
+    """Those of a file in a pylock.toml."""
+    name = Path(unquote(urlsplit(file.get("url") or file["path"]).path)).name
+    if "sha256" not in file.get("hashes", {}):
+        raise CubakeError(f"the index gives no sha256 for {name}", "use one that does")
+    return name, file["hashes"]["sha256"]
 
 
 def _avoiding(

@@ -9,7 +9,8 @@ from cubake.envs import conda
 from cubake.envs.condainstall import solve_locked
 from cubake.envs.frameworks import framework_index
 from cubake.envs.locks import JobPins
-from cubake.envs.pypi import Uv, point_at, wheel_line
+from cubake.envs.pypi import point_at, wheel_line
+from cubake.envs.sdists import PythonPackages
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.spec.names import exact_spec
@@ -37,7 +38,7 @@ def install_wheel(
     journal: Journal,
 ) -> None:
     """With the locked Python, so the base needs none."""
-    venv, uv = root / PREFIX.name, Uv(cache, journal, framework_index(job))
+    venv, uv = root / PREFIX.name, PythonPackages(cache, journal, framework_index(job))
     python = pins.base.get("target-python", pins.python)
     conda.install(python, root / "python", HOME / "python", cache, journal)
     uv.create(venv, conda.environment(pins.python, None, cache, journal) / "bin/python")

@@ -1,18 +1,20 @@
 """The sandbox that a job is compiled and packaged in."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cubake import files
 from cubake.envs import conda
 from cubake.envs.frameworks import framework_index
 from cubake.envs.locks import JobPins
-from cubake.envs.pins import Pins
-from cubake.envs.pypi import Uv, point_at
+from cubake.envs.pypi import point_at
+from cubake.envs.sdists import PythonPackages
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.hostparts import expose_framework, expose_libraries
+from cubake.sandbox.mounts import mount_conda, mount_wheels
 from cubake.store.cache import Cache
 
 
@@ -30,7 +32,7 @@ def furnish(
         if name in pins.base:
             mount_conda(box, name, pins.base[name], cache, journal)
     if headers := pins.base.get("headers"):
-        _mount_wheels(box, "headers", headers, cache, journal)
+        mount_wheels(box, "headers", headers, cache, journal)
     for name in ("build", "out", "prefix"):
         box.folder(name)
     if job.cell.python:
@@ -52,37 +54,24 @@ def _mount_python(
     box: Sandbox, job: Job, pins: JobPins, wheels: Sequence[Path], cache: Cache, journal: Journal
 ) -> None:
     mount_conda(box, "python", pins.python, cache, journal)
+    build = replace(pins.build, tools=pins.base)  # where an artifact's record keeps them
 
     def fill_venv(folder: Path) -> None:
-        uv = Uv(cache, journal, framework_index(job))
+        uv = PythonPackages(cache, journal, framework_index(job))
         uv.create(folder, box.host("python") / "bin/python")
-        uv.install(pins.build, ["--python", folder / "bin/python"], wheels=wheels)
+        uv.install(build, ["--python", folder / "bin/python"], wheels=wheels)
         point_at(folder, box["python"])
         add_installed_framework(box, job, folder)
 
-    _mount_wheels(box, "drivers", pins.base["drivers"], cache, journal, "--compile-bytecode")
+    mount_wheels(box, "drivers", pins.base["drivers"], cache, journal, "--compile-bytecode")
     key = files.digest(
-        pins.build.digest,
+        build.digest,
         pins.python.digest,
         box["python"],
         *map(files.sha256, wheels),
         *(job.installed_framework.sites if job.installed_framework else ()),
     )[:24]
     activate(box, job, cache.folder("envs", key, fill_venv))
-
-
-def _mount_wheels(
-    box: Sandbox, name: str, pins: Pins, cache: Cache, journal: Journal, *options: str
-) -> None:
-    def fill(folder: Path) -> None:
-        where: list[str | Path] = ["--python", box.host("tools") / "bin/python", "--target", folder]
-        Uv(cache, journal).install(pins, [*where, *options])
-
-    box.mount(name, cache.folder("envs", pins.digest[:24], fill))
-
-
-def mount_conda(box: Sandbox, name: str, pins: Pins, cache: Cache, journal: Journal) -> Path:
-    return box.mount(name, conda.environment(pins, box.ground.seen_at(name), cache, journal))
 
 
 def add_installed_framework(box: Sandbox, job: Job, venv: Path) -> None:

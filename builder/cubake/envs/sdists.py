@@ -1,0 +1,153 @@
+"""Locks and installs Python requirements of which some have only an sdist.
+
+uv is never allowed to build one, since it would do so with the user's variables and files. cubake
+builds the wheel in a sandbox, and gives that to uv. The lock pins the sdist.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from cubake import files, host
+from cubake.envs.frameworks import FrameworkIndex
+from cubake.envs.pins import Pins, sdist_role
+from cubake.envs.pypi import Sdist, Uv, needs_a_recipe, wheel_line
+from cubake.errors import CubakeError, Interrupted
+from cubake.journal import Journal
+from cubake.sandbox.sdistbuild import SdistBuild
+from cubake.spec.lock import Request
+from cubake.store import downloads
+from cubake.store.cache import Cache
+
+
+class Unbuildable(CubakeError):
+    """A requirement has no wheel, and cubake cannot build its sdist."""
+
+
+class PythonPackages:
+    """What a job's Python packages are solved and installed with."""
+
+    def __init__(self, cache: Cache, journal: Journal, index: FrameworkIndex | None = None) -> None:
+        self._cache = cache
+        self._journal = journal
+        self._uv = Uv(cache, journal, index)
+        self._build_pins: dict[str, Pins] = {}
+
+    def solve(
+        self, request: Request, prefer: Iterable[str], tools: Callable[[], Mapping[str, Pins]]
+    ) -> Pins:
+        """Build each sdist that uv passes over for want of a wheel, and then let uv choose.
+
+        `tools` gives the pins that an sdist is built with, but for its own build requirements.
+        """
+        prefer = list(prefer)
+        built: dict[Sdist, Path] = {}
+        tried: set[str] = set()
+        failures: dict[str, Unbuildable] = {}
+        while sdist := self._uv.next_sdist(request, prefer, built, tried, skip=failures):
+            try:
+                own = {sdist_role(sdist.pin): self.build_pins(sdist, request, tools())}
+                built[sdist] = self._wheel(sdist, request, {**tools(), **own})
+            except Unbuildable as error:
+                self._journal.write(str(error))
+                failures[sdist.pin.partition("==")[0]] = error
+        try:
+            return self._uv.solve(request, prefer, built)
+        except Interrupted:
+            raise
+        except CubakeError as error:
+            causes = [failure for name, failure in failures.items() if name in error.message]
+            raise next(iter(causes), error) from None
+
+    def build_pins(self, sdist: Sdist, request: Request, tools: Mapping[str, Pins]) -> Pins:
+        """Solve the sdist's own build requirements, which must all have wheels."""
+        if sdist.sha256 not in self._build_pins:
+            build = self._downloaded(sdist, request, tools)
+            with _explaining(sdist):
+                declared = build.declared_requirements()
+                pins = self._solve_to_build(request.python, declared)
+                if unmet := pins.unmet(build.dynamic_requirements(pins)):
+                    pins = self._solve_to_build(request.python, [*declared, *unmet])
+            self._build_pins[sdist.sha256] = pins
+        return self._build_pins[sdist.sha256]
+
+    def create(self, venv: Path, python: Path) -> None:
+        self._uv.create(venv, python)
+
+    def install(
+        self,
+        pins: Pins,
+        where: Sequence[str | Path],
+        wanted: Iterable[str] | None = None,
+        wheels: Iterable[Path] = (),
+    ) -> None:
+        """As `Uv.install`, with a wheel in the place of each sdist."""
+        built = {
+            sdist.pin.partition("==")[0]: self._wheel(sdist, pins.request, pins.tools)
+            for sdist in sdists_of(pins)
+        }
+
+        def with_wheel(line: str) -> str:
+            requirement = Requirement(line.partition(" --hash")[0])
+            wheel = built.get(canonicalize_name(requirement.name))
+            return wheel_line(wheel, requirement.extras) if wheel else line
+
+        lines = None if wanted is None else list(map(with_wheel, wanted))
+        self._uv.install(pins.without_sdists(), where, lines, [*wheels, *built.values()])
+
+    def _solve_to_build(self, python: str, requires: Iterable[str]) -> Pins:
+        request = Request(
+            kind="pypi", platform=host.machine(), python=python, requires=tuple(sorted(requires))
+        )
+        return Uv(self._cache, self._journal).solve(request, ())
+
+    def _wheel(self, sdist: Sdist, request: Request, tools: Mapping[str, Pins]) -> Path:
+        role = sdist_role(sdist.pin)
+
+        def fill(folder: Path) -> None:
+            build = self._downloaded(sdist, request, tools)
+            with _explaining(sdist):
+                build.build(tools[role], folder)
+
+        with _explaining(sdist):
+            if role not in tools:
+                raise CubakeError("no lock pins its build requirements")
+        key = files.digest(sdist.sha256, Pins.digest_of_tools(tools, [sdist.pin]))
+        (wheel,) = self._cache.folder("envs", key[:24], fill).glob("*.whl")
+        with _explaining(sdist):
+            if request.platform != host.machine() and not wheel.name.endswith("-any.whl"):
+                raise CubakeError(f"it must be compiled on {request.platform}")
+        return wheel
+
+    def _downloaded(self, sdist: Sdist, request: Request, tools: Mapping[str, Pins]) -> SdistBuild:
+        def urls() -> Iterator[str]:
+            if found := self._uv.find_sdist(request, sdist.pin.replace("==", "===")):
+                yield found[1]
+            yield from downloads.sdist_urls(sdist.pin)  # with the index's login, which uv omits
+
+        try:
+            archive = downloads.download(urls, sdist.sha256, sdist.file, self._cache, self._journal)
+        except Interrupted:
+            raise
+        except CubakeError as error:
+            hint = "check the index; run `cubake lock --update` only if you trust what it now gives"
+            raise CubakeError(error.message, error.hint if self._cache.offline else hint) from None
+        return SdistBuild(archive, sdist.file, tools, self._cache, self._journal)
+
+
+def sdists_of(pins: Pins) -> list[Sdist]:
+    return [Sdist(file, sha256) for file, sha256 in pins.sdists.items()]
+
+
+@contextmanager
+def _explaining(sdist: Sdist) -> Iterator[None]:
+    try:
+        yield
+    except Interrupted:
+        raise
+    except CubakeError as error:
+        message = f"{sdist.pin} has no wheel, and its sdist cannot be built: {error.message}"
+        raise Unbuildable(message, needs_a_recipe(sdist.pin)) from None
