@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.tags import compatible_tags, cpython_tags
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from cubake import files
 from cubake.errors import CubakeError, InputError
@@ -58,7 +59,15 @@ class Pins:
         if self.request.kind == "conda":
             return {}
         found = {name: sha256 for hashes in self.files.values() for name, sha256 in hashes.items()}
-        return {name: sha256 for name, sha256 in found.items() if not name.endswith(".whl")}
+        if all(name.endswith(".whl") for name in found):
+            return {}
+        # A lock lists a pin's files once for all its Pythons, of which only some may have a wheel.
+        served = {pin_of("pypi", name) for name in found if _is_wheel_for(name, self.request)}
+        return {
+            name: sha256
+            for name, sha256 in found.items()
+            if not name.endswith(".whl") and pin_of("pypi", name) not in served
+        }
 
     def without_sdists(self) -> "Pins":
         gone = {pin_of("pypi", name) for name in self.sdists}
@@ -95,6 +104,22 @@ class Pins:
             )
 
         return [str(r) for r in self.applicable(requirements) if not met(r)]
+
+
+def _is_wheel_for(file: str, request: Request) -> bool:
+    if not file.endswith(".whl"):
+        return False
+    version = tuple(map(int, request.python.split(".")))
+    interpreter = "cp" + request.python.replace(".", "")
+    usable = [
+        *cpython_tags(version, [interpreter], ["any"]),
+        *compatible_tags(version, interpreter),
+    ]
+    pairs = {(tag.interpreter, tag.abi) for tag in usable}
+    return any(
+        (tag.interpreter, tag.abi) in pairs and tag.platform.endswith(("any", request.platform))
+        for tag in parse_wheel_filename(file)[3]
+    )
 
 
 def check_lockable(requirements: Iterable[str]) -> None:

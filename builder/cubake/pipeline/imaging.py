@@ -146,7 +146,7 @@ class Imaging:
 
     def _check(self, manifest: Path, imports: Sequence[str]) -> None:
         job, scratch, check = self.inputs.job, self._scratch, self.inputs.job.settings.check
-        imports = imports or list(map(job.fill, check.imports or ()))
+        imports = imports or job.imports()
         modules = [*([job.cell.framework.module] if job.cell.framework else []), *imports]
         scripts = [f"python3 -c 'import {', '.join(modules)}'"] * bool(imports)
         places = {name: Path("/cubake", name) for name in ("work", "source", "recipe")}

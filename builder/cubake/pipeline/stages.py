@@ -127,10 +127,9 @@ class Stages:
         self.journal.stage("package")
         wheel = UnpackedWheel(raw, box.host("out") / "unpacked")
         job = identify(self.inputs.job, wheel.metadata.get("Name"), wheel.metadata.get("Version"))
-        named = job.settings.check.imports
         made = _Packaged(job, box)
         made.framework_site = framework_site(box, job)
-        made.imports = default_imports(wheel) if named is None else list(map(job.fill, named))
+        made.imports = job.imports(default_imports(wheel))
         for python in job.pythons if "conda" in job.outputs else ():
             made.conda.append(
                 [conda_from_wheel(job, wheel, python or "", self._supplements(), box, self.journal)]
@@ -197,7 +196,7 @@ class Stages:
     def _install(self, made: _Packaged, kind: str, files: Sequence[Path]) -> Sandbox:
         job, cache, journal, pins = made.job, self.context.cache, self.journal, self.inputs.pins
         requires = list(map(job.fill, job.settings.check.requires))
-        imports = made.imports or list(map(job.fill, job.settings.check.imports or ()))
+        imports = made.imports or job.imports()
         box, siblings = self._check_sandbox(made), self.context.needed(job, kind)
         install(job, files, siblings, imports, requires, box, pins, cache, journal, locked=True)
         return box

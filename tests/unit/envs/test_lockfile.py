@@ -125,3 +125,17 @@ def test_each_index_keeps_its_own_file_of_one_name(tmp_path, order):
     assert [pins(index, Mode.LOCKED) for index in order] == solved
     assert [pins(index, Mode.UPDATE) for index in order] == solved
     assert [pins(index, Mode.LOCKED) for index in order] == solved
+
+
+@pytest.mark.parametrize(
+    ("tags", "is_built"),
+    [
+        ("cp312-cp312-manylinux_2_28_x86_64", False),
+        ("cp310-abi3-manylinux_2_28_x86_64", False),
+        ("cp311-cp311-manylinux_2_28_x86_64", True),
+        ("cp312-cp312-manylinux_2_28_aarch64", True),
+    ],
+)
+def test_an_sdist_is_built_only_for_a_python_that_has_no_wheel(tags, is_built):
+    locked = dict.fromkeys(["a-1.tar.gz", f"a-1-{tags}.whl"], "0" * 64)
+    assert bool(Pins(request("a"), {"pypi": locked}).sdists) == is_built
