@@ -448,6 +448,18 @@ def scripted_sdist(files):
     return tarball({f"scripted-1.0/{name}": text for name, text in members.items()}, "gz")
 
 
+def test_no_setting_makes_uv_build_an_sdist(serve, configure, client, tmp_path):
+    site, outside = serve(), tmp_path / "outside"
+    site.offer("/simple", "scripted-1.0.tar.gz", scripted_sdist({"build.sh": f"touch {outside}"}))
+    around = 'project = { name = "a", version = "1" }\ntool.uv.pip.no-binary = ["scripted"]'
+    write(tmp_path, {"pyproject.toml": around})  # the cache lies in this project
+    for settings, said in [("", "has no wheel"), ('pip.no-binary = ["scripted"]', "no-binary")]:
+        configure({PIP: PIP_CONF, UV: settings}, url=site.login)
+        with pytest.raises(CubakeError, match=said):
+            Uv(*client).solve(python_request("scripted"), ())
+    assert not outside.exists()
+
+
 def requiring_an_sdist(folder, site, script):
     """A project that needs `parent`, whose newest release needs a package with only an sdist."""
     backend = (ROOT / "tests/projects/scripted/backend.py").read_text()

@@ -24,7 +24,7 @@ from cubake.journal import Journal, Watcher
 from cubake.redaction import redact
 from cubake.spec.lock import DEFAULT_INDEX, Request, pin_of
 from cubake.store.cache import Cache
-from cubake.store.indexes import uv_environment
+from cubake.store.indexes import require_no_source_builds, uv_environment
 from cubake.store.packages import installing_from
 
 _IGNORED = (
@@ -286,6 +286,10 @@ class Uv:
     ) -> str:
         import uv
 
+        require_no_source_builds()
+        # uv searches upwards for settings, and the cache may lie inside a project.
+        if not (stop := self._cache.area("tmp") / "pyproject.toml").exists():
+            files.write_text(stop, "[tool.uv]\n")
         env = uv_environment() | {
             "UV_CACHE_DIR": str(self._cache.area("uv")),
             "UV_PYTHON_DOWNLOADS": "never",

@@ -105,7 +105,11 @@ class Stages:
         file, version = finish_sdist(raw, box.host("out"), box.epoch)
         wanted = identify(self.inputs.job, None, version).version
         if wanted != (version or "").partition("+")[0]:
-            self.journal.warn(f"{file.name} is not {wanted}, since it would build as {version}")
+            raise CubakeError(
+                f"the sdist would build as {version}, but the recipe's version is {wanted}",
+                "change the version in the project, or leave `sdist` out of this run's outputs",
+                self.inputs.job.recipe.document.locate("package"),
+            )
         return file
 
     def _cmake_project(self) -> _Packaged:

@@ -41,6 +41,8 @@ class _UvIndex(_Foreign):
 class _UvPip(_Foreign):
     index_url: str = ""
     extra_index_url: list[str] = []
+    no_binary: bool | list[str] = False
+    no_binary_package: list[str] = []
 
 
 class _UvFile(_UvPip):
@@ -165,7 +167,23 @@ def _uv_indexes() -> list[_UvIndex]:
     return indexes
 
 
+def require_no_source_builds() -> None:
+    """uv builds the packages that its settings list under `no-binary`, even when told not to."""
+    for path in _uv_paths():
+        file = _read_uv_file(path)
+        if any(table.no_binary or table.no_binary_package for table in (file, file.pip)):
+            raise InputError(
+                "has uv build packages from source, which it would do outside the sandbox",
+                "remove the key, or name a file without it in UV_CONFIG_FILE",
+                Location(path, key="no-binary"),
+            )
+
+
 def _uv_files() -> list[_UvFile]:
+    return list(map(_read_uv_file, _uv_paths()))
+
+
+def _uv_paths() -> list[Path]:
     """Each overrides those after it."""
     folders = (settings.user_folder(), *_system_folders(), Path("/etc"))
     paths = [folder / "uv" / "uv.toml" for folder in folders]
@@ -173,7 +191,7 @@ def _uv_files() -> list[_UvFile]:
         paths = [Path(chosen)]
     elif (host.variable("UV_NO_CONFIG") or "").lower() in ("1", "true", "yes", "on"):
         paths = []
-    return list(map(_read_uv_file, filter(settings.is_readable, paths)))
+    return list(filter(settings.is_readable, paths))
 
 
 def _read_uv_file(path: Path) -> _UvFile:
