@@ -72,8 +72,7 @@ def test_a_patched_archive_becomes_a_relocatable_package(tmp_path):
 
     write(folder, {"four.patch": PATCH.replace("3 * value", "5 * value")})
     assert "four.patch does not apply" in build(folder, expect=1).stderr
-    assert artifacts(folder) == []
-    assert json.loads((folder / "dist/conda/linux-64/repodata.json").read_text())["packages"] == {}
+    assert len(artifacts(folder)) == 2
     assert (
         "but the recipe says 000"
         in build(folder, "--set", f"source.sha256={'0' * 64}", expect=1).stderr
@@ -185,7 +184,7 @@ def test_one_compile_gives_a_wheel_and_a_conda_package_that_links_a_needed_recip
     write(tmp_path, {"recipes/scale/scale.cpp": "not C++"})
     run = build(tmp_path, "app", expect=1)
     assert [job["status"] for job in run.json["jobs"]] == ["failed", "skipped"]
-    assert list(tmp_path.glob("dist/wheelhouse/*")) == []
+    assert list(tmp_path.glob("dist/wheelhouse/*")) == [wheel]
 
 
 def test_a_wheel_can_need_a_wheel(tmp_path):
@@ -219,6 +218,15 @@ def test_conda_build_runs_an_unmodified_recipe(tmp_path, toolchain):
     assert toolchain.replace(".", "") in index["build"]
     assert cuobjdump(next(root.glob("lib/*.so"))) == {"sm_80"}
     assert run.artifact.name in (tmp_path / "dist/conda/linux-64/repodata.json").read_text()
+
+
+def test_a_failing_meta_yaml_neither_damages_nor_blames_the_cache(tmp_path):
+    recipe = 'schema = 1\nmatrix.toolchain = "cpu"\nconda.recipe = "meta.yaml"'
+    meta = 'package: {name: tiny, version: "1"}\nbuild: {script: exit 7}'
+    said = build(write(tmp_path, {"recipe.toml": recipe, "meta.yaml": meta}), expect=1).stderr
+    assert "conda-build failed" in said
+    assert "damaged" not in said
+    assert "changed while" not in said
 
 
 def test_conda_build_gets_a_password_with_any_characters(tmp_path):

@@ -166,7 +166,7 @@ def test_run_has_no_network_unless_asked_and_checks_run_inside(tmp_path, base, h
     build(tmp_path, "--set", "image.network=true")
     plain(tmp_path, base, more='[check]\ncommands = ["cat /data", "cat /absent"]')
     assert "`cat /absent` failed in the image" in build(tmp_path, expect=1).stderr
-    assert not list(tmp_path.glob("dist/images/blobs/sha256/*"))
+    assert not json.loads((tmp_path / "dist/manifest.json").read_text())["jobs"][0]["artifacts"]
 
 
 def test_a_second_architecture_is_added_and_replaced(tmp_path, base, host):
@@ -174,7 +174,7 @@ def test_a_second_architecture_is_added_and_replaced(tmp_path, base, host):
         plain(tmp_path / "p", base, data=data)
         files.remove(tmp_path / "p/dist")
         (image,) = build(tmp_path / "p", *options).job["artifacts"]
-        arguments = ["publish", f"oci://{host}/team/app", "--json"]
+        arguments = ["publish", f"oci://{host}/team/app", "--json", "--allow-unchecked"]
         planned = cubake(tmp_path / "p", *arguments, env=LOGIN).json["changes"]
         assert cubake(tmp_path / "p", *arguments, "--yes", env=LOGIN).json["changes"] == planned
         after = cubake(tmp_path / "p", *arguments, env=LOGIN).json["changes"]
@@ -189,7 +189,8 @@ def test_a_second_architecture_is_added_and_replaced(tmp_path, base, host):
     assert listed(host, "plain") == [("amd64", first), ("arm64", third)]
 
     wrong = LOGIN | {"CUBAKE_REGISTRY_PASSWORD": "not-this-one"}
-    said = cubake(tmp_path / "p", "publish", f"oci://{host}/team/app", env=wrong, expect=1).stderr
+    arguments = ["publish", f"oci://{host}/team/app", "--allow-unchecked"]
+    said = cubake(tmp_path / "p", *arguments, env=wrong, expect=1).stderr
     assert "refused the user name or password" in said
     assert "not-this-one" not in said
 

@@ -79,20 +79,29 @@ def combine(base: Pins, added: Pins) -> Pins:
 
 
 def environment(
-    pins: Pins, seen_at: Path | None, cache: Cache, journal: Journal, without: Sequence[str] = ()
+    pins: Pins,
+    seen_at: Path | None,
+    cache: Cache,
+    journal: Journal,
+    without: Sequence[str] = (),
+    blocked: Sequence[str] = (),
 ) -> Path:
-    """A prefix in the cache, made to be mounted at `seen_at`, or else used where it is."""
+    """A prefix in the cache, made to be mounted at `seen_at`, or else used where it is.
+
+    The paths `without` are removed. Those `blocked` are empty files, so that no folder is made.
+    """
 
     def fill(prefix: Path) -> None:
         install(pins, prefix, seen_at, cache, journal)
         for name in without:
             files.remove(prefix / name)
+        for name in blocked:
+            (prefix / name).touch()
         if "python" in pins.versions and pins.request.platform == host.machine():
             _compile_standard_library(prefix, journal)
 
-    return cache.folder(
-        "envs", files.digest(pins.digest, seen_at or cache.area("envs"), without)[:24], fill
-    )
+    key = files.digest(pins.digest, seen_at or cache.area("envs"), [*without, *blocked])
+    return cache.folder("envs", key[:24], fill)
 
 
 def install(

@@ -27,7 +27,8 @@ def build_with_conda_build(
             f"{job.settings.conda.recipe!r} is not in the source", "check the path", where
         )
     journal.stage("environment")
-    engine = conda.environment(pins.base["conda-build"], None, cache, journal)
+    # conda-build keeps lock files in its own prefix if it can, and otherwise in its home folder.
+    engine = conda.environment(pins.base["conda-build"], None, cache, journal, blocked=["locks"])
     tools = conda.environment(pins.base["tools"], None, cache, journal)
     needed = context.needed(job, "conda")
     channels = [conda.make_channel(work / "needs", needed, job.cell.platform)] if needed else []
@@ -44,7 +45,8 @@ def build_with_conda_build(
             gcc=pins.toolchain.versions[f"gxx_impl_{SUBDIRS[job.cell.platform]}"].partition(".")[0],
             cores=cores,
             epoch=context.epoch,
-            client_env=network_variables(),
+            # A script that edits a hard link in its prefix would change conda's package cache.
+            client_env=network_variables() | {"CONDA_ALWAYS_COPY": "true"},
             channel=channel_address(),
             cache=cache,
             journal=journal,
