@@ -18,7 +18,11 @@ from cubake.store.cache import Cache, open_cache
 
 _MOST_FILES = 20
 _NAMES = {
-    "cubake": "cubake's version",
+    "cubake": "cubake's own code",
+    "data": "toolchains/data",
+    "toolchain": "the toolchain's file",
+    "framework": "the framework's entry in toolchains/data",
+    "git": "the source's commit, tags or uncommitted files",
     "job.recipe": "the recipe's",
     "job": "the job's",
     "patches": "the patch",

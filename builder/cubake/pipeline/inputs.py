@@ -1,25 +1,38 @@
 """Everything that goes into a job, gathered before any of it is built."""
 
+import hashlib
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
-from cubake import __version__, files
+from cubake import files
 from cubake.envs.locks import JobPins
 from cubake.errors import InputError
+from cubake.fingerprint import code_hash
 from cubake.journal import Journal
 from cubake.pipeline.context import Context
 from cubake.plan import images
-from cubake.plan.identity import identify
+from cubake.plan.changes import named_by_recipe
+from cubake.plan.identity import identify, own_version
 from cubake.plan.inference import frameworks_used
 from cubake.plan.job import Job
-from cubake.sandbox.patches import patched
+from cubake.sandbox.patches import patched, read_patches
+from cubake.spec.catalog import Catalog
 from cubake.spec.lock import Asked
 from cubake.spec.placeholders import used_in
 from cubake.spec.project import Project, read_project
 from cubake.spec.templates import stage_templates, templates
-from cubake.store import sources
+from cubake.store import sources, tree
 from cubake.store.bases import Base, find_base
+from cubake.store.build_scripts import find_git_use, needs_folder
+from cubake.store.repository import (
+    Repository,
+    find_repository,
+    require_submodules,
+    uncommitted_names,
+)
 from cubake.store.sources import Snapshot
+from cubake.store.tree import SourceFiles
 
 
 @dataclass(frozen=True)
@@ -40,17 +53,27 @@ class Inputs:
     needs: tuple["Inputs", ...]
     uncommitted: tuple[str, ...] = ()
     """The files of the job's inputs that differ from their git checkout's commit."""
+    repository: Repository | None = None
+    """What the build sees of git, if its scripts ask."""
+    own_version: str | None = None
+    """The version that the source itself states, which the job's may replace."""
+    missing_submodules: tuple[str, ...] = ()
+    """Those that are not initialised, and that the build was not seen to need."""
     base: Base | None = None
     image_context: Snapshot | None = None
 
     def parts(self, context: Context, journal: Journal) -> dict[str, Any]:
         """All that the digest covers, by names that can tell a user what changed."""
-        job = self.job
+        job, framework = self.job, self.job.cell.framework
         uses_recipe = any("dir.recipe" in used_in(text) for _, text in templates(job.settings))
         return {
-            "cubake": __version__,
+            "cubake": code_hash(),
+            "data": context.once(("data", id(job.catalog)), lambda: _data_digest(job.catalog)),
+            "toolchain": files.digest(job.cell.toolchain.facts.model_dump(mode="json")),
+            "framework": framework and files.digest(framework.facts.model_dump(mode="json")),
             "job": {"id": job.id, "kernels": job.expects_kernels, **job.identity()},
             "source": self.unpatched_content,
+            "git": self.repository and self.repository.git_folders.digest,
             "patches": self.patches,
             "recipe-folder": self.recipe_files.digest
             if self.recipe_files and uses_recipe
@@ -80,20 +103,28 @@ class Inputs:
         )
 
 
-def gather(job: Job, context: Context, journal: Journal, *, announce: bool = True) -> Inputs:
+def gather(
+    job: Job, context: Context, journal: Journal, *, announce: bool = True, building: bool = True
+) -> Inputs:
+    """Fetch, patch and lock. Unless `building`, the source's git history is not needed."""
     skip = [context.options.output.resolve(), context.cache.root]
     if announce:
         journal.stage("source")
-    source = context.once(
-        (job.recipe.document.origin, job.settings.source),
-        lambda: sources.fetch_source(job, context.cache, skip, journal),
+    contents, settings = read_patches(job), job.settings.source
+
+    def git_lfs() -> Path:
+        return context.locks.programs("git-lfs", journal) / "bin/git-lfs"
+
+    source, local = context.once(
+        (job.recipe.document.origin, settings, *map(job.fill, settings.url)),
+        lambda: sources.fetch_source(job, context.cache, skip, git_lfs, journal),
     )
-    archive = job.recipe.folder / (job.settings.source.path or ".")
+    archive = job.recipe.folder / (settings.path or ".")
     unpatched = files.sha256(archive) if archive.is_file() else source.digest
-    content, patch_names = source.digest, map(job.fill, job.settings.source.patches)
-    patches = {name: files.sha256(job.recipe.folder / name) for name in patch_names}
+    content = source.digest
+    patches = {name: hashlib.sha256(text).hexdigest() for name, text in contents.items()}
     if patches:
-        source = patched(job, source, context.ground(journal), context.cache, journal)
+        source = patched(job, source, contents, context.ground(journal), context.cache, journal)
     project = _project(job, source, context)
     if (
         images.compiles(job)
@@ -104,7 +135,11 @@ def gather(job: Job, context: Context, journal: Journal, *, announce: bool = Tru
             f"{job.recipe.name} is built with {used[0]}, but its jobs name no framework, so "
             "nothing matches its CUDA or pins it in the wheel. Set matrix.framework"
         )
-    job = identify(job, project.name, project.version, source.folder)
+    # Planning read the source before it was patched.
+    job = identify(replace(job, version=None), project.name, project.version, source.folder)
+    repository = None
+    if building and images.compiles(job):
+        repository = _repository(job, source, local, context, journal)
     recipe_files = None
     for key, template in (*templates(job.settings), *stage_templates(job.settings)):
         names = used_in(template)
@@ -116,7 +151,11 @@ def gather(job: Job, context: Context, journal: Journal, *, announce: bool = Tru
     if announce:
         journal.stage("lock")
     inherited: list[str] = []
-    needs = tuple(gather(need, context, journal, announce=False) for need in job.needs)
+    needs = tuple(
+        gather(need, context, journal, announce=False, building=building) for need in job.needs
+    )
+    uncommitted = _uncommitted(job, local, skip, context) if building else set()
+    uncommitted.update(*(need.uncommitted for need in needs))
     for need in (need for need in needs if "wheel" in need.job.outputs):
         inherited += [*need.inherited, *context.locks.run_requirements(need.job, need.project)]
     pins = context.locks.of_job(job, project, inherited, journal)
@@ -131,7 +170,55 @@ def gather(job: Job, context: Context, journal: Journal, *, announce: bool = Tru
         tuple(inherited),
         pins,
         needs,
+        uncommitted=tuple(sorted(uncommitted)),
+        repository=repository,
+        own_version=own_version(job, project.version, source.folder),
+        missing_submodules=tuple(local.missing_submodules) if local else (),
     )
+
+
+def _repository(
+    job: Job, source: Snapshot, local: SourceFiles | None, context: Context, journal: Journal
+) -> Repository | None:
+    if not (job.settings.source.git or (local and local.checkout)):
+        return None
+    commands = job.settings.build.before
+
+    def find() -> Repository | None:
+        missing = local.missing_submodules if local else []
+        needed = [name for name in missing if needs_folder(source.folder, name, commands)]
+        require_submodules(job.recipe.folder / (job.settings.source.path or "."), needed)
+        use = find_git_use(source.folder, commands)
+        recorded = context.once(("recorded commit", job.id), lambda: None)
+        if not (use.reads_repository or recorded):
+            return None
+        return find_repository(job, local, use, recorded, context.cache, journal)
+
+    key = "git", job.recipe.document.origin, job.settings.source, source, commands, job.version
+    return context.once(key, find)
+
+
+def _uncommitted(
+    job: Job, local: SourceFiles | None, skip: list[Path], context: Context
+) -> set[str]:
+    """Name the source's uncommitted files, and those of the recipe and of what it names."""
+    named = [job.recipe.folder / name for name in named_by_recipe(job)]
+    if job.recipe.lock:
+        named.append(Path(job.recipe.document.origin))
+
+    def find() -> set[str]:
+        paths = set(local.uncommitted) if local else set()
+        for path in (path.resolve() for path in named if path.exists()):
+            paths |= tree.list_source(path, (), skip, follow_links=False).uncommitted
+        return uncommitted_names(job, paths)
+
+    key = "uncommitted", job.recipe.document.origin, job.settings.source, *named
+    return set(context.once(key, find))
+
+
+def _data_digest(catalog: Catalog) -> str:
+    tables = catalog.base, catalog.libraries, catalog.hardware, catalog.manylinux
+    return files.digest([table.model_dump(mode="json") for table in tables])
 
 
 def named_base(job: Job) -> str:

@@ -4,6 +4,7 @@ import json
 import re
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -18,10 +19,11 @@ from cubake.pipeline.restoring import Given, Restorer
 from cubake.pipeline.scheduler import Scheduler
 from cubake.plan import provenance
 from cubake.plan.artifacts import python_of
-from cubake.plan.provenance import Provenance
-from cubake.spec.document import MAX_BYTES, SCHEMA
+from cubake.plan.provenance import Provenance, RecordedCommit
+from cubake.spec.document import SCHEMA
 from cubake.spec.workspace import Workspace
 
+_MAX_BYTES = 256 * 2**20  # a record holds its patches
 _CARRIED = re.compile(rf"([^/]+\.dist-info|info/recipe)/{re.escape(provenance.FILE)}")
 
 
@@ -42,6 +44,8 @@ def verify(
         context.epoch = record.epoch
         context.locks = context.locks.given(restorer.pins)
         context.provenance[job.id] = text
+        for id, commit in restorer.commits.items():
+            context.once(("recorded commit", id), partial(RecordedCommit.model_copy, commit))
         result = Scheduler(context).run([*job.all_needs, job]).results[-1]
         if not result.artifacts:
             raise CubakeError(f"{file.name} could not be built again")
@@ -59,7 +63,7 @@ def _read(file: Path) -> tuple[str, Provenance]:
         raise InputError("is not a file", "name a wheel or a conda package", where)
     with archives.reading(file, file.name) as members:
         carried = (
-            m.content.read(MAX_BYTES) for m in members if m.content and _CARRIED.fullmatch(m.name)
+            m.content.read(_MAX_BYTES) for m in members if m.content and _CARRIED.fullmatch(m.name)
         )
         text = next(carried, b"").decode(errors="replace")
     if not text:

@@ -8,7 +8,7 @@ from cubake.pipeline.inputs import Inputs
 from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.plan.provenance import LocalFolder, Provenance, RecordedJob, RecordedPins
-from cubake.redaction import redact
+from cubake.plan.secrets import without_secrets
 from cubake.spec.document import SCHEMA
 from cubake.spec.placeholders import used_in
 from cubake.spec.recipe import Settings, is_fetched
@@ -29,7 +29,9 @@ def _recorded(inputs: Inputs) -> RecordedJob:
         "python": pins.python,
         "build": pins.build,
     }
+    commit = {"git": inputs.repository.record} if inputs.repository else {}
     return RecordedJob(
+        **commit,
         name=job.name,
         version=job.version,
         axes=job.cell.axes,
@@ -43,7 +45,7 @@ def _recorded(inputs: Inputs) -> RecordedJob:
         archs=tuple(map(str, job.archs)),
         abi=job.abi,
         date=job.identity()["date"],
-        recipe=_portable(job.settings),
+        recipe=_portable(job),
         source=None
         if is_fetched(source)
         else _local(job, job.recipe.folder / (source.path or "."), inputs.unpatched),
@@ -73,18 +75,15 @@ def _recorded(inputs: Inputs) -> RecordedJob:
     )
 
 
-def _portable(settings: Settings) -> Settings:
+def _portable(job: Job) -> Settings:
+    settings = job.settings
     data = settings.model_dump(
         exclude_defaults=True, exclude={"check": True, "test": True, "source": {"path"}}
     )
     data.pop("image", None)
     data["outputs"] = [output for output in settings.outputs if output != "image"]
-    source = data.setdefault("source", {})
-    if "url" in source:
-        source["url"] = [redact(url).replace("****@", "") for url in source["url"]]
-    if "git" in source:
-        source["git"] = redact(source["git"]).replace("://****@", "://")
-    return Settings.model_validate(data)
+    data.setdefault("source", {})
+    return Settings.model_validate(without_secrets(data, job))
 
 
 def _local(job: Job, folder: Path, digest: str) -> LocalFolder:

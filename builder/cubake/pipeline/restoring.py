@@ -14,7 +14,7 @@ from cubake.plan import provenance
 from cubake.plan.cell import Cell
 from cubake.plan.installed import InstalledFramework
 from cubake.plan.job import Job, with_index
-from cubake.plan.provenance import LocalFolder, RecordedJob
+from cubake.plan.provenance import LocalFolder, RecordedCommit, RecordedJob
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.toolkit import Toolkit
 from cubake.spec.archs import parse_archs
@@ -25,6 +25,8 @@ from cubake.spec.recipe import RULES, Check, Recipe
 from cubake.spec.workspace import Workspace
 from cubake.store import sources
 from cubake.store.cache import Cache
+from cubake.store.checkout import find_checkout
+from cubake.store.git_command import git
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Restorer:
     cache: Cache
     scratch: Path
     pins: dict[str, JobPins] = field(default_factory=dict)
+    commits: dict[str, RecordedCommit] = field(default_factory=dict)
     _jobs: dict[str, Job] = field(default_factory=dict)
 
     def job(self, record: RecordedJob, near: Sequence[Path] = ()) -> Job:
@@ -79,6 +82,9 @@ class Restorer:
             exclude = (*source.exclude, *(f"/{file}" for file in record.source.without))
             path = self._find(name, "source", record.source, exclude, candidates)
             source = source.model_copy(update={"path": str(path), "exclude": exclude})
+        elif source.sha256 and (archive := self._archive(source.sha256, candidates)):
+            # Its address may have needed a login or a query, which the record does not keep.
+            source = source.model_copy(update={"path": str(archive), "url": (), "pypi": None})
         document = Document(folder / "recipe.toml", {})
         label = re.sub(r"[^\w.-]", "-", name)
         while any(other.recipe.name == label for other in self._jobs.values()):
@@ -123,7 +129,13 @@ class Restorer:
         locks = {role: Pins(found.request, found.files) for role, found in record.locks.items()}
         toolchain, python, build = (locks.pop(role) for role in ("toolchain", "python", "build"))
         self.pins[job.id] = JobPins(locks, toolchain, python, build, check=build)
+        if record.git:
+            self.commits[job.id] = record.git
         return with_index(job, self.workspace)
+
+    def _archive(self, sha256: str, candidates: Sequence[Path]) -> Path | None:
+        known = (*candidates, self.cache.area("downloads") / sha256)
+        return next((p.resolve() for p in known if p.is_file() and files.sha256(p) == sha256), None)
 
     def _find(
         self,
@@ -134,12 +146,12 @@ class Restorer:
         candidates: Sequence[Path],
     ) -> Path:
         for path in (path.resolve() for path in candidates if path.exists()):
-            found = (
-                files.sha256(path)
-                if path.is_file()
-                else sources.local(path, exclude, self.cache, is_source=what == "source").digest
-            )
-            if found == local.digest:
+            if path.is_file():
+                digests = [files.sha256(path)]
+            else:
+                content = sources.local(path, exclude, self.cache).digest
+                digests = [content, *_with_archival(content, path)]
+            if local.digest in digests:
                 return path
         problem = (
             "none of those given has its content" if candidates else "the artifact cannot name it"
@@ -149,6 +161,19 @@ class Restorer:
             "give it, as it was at the build, with --source PATH",
             Location(self.file),
         )
+
+
+def _with_archival(content: str, folder: Path) -> list[str]:
+    """Return the digest that a record of cubake 0.1.0 has for a source versioned by git."""
+    checkout = find_checkout(folder)
+    if not (checkout and checkout.commit):
+        return []
+    node, date = git(folder, "log", "-1", "--no-show-signature", "--format=%H %cI").split()
+    options = ["--tags", "--long", "--always", "--abbrev=9", "--match=*[0-9]*"]
+    name = git(folder, "describe", *options).strip()
+    if "-g" not in name:
+        name = f"0.0-{git(folder, 'rev-list', '--count', 'HEAD').strip()}-g{node[:9]}"
+    return [files.digest(content, f"node: {node}\nnode-date: {date}\ndescribe-name: {name}\n")]
 
 
 def _cell(record: RecordedJob) -> Cell:

@@ -7,13 +7,15 @@ from pathlib import Path
 from cubake import files, process
 from cubake.compile.session import Session, open_session
 from cubake.journal import Journal
+from cubake.package.stamping import stamp_source
 from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import Inputs
 from cubake.plan import images
 from cubake.plan.job import Job
-from cubake.sandbox.box import Sandbox
+from cubake.sandbox.box import Mount, Sandbox
 from cubake.sandbox.workshop import furnish, mount_needs
 from cubake.store.cache import Cache
+from cubake.store.sources import date_for_building
 
 
 def work_folder(job: Job, cache: Cache) -> Path:
@@ -21,13 +23,31 @@ def work_folder(job: Job, cache: Cache) -> Path:
     return cache.area("work") / f"{job.slug}-{files.digest(job.recipe.document.origin)[:8]}"
 
 
+def copy_source(inputs: Inputs, folder: Path, epoch: int, *, with_git: bool) -> Path:
+    """Copy the source into `folder`, at its place in its repository, and return that place."""
+    source, version = folder, inputs.job.version
+    if with_git and inputs.repository:
+        inputs.repository.git_folders.copy_to(folder, epoch)
+        source = folder / inputs.repository.prefix
+    inputs.source.copy_to(source, epoch)
+    if inputs.own_version and version:
+        stamp_source(source, inputs.own_version, version, inputs.job.settings.package.version.file)
+    date_for_building(source, epoch)
+    return source
+
+
 def new_sandbox(inputs: Inputs, name: str, context: Context, journal: Journal) -> Sandbox:
     """An empty sandbox that shows the recipe, and has its own copy of the source."""
     scratch = work_folder(inputs.job, context.cache) / name
     files.remove(scratch)
     box = Sandbox(context.ground(journal), scratch, context.epoch)
-    inputs.source.copy_to(scratch / "src", context.epoch)
-    box.mount("src", scratch / "src", writable=True)
+    source = copy_source(inputs, scratch / "src", context.epoch, with_git=name == "build")
+    top = box.mount("src", scratch / "src", writable=True)
+    if source != scratch / "src":
+        box.mounts["repository"] = box.mounts.pop("src")
+        box.mounts["src"] = Mount(source, top / source.relative_to(scratch / "src"), "--bind")
+    # With no sandbox, git would go on up to a repository that happens to hold the cache.
+    box.env["GIT_CEILING_DIRECTORIES"] = str(top.parent)
     if inputs.recipe_files:
         inputs.recipe_files.copy_to(scratch / "recipe", context.epoch)
     box.folder("recipe")

@@ -15,7 +15,8 @@ _CONDA_LENGTH = 64
 
 def wheel_version(job: Job) -> str:
     local = job.wheel_local.lower().replace("-", ".").replace("_", ".")
-    return (job.version or "*") + f"+{local}" * bool(local)
+    version = job.version or "*"
+    return f"{version}{'.' if '+' in version else '+'}{local}" if local else version
 
 
 def platform_tag(job: Job) -> str:

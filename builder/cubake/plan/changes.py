@@ -51,7 +51,7 @@ def changed_files(ref: str, root: Path) -> frozenset[Path]:
         hint = "check its spelling; a shallow clone needs `git fetch --unshallow`"
         raise InputError(f"{ref!r} is not a commit that shares history with HEAD", hint, where)
     tracked = git("diff", "--name-only", "--no-renames", "-z", base.strip(), "--")
-    new = git("ls-files", "-z", "--others", "--exclude-per-directory=.gitignore")
+    new = git("ls-files", "-z", "--others", "--exclude-standard")
     if tracked is None or new is None:
         raise InputError(f"git could not compare with {ref}", "see what `git status` says", where)
     return frozenset(root / name for name in (tracked + new).split("\0") if name)
@@ -73,7 +73,7 @@ def watched_by(job: Job, workspace: Workspace) -> Iterator[Watched]:
     source = job.settings.source
     if not is_fetched(source):
         yield Watched(job.recipe.folder / (source.path or "."), source.exclude)
-    yield from (Watched(job.recipe.folder / name) for name in _named_by_recipe(job))
+    yield from (Watched(job.recipe.folder / name) for name in named_by_recipe(job))
     if job.recipe.lock:
         yield from map(Watched, (Path(job.recipe.document.origin), job.recipe.lock))
     toolchain, root = job.cell.toolchain, workspace.root
@@ -85,7 +85,7 @@ def watched_by(job: Job, workspace: Workspace) -> Iterator[Watched]:
     yield from (Watched(root / name) for name in workspace.settings.ci.paths)
 
 
-def _named_by_recipe(job: Job) -> Iterator[str]:
+def named_by_recipe(job: Job) -> Iterator[str]:
     settings = job.settings
     yield from map(job.fill, settings.source.patches)
     texts = (text for _, text in (*templates(settings), *stage_templates(settings)))

@@ -1,5 +1,6 @@
 """A package's name and version: the recipe's word, or else the project's."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,45 @@ from cubake.spec.model import Mistake
 from cubake.spec.project import read_version
 from cubake.spec.recipe import parse_version
 
+_AFTER_TAG = re.compile(r"(untagged\.)?\d+\.g[0-9a-f]+(\.\w+)*|(.+\.)?dirty")
+
+
+def own_version(job: Job, stated: str | None, source: Path | None) -> str | None:
+    """Return the version that the source states: in the recipe's version file, or else `stated`."""
+    if file := job.settings.package.version.file:
+        return read_version(source / file) if source else None
+    return stated
+
+
+def with_built_version(job: Job, name: str | None, built: str | None, *, edited: bool) -> Job:
+    """Return `job` with the name and version that its build gave.
+
+    `edited` says that the version comes from git, and that some files were not committed.
+    """
+    chosen = job.settings.package.version
+    if not built or chosen.value or chosen.file:
+        return identify(job, name, built)
+    try:
+        version = parse_version(built)
+    except Mistake:
+        return identify(job, name, built)
+    if job.version:
+        # A stale PKG-INFO or a `before` command can make planning wrong. 0.0.0 is no version.
+        if not any(version.release) or version.release == parse_version(job.version).release:
+            return identify(job, name, built)
+        job = replace(job, version=None)
+    # versioneer and `git describe` tell later commits from the tag by the local part alone.
+    local = version.local or ""
+    after_tag = not version.is_devrelease and _AFTER_TAG.fullmatch(local)
+    job = identify(job, name, built)
+    public = parse_version(job.version or built)
+    if public.is_devrelease:
+        return job
+    if edited or "dirty" in local.split("."):
+        post = 0 if public.post is None else public.post + 1
+        public = parse_version(f"{public.public.partition('.post')[0]}.post{post}.dev0")
+    return replace(job, version=f"{public}+{local}" if after_tag else str(public))
+
 
 def identify(job: Job, name: str | None, version: str | None, source: Path | None = None) -> Job:
     """`job` with what it did not know yet, from the project's own `name` and `version`."""
@@ -16,9 +56,7 @@ def identify(job: Job, name: str | None, version: str | None, source: Path | Non
     job = replace(job, name=job.name or package.name or name)
     if job.version:
         return job
-    if package.version.file:
-        version = read_version(source / package.version.file) if source else None
-    version = package.version.value or version
+    version = package.version.value or own_version(job, version, source)
     if not version:
         return job
     try:

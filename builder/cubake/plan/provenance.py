@@ -21,6 +21,16 @@ class LocalFolder(Record):
     """The recipe's own files in it."""
 
 
+class RecordedCommit(Record):
+    """What git told a build that asked it. It is the same for every clone of the commit."""
+
+    commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+    tags: tuple[str, ...] | None
+    """The tags that the version was counted from, or None if it does not come from git."""
+    edits: tuple[str, ...]
+    """The files that differed from the commit."""
+
+
 class RecordedPins(Record):
     request: Request
     files: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*(/[\w-]+)?$")], dict[FileName, Sha256]]
@@ -39,6 +49,7 @@ class RecordedJob(Record):
     recipe: Settings
     """With its overrides applied, and without its checks."""
     source: LocalFolder | None
+    git: RecordedCommit | None = None
     recipe_folder: LocalFolder | None
     patches: tuple[str, ...]
     """Their content, in base64."""

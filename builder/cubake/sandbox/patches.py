@@ -1,29 +1,59 @@
-"""Applying a recipe's patches to its source."""
+"""Applies a recipe's patches to its source: exactly, or not at all."""
 
+import codecs
+import os
+import re
 import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cubake import files
-from cubake.errors import CommandError, CubakeError
+from cubake.errors import CommandError, CubakeError, InputError
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.sandbox.box import Ground, Sandbox
+from cubake.spec.document import MAX_BYTES
 from cubake.store.cache import Cache
 from cubake.store.sources import Snapshot, fingerprint
 
+_NAME = r'"?([^\t\r\n"]+)'
+_UNIFIED = re.compile(rf"^--- {_NAME}.*\n\+\+\+ {_NAME}.*\n@@ ", re.M)
+_CONTEXT = re.compile(rf"^\*\*\* {_NAME}.*\n--- {_NAME}.*\n\*{{8}}", re.M)
+_GIT = re.compile(r'^diff --git "?(\S+?)"? "?(\S+?)"?\r?$', re.M)
+_RENAME = re.compile(r"^(?:rename|copy) from (.+?)\r?\n(?:rename|copy) to (.+?)\r?$", re.M)
 
-def patched(job: Job, source: Snapshot, ground: Ground, cache: Cache, journal: Journal) -> Snapshot:
-    names = list(map(job.fill, job.settings.source.patches))
-    contents = [(job.recipe.folder / name).read_bytes() for name in names]
 
+def read_patches(job: Job) -> dict[str, bytes]:
+    """Return the content of the job's patches by name, in their order."""
+    patches, where = {}, job.recipe.document.locate("source", "patches")
+    for name in map(job.fill, job.settings.source.patches):
+        path = job.recipe.folder / name
+        if path.stat().st_size > MAX_BYTES:
+            message = f"{name} is over {MAX_BYTES >> 20} MiB, the limit for a patch"
+            raise InputError(message, "check that it is the right file", where)
+        patches[name] = path.read_bytes()
+        if not any(_file_pairs(os.fsdecode(patches[name].removeprefix(codecs.BOM_UTF8)))):
+            hint = "write it again as UTF-8 text; staged changes need `git diff --cached`"
+            raise InputError(f"{name} is empty, or holds no change to any file", hint, where)
+    return patches
+
+
+def patched(
+    job: Job,
+    source: Snapshot,
+    patches: Mapping[str, bytes],
+    ground: Ground,
+    cache: Cache,
+    journal: Journal,
+) -> Snapshot:
     def fill(folder: Path) -> None:
         source.copy_to(folder, 0)
         with tempfile.TemporaryDirectory(dir=cache.area("tmp")) as scratch:
             box = Sandbox(ground, Path(scratch), 0)
             box.mount("src", folder, writable=True)
-            for name, content in zip(names, contents, strict=True):
+            for name, content in patches.items():
                 try:
-                    _apply(content, box, journal)
+                    _apply(content.removeprefix(codecs.BOM_UTF8), box, journal)
                 except CommandError as error:
                     raise CubakeError(
                         f"{name} does not apply:\n{error.output.strip()}",
@@ -31,27 +61,55 @@ def patched(job: Job, source: Snapshot, ground: Ground, cache: Cache, journal: J
                         job.recipe.document.locate("source", "patches"),
                     ) from None
 
-    digest = files.digest(source.digest, contents)
+    # With this file's code, since what an earlier cubake made of the same patches may differ.
+    digest = files.digest(source.digest, list(patches.values()), files.sha256(Path(__file__)))
     return Snapshot(cache.folder("sources", digest, fill, fingerprint), digest)
 
 
 def _apply(content: bytes, box: Sandbox, journal: Journal) -> None:
-    """As `git diff` writes it, with a/ and b/, or else with paths from the source's top."""
-    (box.host("tmp") / "patch").write_bytes(content.removeprefix(b"\xef\xbb\xbf"))
-    patch = [
-        "patch",
-        "--forward",
-        "--force",
-        "--no-backup-if-mismatch",
-        f"--input={box['tmp']}/patch",
-    ]
-    failures = []
-    for options in (["-p1"], ["-p0"], ["-p1", "--binary"]):  # the last for sources with CRLF
-        try:
-            box.run([*patch, *options, "--dry-run"], journal, cwd=box["src"])
-        except CommandError as error:
-            failures.append(error)
-        else:
-            box.run([*patch, *options], journal, cwd=box["src"])
-            return
-    raise next((e for e in failures if "can't find file" not in e.output), failures[0])
+    text, root = os.fsdecode(content), box.host("src")
+    depth = strip_depth(text, root)
+    command = ["patch", f"-p{depth}", "--fuzz=0", "--forward", "--force", "--no-backup-if-mismatch"]
+    targets = (root.joinpath(*old.split("/")[depth:]) for old, _ in _file_pairs(text))
+    if any(_has_crlf(path) for path in targets if path.resolve().is_relative_to(root)):
+        command.append("--binary")  # or patch drops the carriage returns of a patch that has them
+    (box.host("tmp") / "patch").write_bytes(content)
+    box.run([*command, f"--input={box['tmp']}/patch"], journal, cwd=box["src"])
+
+
+def strip_depth(text: str, root: Path) -> int:
+    """Return 1 if the paths of a patch start with a folder that is not the source's, else 0.
+
+    Trying each depth would not tell: a patch that only adds files applies at any.
+    """
+    pairs = list(_file_pairs(text))
+    names = [name for pair in pairs for name in pair if name != "/dev/null"]
+    if not all("/" in name for name in names) or set(_RENAME.findall(text)) & set(pairs):
+        return 0
+    changed = [(old, new) for old, new in pairs if "/dev/null" not in (old, new)]
+    if any(_top(old) != _top(new) for old, new in changed):
+        return 1  # a/ and b/, or the two trees that were compared
+    if _GIT.search(text):
+        return 0  # git gives the two sides different prefixes, or none
+    if all((root / _top(name)).is_dir() for name in names):
+        return 0
+    return 1 if changed or all(_top(name) in ("a", "b") for name in names) else 0
+
+
+def _file_pairs(text: str) -> Iterator[tuple[str, str]]:
+    """Yield the old and the new name of each file that a patch changes."""
+    for pattern in (_UNIFIED, _CONTEXT):
+        yield from pattern.findall(text)
+    if re.search(r"^(new file mode|deleted file mode|new mode|rename to|copy to|@@) ", text, re.M):
+        yield from _GIT.findall(text)
+
+
+def _top(name: str) -> str:
+    return name.partition("/")[0]
+
+
+def _has_crlf(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.readline(2**16).endswith(b"\r\n")

@@ -2,21 +2,21 @@
 
 import os
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from cubake import files, process
-from cubake.errors import CubakeError
+from cubake.errors import CubakeError, InputError
 from cubake.formats import archives
 from cubake.journal import Journal
 from cubake.plan.job import Job
 from cubake.redaction import redact
-from cubake.spec.project import read_project
 from cubake.spec.workspace import WORKSPACE_FILE
-from cubake.store import downloads, git, scm, tree
+from cubake.store import downloads, git, leftovers, lfs, tree
 from cubake.store.cache import Cache
+from cubake.store.tree import SourceFiles
 
 
 @dataclass(frozen=True)
@@ -27,51 +27,55 @@ class Snapshot:
 
     def copy_to(self, target: Path, epoch: int) -> None:
         """A copy whose times and modes are the same for everyone."""
-        names = [path.relative_to(self.folder).as_posix() for path in files.walk(self.folder)]
-        _copy(self.folder, names, target)
+        _copy({name: self.folder / name for name in tree.list_all(self.folder, ())}, target)
         for path in (target, *target.rglob("*")):
             os.utime(path, (epoch, epoch), follow_symlinks=False)
 
 
-def fetch_source(job: Job, cache: Cache, skip: Collection[Path], journal: Journal) -> Snapshot:
+def date_for_building(folder: Path, epoch: int) -> None:
+    """Date a copy of the source, so that build tools take no generated file for up to date."""
+    for path in files.walk(folder):
+        time = leftovers.modification_time(path.relative_to(folder).as_posix(), epoch)
+        os.utime(path, ns=(time, time), follow_symlinks=False)
+
+
+def fetch_source(
+    job: Job, cache: Cache, skip: Collection[Path], git_lfs: Callable[[], Path], journal: Journal
+) -> tuple[Snapshot, SourceFiles | None]:
+    """Return the job's source, and for a local folder, where its files came from."""
     source = job.settings.source
     if source.pypi or source.url:
         root = archives.top_folder(_downloaded(job, cache, journal))
-        return _fetched(root, source.sha256 or "", source.exclude, cache)
-    if source.git and source.rev:
-        rev, folder_named = source.rev, job.recipe.folder / source.git
-        address = str(folder_named.resolve()) if folder_named.exists() else source.git
-
-        def check_out(folder: Path) -> None:
-            if cache.offline and not folder_named.exists():
-                raise CubakeError(f"commit {rev} is not in the cache", "run `cubake fetch` first")
-            git.check_out(address, rev, folder, journal)
-
-        return _fetched(
-            cache.folder("unpacked", rev, check_out, fingerprint), rev, source.exclude, cache
-        )
+        return _fetched(root, source.sha256 or "", source.exclude, cache), None
+    if source.git:
+        return _checked_out(job, cache, git_lfs, journal), None
     root = (job.recipe.folder / (source.path or ".")).resolve()
     if root.is_file():
         sha256 = files.sha256(root)
         if source.sha256 not in (None, sha256):
-            journal.warn(f"{root.name} has sha256 {sha256}, not source.sha256. Mend or remove that")
+            raise InputError(
+                f"{root.name} has sha256 {sha256}, not {source.sha256}",
+                "restore the archive; change source.sha256 only if you trust this one",
+                job.recipe.document.locate("source", "sha256"),
+            )
         unpacked = cache.folder(
             "unpacked", sha256, lambda to: archives.unpack(root, to, root.name), fingerprint
         )
-        return _fetched(archives.top_folder(unpacked), sha256, source.exclude, cache)
-    return local(root, source.exclude, cache, {*skip, *own_files(job)}, is_source=True)
+        return _fetched(archives.top_folder(unpacked), sha256, source.exclude, cache), None
+    found = tree.list_source(root, source.exclude, {*skip, *own_files(job)})
+    return _snapshot(root, found.paths, cache), found
+
+
+def git_address(job: Job) -> str:
+    """Return `source.git`, with a folder made absolute."""
+    address = job.settings.source.git or ""
+    return str(folder.resolve()) if (folder := job.recipe.folder / address).exists() else address
 
 
 def local(
-    root: Path,
-    exclude: Sequence[str],
-    cache: Cache,
-    skip: Collection[Path] = (),
-    *,
-    is_source: bool = False,
+    root: Path, exclude: Sequence[str], cache: Cache, skip: Collection[Path] = ()
 ) -> Snapshot:
-    archival = scm.describe(root) if is_source and read_project(root).version_from_git else None
-    return _snapshot(root, tree.list_files(root, exclude, skip), cache, archival)
+    return _snapshot(root, tree.list_source(root, exclude, skip).paths, cache)
 
 
 def fingerprint(folder: Path) -> str:
@@ -100,28 +104,49 @@ def _downloaded(job: Job, cache: Cache, journal: Journal) -> Path:
     note, known = cache.area("downloads") / f"{sha256}.origins", set()
     with suppress(FileNotFoundError):
         known = set(note.read_text(errors="replace").split())
-    origins = {files.digest(redact(origin)) for origin in addresses or [what]}
-    if known and known.isdisjoint(origins):
-        if cache.offline:
-            journal.warn(
-                f"source.sha256 is that of a file from elsewhere than {what}. Offline, it is taken "
-                "as it is; if you changed the version, change the hash too"
+    origins = {files.digest(origin) for origin in addresses or [what]}
+    if known.isdisjoint(origins):
+        if cache.offline and known:
+            raise CubakeError(
+                f"{what} is not in the cache, where source.sha256 is that of another download",
+                "if you changed the version, change the hash too; else run `cubake fetch` first",
             )
-            return cache.folder("unpacked", sha256, unpack, fingerprint)
         downloads.download(urls, sha256, what, cache, journal, again=True)
     folder = cache.folder("unpacked", sha256, unpack, fingerprint)
-    files.write_text(
-        note, "\n".join(sorted(known | origins))
-    )  # each time, or pruning takes it first
+    # Written each time, or pruning would take it first.
+    files.write_text(note, "\n".join(sorted(known | origins)))
     return folder
 
 
+def _checked_out(job: Job, cache: Cache, git_lfs: Callable[[], Path], journal: Journal) -> Snapshot:
+    source, address = job.settings.source, git_address(job)
+    rev = source.rev or ""
+
+    def fill(folder: Path) -> None:
+        if cache.offline and not address.startswith("/"):
+            raise CubakeError(f"commit {rev} is not in the cache", "run `cubake fetch` first")
+        try:
+            git.clone(address, rev, folder, journal)
+            if set(lfs.find_pointers(folder)) & set(tree.list_all(folder, source.exclude)):
+                git.pull_large_files(address, folder, git_lfs(), source.exclude, journal)
+        finally:
+            git.remove_repositories(folder)
+
+    root = cache.folder("unpacked", files.digest(rev, source.exclude)[:40], fill, fingerprint)
+    for link in filter(Path.is_symlink, map(root.joinpath, tree.list_all(root, source.exclude))):
+        if not Path(os.path.realpath(link)).is_relative_to(root):
+            raise InputError(
+                f"{link.relative_to(root)} is a link that leads out of the repository",
+                "name it in source.exclude",
+                job.recipe.document.locate("source", "git"),
+            )
+    return _fetched(root, rev, source.exclude, cache)
+
+
 def _fetched(root: Path, identity: str, exclude: Sequence[str], cache: Cache) -> Snapshot:
-    return (
-        _snapshot(root, tree.list_all(root, exclude), cache)
-        if exclude
-        else Snapshot(root, identity)
-    )
+    if not exclude:
+        return Snapshot(root, identity)
+    return _snapshot(root, {name: root / name for name in tree.list_all(root, exclude)}, cache)
 
 
 def own_files(job: Job) -> list[Path]:
@@ -131,27 +156,23 @@ def own_files(job: Job) -> list[Path]:
     return [*own, job.recipe.folder / WORKSPACE_FILE, source / WORKSPACE_FILE]
 
 
-def _snapshot(
-    root: Path, names: Sequence[str], cache: Cache, archival: str | None = None
-) -> Snapshot:
-    content = tree.content_digest(root, names)
-    digest = files.digest(content, archival) if archival else content
+def _snapshot(root: Path, paths: Mapping[str, Path], cache: Cache) -> Snapshot:
+    paths = dict(sorted(paths.items()))
+    digest = tree.digest_of(paths)
 
     def fill(folder: Path) -> None:
-        _copy(root, names, folder)
-        if tree.content_digest(folder, names) != content:
+        _copy(paths, folder)
+        if tree.content_digest(folder, list(paths)) != digest:
             raise CubakeError(f"{root} changed while it was being read", "run the command again")
-        if archival:
-            files.write_text(folder / scm.ARCHIVAL, archival)
 
     return Snapshot(cache.folder("sources", digest, fill, fingerprint), digest)
 
 
-def _copy(root: Path, names: Sequence[str], target: Path) -> None:
-    target.mkdir(parents=True)
-    for name in names:
+def _copy(paths: Mapping[str, Path], target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for name, original in paths.items():
         process.check_stop()
-        original, copy = root / name, target / name
+        copy = target / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(original, copy, follow_symlinks=False)
         if not copy.is_symlink():

@@ -10,6 +10,7 @@ import threading
 from typing import Any
 
 from cubake import __version__, host, process
+from cubake.fingerprint import code_hash
 
 _agents: dict[str, tuple[process.Companion, threading.Lock]] = {}
 
@@ -20,6 +21,7 @@ def describe(dask_worker: Any) -> dict[str, Any]:
     return {
         "name": str(dask_worker.name),
         "version": __version__,
+        "code": code_hash(),
         "platform": f"{sys.platform} {host.machine()}",
         "cores": dask_worker.state.nthreads,
         "memory": min(dask_worker.memory_manager.memory_limit or memory, memory),

@@ -81,6 +81,8 @@ class RemoteMaking(Making):
             for role in ("source", "recipe_files", "image_context")
             if (snapshot := getattr(inputs, role))
         }
+        if inputs.repository:
+            sent["git"] = self._send(worker, inputs.repository.git_folders.folder)
         if inputs.image_context:
             containerfile = job.recipe.folder / (job.settings.image.containerfile or "")
             sent["containerfile"] = self._send(worker, containerfile.resolve())

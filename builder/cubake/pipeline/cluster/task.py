@@ -138,6 +138,9 @@ class Task(Watcher):
         values = {field.name: getattr(sent, field.name) for field in fields(sent)}
         for role in {"source", "recipe_files", "image_context"} & folders.keys():
             values[role] = replace(values[role], folder=folders[role])
+        if sent.repository:
+            here = replace(sent.repository.git_folders, folder=folders["git"])
+            values["repository"] = replace(sent.repository, git_folders=here)
         if sent.base and "base" in folders:
             kind = sent.base.source.partition(":")[0]
             path = folders["base"] / ("" if kind == "oci" else sent.base.name)

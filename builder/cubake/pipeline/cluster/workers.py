@@ -13,6 +13,7 @@ from typing import Any
 
 from cubake import __version__, host, process
 from cubake.errors import CubakeError
+from cubake.fingerprint import code_hash
 from cubake.pipeline.cluster import relay
 from cubake.pipeline.cluster.connection import Connection
 from cubake.pipeline.cluster.messages import LEASE, encode
@@ -181,6 +182,8 @@ def why_refused(facts: dict[str, Any] | None) -> str:
     if facts is None or facts["version"] != __version__:
         found = f"cubake {facts['version']}" if facts else "no cubake that can join a cluster"
         return f"it has {found}, and this is {__version__}"
+    if facts.get("code") != code_hash():
+        return f"its cubake {__version__} has other code than this one; install the same commit"
     if facts["platform"] != (own := f"{sys.platform} {host.machine()}"):
         return f"it is {facts['platform']}, and this machine is {own}"
     return ""

@@ -1,0 +1,78 @@
+"""Reads a project's build scripts by pattern, to learn what they want of its git repository."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from cubake import files
+
+_MAX_BYTES = 2**20
+_SCRIPT = re.compile(
+    r"CMakeLists\.txt|(GNU)?[Mm]akefile.*|[^.]+"
+    r"|.+\.(py|toml|cfg|cmake|in|ac|am|m4|mk|build|sh|bash|pl|rs|bzl|bazel|ya?ml)"
+)
+_PROSE = re.compile(r"README|LICEN[CS]E|COPYING|NOTICE|CHANGE|NEWS|AUTHORS|INSTALL|Dockerfile")
+_NOT_BUILT = {"doc", "docs", "test", "tests", "example", "examples", "benchmark", "benchmarks"}
+_COMMENT = re.compile(r"(?<!\S)#.*")
+
+_VERSION_TOOL = (
+    r"setuptools[-_]scm|use_scm_version|hatch[-_]vcs|versioningit|vcs[-_]versioning|versioneer"
+    r"|dunamai|dynamic[-_]versioning|git[-_]versioning|flit[-_]scm|miniver|\bpbr\b"
+    r"""|source *= *["'](scm|vcs)["']|GIT_DESCRIBE"""
+)
+_RUNS_GIT = (
+    r"(?<![\w.+-])git(?![\w+@:/.-])|(?<![\w}])\.git\b(?!-)|(?i:find_package *\( *git\b)"
+    r"|GIT_(EXECUTABLE|FULL_HASH|BUILD_STR)|vcs_tag|pygit2|dulwich|vergen"
+)
+_COUNTS_FROM_TAG = r"(?is:git.{0,80}?\b(describe|rev-list)\b)"
+_TAG_PATTERN = r"""--match[=\s"',\\]+([^\s"'\\]+)|^\s*tag[-_]prefix *= *["']?([\w./-]+)"""
+
+
+@dataclass(frozen=True)
+class GitUse:
+    """What a project's build asks of git."""
+
+    reads_repository: bool
+    """It runs git or reads `.git`. A wrong yes costs only a rebuild at each commit."""
+    reads_tags: bool
+    """It uses a tool that makes a version from the nearest tag."""
+    tag_pattern: str
+    """The glob of the tags that its version can come from."""
+
+
+def find_git_use(root: Path, commands: Iterable[str] = ()) -> GitUse:
+    """Scan the source in `root`, and the recipe's `commands` that run in it."""
+    scripts = dict(_scripts(root))
+    anywhere = "\n".join([*commands, *scripts.values()])
+    # A vendored library's version tool says nothing of the project's own version.
+    own = [text for name, text in scripts.items() if len(name.parts) <= 2]
+    config = [scripts.get(PurePosixPath(name), "") for name in ("pyproject.toml", "setup.cfg")]
+    pattern = re.search(_TAG_PATTERN, "\n".join([*config, *own]), re.M)
+    return GitUse(
+        reads_repository=bool(re.search(f"{_VERSION_TOOL}|{_RUNS_GIT}", anywhere)),
+        reads_tags=bool(re.search(f"{_VERSION_TOOL}|{_COUNTS_FROM_TAG}", "\n".join(own))),
+        tag_pattern=(pattern[1] or f"{pattern[2]}*") if pattern and "%" not in pattern[0] else "*",
+    )
+
+
+def needs_folder(root: Path, name: str, commands: Iterable[str] = ()) -> bool:
+    """Whether the build of the source in `root` may read the folder `name`, which is empty."""
+    parts = PurePosixPath(name).parts
+    if any((root.joinpath(*parts[:end]) / "__init__.py").exists() for end in range(1, len(parts))):
+        return True  # it would ship as a part of that package
+    words = [name] if parts[0] in _NOT_BUILT else parts
+    named = re.compile("|".join(rf"\b{re.escape(word)}\b" for word in words))
+    return any(map(named.search, [*commands, *dict(_scripts(root)).values()]))
+
+
+def _scripts(root: Path) -> Iterator[tuple[PurePosixPath, str]]:
+    """Yield the name and text, without comments, of each file that a build could run."""
+    for path in files.walk(root):
+        name = PurePosixPath(path.relative_to(root))
+        if name.parts[0] in _NOT_BUILT or any(part.startswith(".") for part in name.parts):
+            continue
+        if not _SCRIPT.fullmatch(name.name) or _PROSE.match(name.name) or path.is_symlink():
+            continue
+        if path.stat().st_size <= _MAX_BYTES:
+            yield name, _COMMENT.sub("", path.read_text("utf-8-sig", "replace"))

@@ -1,0 +1,72 @@
+"""Keeps what an earlier build left in a project from winning over the project's sources.
+
+Build tools decide by file times, and a build's copy of the source cannot keep the real ones. So
+the leftovers that can be recognised are left out, and the rest are dated so that whatever could
+have been generated is older than what it could have been generated from.
+"""
+
+import os
+import re
+from pathlib import Path
+
+_NEVER = {".git", ".hg", ".svn", "__pycache__", ".nox", ".tox", ".eggs", "_skbuild", "CMakeFiles"}
+# A folder that holds one of these is an environment, a cache, or a build folder.
+_MARKS = ("pyvenv.cfg", "conda-meta/history", "CACHEDIR.TAG", "CMakeCache.txt", "meson-private")
+_PROJECT_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
+_SETUPTOOLS_FOLDER = re.compile(r"(lib|temp|bdist)\..+-.+|scripts-\d.*")
+_BUILT_IN_PLACE = re.compile(r".+\.(cpython-\d+\w*-[\w-]+|abi3)\.so|\.ninja_(log|deps)")
+_CUBAKE_MANIFEST = re.compile(rb'\{\s*"schema":\s*\d+,.*"jobs":\s*\[', re.S)
+
+_PRODUCTS = (".o", ".obj", ".a", ".so", ".lo", ".cubin", ".fatbin", ".ptx", ".hsaco", ".gch")
+_COMPILED = (
+    *(".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip"),
+    *(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".tpp", ".def"),
+)
+_SECOND = 10**9
+
+
+def is_leftover_folder(folder: Path, *, tracked: bool) -> bool:
+    """Whether a tool made `folder`. Some names count only where git does not track the file."""
+    if folder.name in _NEVER or any(os.path.exists(folder / mark) for mark in _MARKS):
+        return True
+    project = folder.parent.parent
+    if folder.parent.name == "build" and any((project / n).exists() for n in _PROJECT_FILES):
+        return bool(_SETUPTOOLS_FOLDER.fullmatch(folder.name)) or (
+            folder.name == "lib" and not tracked
+        )
+    if tracked:
+        return False
+    if folder.suffix == ".egg-info":
+        # In an unpacked sdist it lists the package's data files.
+        return not any((parent / "PKG-INFO").exists() for parent in (folder.parent, project))
+    return _is_cubake_output(folder)
+
+
+def is_leftover_file(path: Path, *, tracked: bool) -> bool:
+    if path.name in _NEVER or path.name == "CMakeCache.txt":
+        return True
+    return not tracked and bool(_BUILT_IN_PLACE.fullmatch(path.name))
+
+
+def modification_time(name: str, epoch: int) -> int:
+    """Return the time in nanoseconds for the file `name`, from nothing but its name.
+
+    Objects are older than C, which is older than Python, which is older than all else, such as
+    Cython, SWIG and protobuf sources. Compilers record whole seconds, which are the epoch's.
+    """
+    suffix = os.path.splitext(name)[1].lower()
+    if suffix in _PRODUCTS or re.search(r"(^|/)build/(lib|temp)[./]", name):
+        return (epoch - 1) * _SECOND
+    if suffix in _COMPILED:
+        return epoch * _SECOND
+    return epoch * _SECOND + _SECOND // (4 if suffix == ".py" else 2)
+
+
+def _is_cubake_output(folder: Path) -> bool:
+    """Whether it is an output folder or a published index, and not also the user's own."""
+    if not (folder / "manifest.json").is_file():
+        return False
+    if any((folder / name).exists() for name in (*_PROJECT_FILES, "CMakeLists.txt", "__init__.py")):
+        return False
+    with (folder / "manifest.json").open("rb") as manifest:
+        return bool(_CUBAKE_MANIFEST.match(manifest.read(512)))

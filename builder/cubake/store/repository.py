@@ -1,0 +1,155 @@
+"""Gives a build the git repository that its scripts ask about, and lists uncommitted inputs."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from cubake import files
+from cubake.errors import CubakeError, InputError, Location
+from cubake.journal import Journal
+from cubake.plan.job import Job
+from cubake.plan.provenance import RecordedCommit
+from cubake.plan.recipes import RECIPE_FILE
+from cubake.store import git, git_history, sources
+from cubake.store.build_scripts import GitUse
+from cubake.store.cache import Cache
+from cubake.store.checkout import Checkout, find_checkout
+from cubake.store.git_history import GitState
+from cubake.store.sources import Snapshot, fingerprint
+from cubake.store.tree import SourceFiles
+
+_LOCK = Path(RECIPE_FILE).with_suffix(".lock").name
+
+
+@dataclass(frozen=True)
+class Repository:
+    """The git repository that a build sees around its copy of the source."""
+
+    git_folders: Snapshot
+    """The `.git` of the repository and of its submodules. Its digest covers all that git says."""
+    prefix: str
+    """The source's folder, relative to the repository's top."""
+    record: RecordedCommit
+    versioned: bool
+    """Whether the package's version comes from it."""
+
+
+def find_repository(
+    job: Job,
+    local: SourceFiles | None,
+    use: GitUse,
+    recorded: RecordedCommit | None,
+    cache: Cache,
+    journal: Journal,
+) -> Repository | None:
+    """Export the source's repository. A rebuild gives what the artifact `recorded` of it."""
+    checkout = local.checkout if local else _mirror(job, cache, journal)
+    if recorded and (checkout and checkout.commit) != recorded.commit:
+        raise InputError(
+            f"the build of {job.name} reads git, and was at commit {recorded.commit}",
+            "give --source a git checkout of that commit",
+        )
+    if checkout is None or checkout.commit is None:
+        return None
+    root, edits = checkout.top, []
+    if local:
+        root = (job.recipe.folder / (job.settings.source.path or ".")).resolve()
+        # The recipe is not among the source's files, but git sees an edit of it.
+        recipe = checkout.changed(root) & {Path(job.recipe.document.origin)}
+        edits = [os.path.relpath(p, checkout.top) for p in _edits(job, local.uncommitted | recipe)]
+    state = git_history.read_state(checkout, root, recorded.edits if recorded else edits)
+    versioned, tags = use.reads_tags and not job.version, []
+    if recorded and recorded.tags is not None:
+        state = _without_later_tags(checkout, state, recorded.tags)
+    elif versioned:
+        nearest = git_history.nearest_tag(checkout, state, use.tag_pattern)
+        git_history.require_history(checkout, state, nearest)
+        tags = git_history.tags_beside(checkout, nearest) if nearest else []
+
+    def fill(folder: Path) -> None:
+        git_history.export_repository(checkout, state, folder)
+
+    prefix = root.relative_to(checkout.top).as_posix()
+    digest = files.digest(asdict(state), prefix)
+    return Repository(
+        Snapshot(cache.folder("sources", digest, fill, fingerprint), digest),
+        prefix,
+        RecordedCommit(
+            commit=state.commit, tags=tuple(tags) if versioned else None, edits=state.edits
+        ),
+        versioned,
+    )
+
+
+def uncommitted_names(job: Job, paths: Iterable[Path]) -> set[str]:
+    """Name the job's uncommitted `paths` as `git status` would, with no path of this machine."""
+    names = set()
+    for path in _edits(job, paths):
+        checkout = find_checkout(job.recipe.folder.resolve())
+        if not (checkout and path.is_relative_to(checkout.top)):
+            checkout = find_checkout(path.parent)
+        names.add(path.relative_to(checkout.top).as_posix() if checkout else path.name)
+    return names
+
+
+def require_submodules(root: Path, needed: Iterable[str]) -> None:
+    if names := sorted(needed):
+        raise InputError(
+            f"the submodule {names[0]} is not initialised, and the build may read it",
+            "run `git submodule update --init --recursive`; "
+            f"or, if it is not needed, set source.exclude = {json.dumps(names)}",
+            Location(root),
+        )
+
+
+def _edits(job: Job, paths: Iterable[Path]) -> list[Path]:
+    """Locks are left out: cubake writes them in the course of a build, and artifacts carry them."""
+    return sorted(
+        path
+        for path in paths
+        if path not in (job.recipe.lock, job.cell.toolchain.lock, job.catalog.base_lock)
+        if path.name != _LOCK
+    )
+
+
+def _without_later_tags(checkout: Checkout, state: GitState, nearest: Iterable[str]) -> GitState:
+    """Hide the tags that were added since a build at which `nearest` were the nearest."""
+    kept = set(nearest)
+    if missing := sorted(kept - state.tags.keys()):
+        message = f"lacks the tag {missing[0]}, which the version came from"
+        raise InputError(message, "run `git fetch --tags`", Location(checkout.top))
+    if kept:
+        tag = min(kept)
+        older = git_history.tags_of(checkout, f"--merged=refs/tags/{tag}")
+        kept |= older.keys() - set(git_history.tags_beside(checkout, tag))
+    return replace(state, tags={name: id for name, id in state.tags.items() if name in kept})
+
+
+def _mirror(job: Job, cache: Cache, journal: Journal) -> Checkout | None:
+    """Return the history of a `git` source, which is fetched again when its tags change."""
+    rev, address = job.settings.source.rev, sources.git_address(job)
+    if not (job.settings.source.git and rev):
+        return None
+    last_seen = cache.area("downloads") / f"{rev}.tags"
+    offline = cache.offline and not address.startswith("/")
+    missing = CubakeError(f"the history of {rev} is not in the cache", "run `cubake fetch` first")
+    if offline and not last_seen.exists():
+        raise missing
+    key = last_seen.read_text() if offline else files.digest(rev, git.list_tags(address, journal))
+
+    def fill(folder: Path) -> None:
+        if offline:
+            raise missing
+        with tempfile.TemporaryDirectory(dir=cache.area("tmp")) as scratch:
+            clone = Checkout(Path(scratch, "clone"))
+            git.clone(address, rev, clone.top, journal, history=True)
+            git_history.export_repository(
+                clone, git_history.read_state(clone, clone.top, ()), folder
+            )
+
+    folder = cache.folder("unpacked", key, fill, fingerprint)
+    files.write_text(last_seen, key)
+    return Checkout(folder)
