@@ -16,7 +16,16 @@ import pytest
 import trustme
 
 from cubake import files
-from helpers import build, cubake, locked_prefix, scripted, write
+from helpers import (
+    build,
+    commit,
+    cubake,
+    locked_prefix,
+    scripted,
+    unzip,
+    without_user_namespaces,
+    write,
+)
 
 LIBRARY = """
 echo 'int f() { return 1; }' > f.c
@@ -240,3 +249,12 @@ def test_a_wrong_address_is_explained(tmp_path):
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         assert "be reached" in cubake(project, "build", "--cluster", address, expect=1).stderr
+
+
+def test_a_client_with_no_sandbox_leaves_it_on_for_the_workers(cluster):
+    project = scripted(cluster.folder(), "(pwd; git rev-parse HEAD) > scripted/seen")
+    rev = commit(project)
+    run = build(project, "--cluster", cluster.address, prefix=without_user_namespaces())
+    seen = unzip(run.artifact, cluster.folder()) / "scripted/seen"
+    assert seen.read_text().split() == ["/cubake/src", rev]
+    assert run.job["sandbox"]

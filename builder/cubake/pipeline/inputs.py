@@ -87,7 +87,7 @@ class Inputs:
             "--toolkit": job.toolkit and job.toolkit.digest,
             "--framework-from": job.installed_framework and job.installed_framework.digest,
             "epoch": context.epoch,
-            "sandbox": context.ground(journal).isolated,
+            "sandbox": is_sandboxed(context, journal),
         }
 
     def digest(self, context: Context, journal: Journal) -> str:
@@ -101,6 +101,11 @@ class Inputs:
         return replace(
             self, pins=context.locks.of_job(self.job, self.project, self.inherited, journal)
         )
+
+
+def is_sandboxed(context: Context, journal: Journal) -> bool:
+    """Whether this run's jobs are built in a sandbox. A run on a cluster has settled it before."""
+    return context.once("sandboxed", lambda: context.ground(journal).isolated)
 
 
 def gather(
@@ -126,14 +131,14 @@ def gather(
     if patches:
         source = patched(job, source, contents, context.ground(journal), context.cache, journal)
     project = _project(job, source, context)
-    if (
-        images.compiles(job)
-        and not job.cell.framework
-        and (used := frameworks_used(project, job.catalog))
-    ):
-        journal.warn(
-            f"{job.recipe.name} is built with {used[0]}, but its jobs name no framework, so "
-            "nothing matches its CUDA or pins it in the wheel. Set matrix.framework"
+    used = frameworks_used(project, job.catalog)
+    if used and job.framework_omitted and images.compiles(job):
+        raise InputError(
+            f"is built with {used[0]}, but its jobs name no framework, so nothing would match "
+            "its CUDA or pin it in the wheel",
+            f'set matrix.framework to a release of {used[0]}, or to "none" if the result does '
+            "not depend on it",
+            job.recipe.document.locate("matrix", "framework"),
         )
     # Planning read the source before it was patched.
     job = identify(replace(job, version=None), project.name, project.version, source.folder)

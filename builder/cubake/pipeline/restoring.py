@@ -82,6 +82,13 @@ class Restorer:
             exclude = (*source.exclude, *(f"/{file}" for file in record.source.without))
             path = self._find(name, "source", record.source, exclude, candidates)
             source = source.model_copy(update={"path": str(path), "exclude": exclude})
+            checkout = record.git and find_checkout(path)
+            if record.git and (checkout and checkout.commit) != record.git.commit:
+                raise InputError(
+                    f"the build of {name} reads git, and was at commit {record.git.commit}",
+                    "give --source a git checkout of that commit",
+                    Location(self.file),
+                )
         elif source.sha256 and (archive := self._archive(source.sha256, candidates)):
             # Its address may have needed a login or a query, which the record does not keep.
             source = source.model_copy(update={"path": str(archive), "url": (), "pypi": None})

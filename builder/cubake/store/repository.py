@@ -47,11 +47,6 @@ def find_repository(
 ) -> Repository | None:
     """Export the source's repository. A rebuild gives what the artifact `recorded` of it."""
     checkout = local.checkout if local else _mirror(job, cache, journal)
-    if recorded and (checkout and checkout.commit) != recorded.commit:
-        raise InputError(
-            f"the build of {job.name} reads git, and was at commit {recorded.commit}",
-            "give --source a git checkout of that commit",
-        )
     if checkout is None or checkout.commit is None:
         return None
     root, edits = checkout.top, []

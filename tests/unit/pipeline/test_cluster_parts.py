@@ -6,6 +6,7 @@ import pytest
 
 from cubake import __version__
 from cubake.errors import CubakeError
+from cubake.fingerprint import code_hash
 from cubake.pipeline.cluster import trees
 from cubake.pipeline.cluster.messages import CHUNK, Piece, encode
 from cubake.pipeline.cluster.placement import Capacity, choose
@@ -36,7 +37,11 @@ def test_a_job_waits_for_a_worker_with_the_memory():
     [
         (None, "no cubake"),
         ({"version": "0.0"}, "has cubake 0.0"),
-        ({"version": __version__, "platform": "linux sparc"}, "is linux sparc"),
+        ({"version": __version__}, "has other code"),
+        (
+            {"version": __version__, "code": code_hash(), "platform": "linux sparc"},
+            "is linux sparc",
+        ),
     ],
 )
 def test_another_version_or_platform_is_refused(facts, reason):

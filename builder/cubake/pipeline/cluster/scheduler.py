@@ -20,6 +20,8 @@ from cubake.plan.records import JobResult
 def run_on_cluster(address: str, jobs: Sequence[Job], context: Context) -> Outcome:
     for job in jobs:
         _require_portable(job)
+    # Whether this machine could make a sandbox says nothing of the workers.
+    context.once("sandboxed", lambda: context.options.isolate)
     with (
         closing(Connection(address)) as connection,
         closing(Workers(connection, jobs, context)) as workers,

@@ -92,12 +92,9 @@ class RemoteMaking(Making):
             folder = context.folder_of(need)
             made = {a.path: folder / a.path for a in context.results[need.id].artifacts}
             sent[need.id] = self._send(worker, folder, sorted(made | image_parts(made)))
-        isolate = context.ground(self.journal).isolated  # as the digest says
         return Order(
             inputs=inputs,
-            options=replace(
-                context.options, cores=worker.cores, memory=worker.memory, isolate=isolate
-            ),
+            options=replace(context.options, cores=worker.cores, memory=worker.memory),
             epoch=context.epoch,
             provenance=self._provenance(),
             trees=sent,
