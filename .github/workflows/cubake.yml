@@ -257,7 +257,8 @@ jobs:
       - name: Test
         env:
           DATE: ${{ needs.plan.outputs.date }}
-        run: cubake test batchla batchla-py causal-conv1d fusedops graphgp-cuda torch-scatter torchsort --target=cpu --date "$DATE" --locked -o "$RUNNER_TEMP/results"
+          PULL_REQUEST: ${{ github.event.pull_request.number }}
+        run: cubake test batchla batchla-py causal-conv1d fusedops graphgp-cuda torch-scatter torchsort --target=cpu --date "$DATE" --locked -o "$RUNNER_TEMP/results" ${PULL_REQUEST:+--allow-unfit}
       - name: Upload
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0

@@ -98,6 +98,15 @@ def ask(command: Command, *, env: Mapping[str, str], cwd: Path | None = None) ->
     return None if done.returncode else os.fsdecode(done.stdout)
 
 
+def communicate(
+    command: Command, *, env: Mapping[str, str], cwd: Path, input: str = ""
+) -> tuple[int, str, str]:
+    """Run a command whose output is data, and return its status, its output and its errors."""
+    check_stop()
+    done = subprocess.run(command, env=env, cwd=cwd, input=os.fsencode(input), capture_output=True)
+    return done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr)
+
+
 def attach(command: Command, *, env: Mapping[str, str], cwd: str | None) -> int:
     """Run `command` on this terminal, where Ctrl-C is its own business."""
     previous = signal.signal(signal.SIGINT, lambda *_: None)

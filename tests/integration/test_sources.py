@@ -135,3 +135,16 @@ def test_a_login_stays_out_of_the_artifacts_record(tmp_path):
     record = member(run, "scripted-1.0+cpu.dist-info/cubake.json")
     assert b"example.invalid" in record and b"made-up" not in record
     cubake(tmp_path, "verify", run.artifact, "--source", ".")
+
+
+def test_an_lfs_pointer_is_an_error_only_if_it_would_ship(tmp_path):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 4096\n"
+    scripted(tmp_path, "true", files={"tests/table.bin": pointer})
+    build(tmp_path, "--no-check")
+    error = build(write(tmp_path, {"scripted/table.bin": pointer}), "--no-check", expect=2).stderr
+    assert "scripted/table.bin" in error and "git lfs pull" in error
+
+
+def test_a_framework_project_must_name_its_framework(tmp_path):
+    scripted(tmp_path, "true", 'matrix.toolchain = "cpu"', {"setup.py": "import torch"})
+    assert "its jobs name no framework" in build(tmp_path, expect=2).stderr

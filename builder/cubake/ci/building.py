@@ -57,6 +57,10 @@ def build_job(ci: Ci) -> Table:
         env["TOOLKIT"] = expression("matrix.toolkit")
     restore, save = _caches()
     checks = []
+    if contained:
+        # A container's steps run as root on another user's checkout, which git would refuse.
+        trust = 'git config --global --add safe.directory "*"'
+        checks.append(steps.run("Trust the checkout", trust, when="matrix.container"))
     if ci.require_sandbox:
         checks.append(steps.require_sandbox("!matrix.container" if contained else ""))
     return {
@@ -107,6 +111,8 @@ def test_job(target: str, settings: WorkspaceFile) -> Table:
     ci = settings.ci
     labels = settings.targets[target].runs_on or ci.runs_on
     command = f'{steps.cubake("test", ci)} --target={target} --date "$DATE" --locked'
+    # A pull request builds only what changed, so it may have no file for this target.
+    pull_request = {"PULL_REQUEST": expression("github.event.pull_request.number")}
     return {
         "name": f"test {target}",
         "needs": ["plan", "merge"],
@@ -120,8 +126,8 @@ def test_job(target: str, settings: WorkspaceFile) -> Table:
             steps.download("dist"),
             steps.run(
                 "Test",
-                f'{command} -o "$RUNNER_TEMP/results"',
-                env=steps.secrets(ci.secrets.test) | _DATE,
+                f'{command} -o "$RUNNER_TEMP/results" ${{PULL_REQUEST:+--allow-unfit}}',
+                env=steps.secrets(ci.secrets.test) | _DATE | pull_request,
             ),
             steps.upload(f"dist-tests-{target}", expression("runner.temp") + "/results", ci),
         ],

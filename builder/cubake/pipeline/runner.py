@@ -2,26 +2,27 @@
 
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from cubake import files, host
 from cubake.check.running import why_unchecked
 from cubake.errors import CubakeError, InputError, Interrupted
+from cubake.formats import oci
 from cubake.journal import Journal
 from cubake.pipeline.context import Context
 from cubake.pipeline.entries import entry_of
-from cubake.pipeline.inputs import Inputs, gather, with_image_inputs
+from cubake.pipeline.inputs import Inputs, gather, is_sandboxed, with_image_inputs
 from cubake.pipeline.making import Making
 from cubake.pipeline.output import Output, image_parts
 from cubake.pipeline.workfolder import work_folder
 from cubake.plan import images
 from cubake.plan.job import Job
-from cubake.plan.records import JobResult
+from cubake.plan.records import Artifact, JobResult
 from cubake.plan.secrets import secrets_of
 from cubake.redaction import redact
 from cubake.sandbox.kept import is_kept
-from cubake.store import history, results
+from cubake.store import history, lfs, results
 from cubake.store.upkeep import discard_damaged
 
 _OF_THIS_RUN = (
@@ -54,6 +55,7 @@ class Runner:
         self._making: Making | None = None
         self._uncommitted: tuple[str, ...] = ()
         self._source = ""
+        self._missing_submodules: tuple[str, ...] = ()
         self._start = time.monotonic()
         self.error: CubakeError | None = None
 
@@ -83,6 +85,11 @@ class Runner:
                 )
             if wrong := discard_damaged(cache):
                 self.error.hint = f"{wrong[0]} is damaged; run the same command to mend it"
+            if self._missing_submodules and not self.error.hint:
+                self.error.hint = (
+                    f"the submodule {self._missing_submodules[0]} is not initialised; if the "
+                    "build needs it, run `git submodule update --init --recursive`"
+                )
             journal.write(f"error: {self.error}")
             reopen = f"\n  reopen: cubake shell {job.id}" * is_kept(work)
             result = self._record("failed", error=redact(journal.mask(str(self.error))) + reopen)
@@ -96,6 +103,7 @@ class Runner:
             raise InputError(reason, f"build this job on {job.cell.platform}")
         inputs = with_image_inputs(gather(job, context, journal), context, journal)
         self._uncommitted = inputs.uncommitted
+        self._missing_submodules = inputs.missing_submodules
         self._source = inputs.source.digest
         wants_check = options.check and not job.cell.sdist  # there is no check for an sdist
         unchecked = images.why_unchecked(job) or why_unchecked(job) if wants_check else ""
@@ -109,12 +117,13 @@ class Runner:
             return self._restore(*found)
         self._making = making = self._maker(inputs, context, journal)
         made = making.run()
+        _refuse_lfs_pointers(inputs, made)
         parts = making.inputs.parts(context, journal)
         result = self._record(
             "built",
             artifacts=tuple(made),
             digest=files.digest(parts),
-            sandbox=context.ground(journal).isolated and not job.settings.conda.recipe,
+            sandbox=is_sandboxed(context, journal) and not job.settings.conda.recipe,
             checked=checking,
             unchecked=unchecked,
             toolkit=job.toolkit and job.toolkit.version,
@@ -153,3 +162,12 @@ class Runner:
             source=self._source,
             **fields,
         )
+
+
+def _refuse_lfs_pointers(inputs: Inputs, made: Mapping[Artifact, Path]) -> None:
+    """A pointer that only lies in the source, among test data perhaps, does no harm."""
+    trees = (inputs.source, inputs.recipe_files, inputs.image_context)
+    if any(lfs.find_pointers(tree.folder) for tree in trees if tree):
+        for artifact, file in made.items():
+            for package in oci.parts(file)[1:] if artifact.kind == "image" else [file]:
+                lfs.refuse_pointers_in(package)

@@ -89,7 +89,7 @@ class Tester:
         variables: Mapping[str, str],
         journal: Journal,
     ) -> Iterator[StageResult]:
-        inputs, failed = gather(job, self.bed.context, journal), ""
+        inputs, failed = gather(job, self.bed.context, journal, building=False), ""
         stages = stages_for(job, self.bed.name, self.bed.workspace)
         # A pass stands in for the build's check, so it must include the imports of that.
         imports = not stages or bool(file.job and file.job.is_unchecked)

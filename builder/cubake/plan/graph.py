@@ -12,11 +12,8 @@ from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile, find_needed
 from cubake.plan.resolver import Resolver
 from cubake.plan.selection import Selection
-from cubake.spec.recipe import RECIPE_BASE, Recipe
+from cubake.spec.recipe import RECIPE_BASE
 from cubake.spec.workspace import Workspace
-
-# What the command line sets for one recipe and those that it needs must agree on.
-_PASSED_ON = {"build": {"archs", "force_archs"}, "matrix": {"__all__": {"toolchain", "platform"}}}
 
 
 class Graph:
@@ -26,10 +23,7 @@ class Graph:
         self._workspace = workspace
         self._named = {_key(file): selection for file in named}
         self._resolvers: dict[Path, Resolver] = {}
-        passed_on = selection.assigned.model_dump(exclude_unset=True, include=_PASSED_ON)  # type: ignore[arg-type]
-        self._for_needed = replace(
-            selection, axes={}, only=(), assigned=Recipe.model_validate(passed_on)
-        )
+        self._for_needed = selection.for_needed()
         self._found: dict[tuple[Path, str], RecipeFile] = {}
         self._jobs: dict[tuple[Path, str], Job] = {}
 

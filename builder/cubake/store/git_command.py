@@ -1,12 +1,10 @@
 """Asks this machine's git about a repository, and reports why when git will not answer."""
 
-import os
 import shlex
-import subprocess  # noqa: TID251
 from collections.abc import Mapping
 from pathlib import Path
 
-from cubake import host
+from cubake import host, process
 from cubake.errors import InputError, Location
 
 # A git hook that runs cubake sets these, and they would point every command at its repository.
@@ -28,16 +26,12 @@ def git(
         raise InputError(
             "is a git checkout, and git is not on PATH", "install git", Location(folder)
         )
-    done = subprocess.run(
-        [program, *arguments],
-        env=git_environment() | dict(env or {}),
-        cwd=folder,
-        input=os.fsencode(input),
-        capture_output=True,
+    status, output, errors = process.communicate(
+        [program, *arguments], env=git_environment() | dict(env or {}), cwd=folder, input=input
     )
-    if done.returncode == 0:
-        return os.fsdecode(done.stdout)
-    cause = os.fsdecode(done.stderr).strip().partition("\n")[0]
+    if status == 0:
+        return output
+    cause = errors.strip().partition("\n")[0]
     hint = "cubake needs git to tell which files are source; see what `git status` says there"
     if "dubious ownership" in cause:
         top = shlex.quote(cause.partition("'")[2].removesuffix("'"))

@@ -21,6 +21,7 @@ from cubake.pipeline.making import Making
 from cubake.pipeline.output import image_parts
 from cubake.pipeline.workfolder import work_folder
 from cubake.plan.records import Artifact
+from cubake.plan.secrets import secrets_of
 from cubake.redaction import redact
 from cubake.store.history import Costs
 from cubake.store.upkeep import discard_damaged
@@ -47,6 +48,7 @@ class Task(Watcher):
         self._ending: Ending | None = None
         self._released = threading.Event()
         self._journal = Journal(order.inputs.job.id, self, log)
+        self._journal.hide(secrets_of(order.inputs.job))
         # The copy keeps the budget and the places, which all of this worker's jobs share.
         self._context = context = copy.copy(shared)
         context.watcher, context.epoch = self, order.epoch
@@ -118,7 +120,7 @@ class Task(Watcher):
                 artifacts=tuple(made),
                 compiles=making.compiles,
                 findings=making.findings,
-                error=redact(str(failure or "")),
+                error=redact(self._journal.mask(str(failure or ""))),
                 exit_code=failure.exit_code if failure else 0,
                 log_sha256=files.sha256(self._log),
                 costs=costs.read_text() if costs.exists() else "",
