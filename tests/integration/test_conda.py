@@ -94,14 +94,15 @@ def test_a_new_address_with_the_old_hash_is_not_served_from_the_cache(tmp_path):
 
     run("fetch", old)
     assert f"has sha256 {files.sha256(new)}, but the recipe" in run("build", new, expect=1)
-    assert "change the hash too" in run("build", new, "--offline", "--no-check")
+    assert "change the hash too" in run("build", new, "--offline", "--no-check", expect=1)
     run("fetch", mirror)
     mirror.unlink()
     run("fetch", mirror)
     for file in (old, new):
         source = f'path = "{file}", sha256 = "{files.sha256(old)}"'
         write(tmp_path / "recipe", {"recipe.toml": f"schema = 1\nsource = {{ {source} }}"})
-        assert ("not source.sha256" in cubake(tmp_path / "recipe", "lock").stderr) == (file == new)
+        said = cubake(tmp_path / "recipe", "lock", expect=2 if file == new else 0).stderr
+        assert (f"has sha256 {files.sha256(new)}, not" in said) == (file == new)
 
 
 def test_what_is_linked_must_be_declared(tmp_path):

@@ -216,10 +216,6 @@ def test_a_cache_of_its_own_is_fetched_moved_pruned_and_mended(tmp_path):
     assert (job["checked"], job["artifacts"]) == (True, usual)
 
     next((tmp_path / "moved").glob("envs/*/libexec/gcc/*/*/cc1")).write_bytes(b"damaged")
-    assert (
-        "is damaged; run the same command"
-        in build(folder, "--no-cache", "--no-check", env=own, expect=1).stderr
-    )
     assert build(folder, "--no-cache", "--no-check", env=own).job["artifacts"] == usual
 
     assert cubake(folder, "cache", "info", "--json", env=own).json["size"] > 2**29

@@ -1,5 +1,6 @@
 """The version is the one that the project's own tools give."""
 
+import tarfile
 import zipfile
 
 from cubake import files
@@ -83,3 +84,70 @@ def test_two_clones_of_a_commit_give_the_same_bytes(tmp_path):
     git(root, "commit", "--allow-empty", "-m", "Later")
     assert rev in cubake(tmp_path, "verify", second.artifact, "--source", root, expect=2).stderr
     assert git(root, "rev-parse", "HEAD") in member(build(root, "--no-check"), "scripted/commit")
+
+
+def test_versioneer_and_uncommitted_edits_never_give_the_release(tmp_path):
+    pyproject = """
+    [build-system]
+    requires = ["setuptools", "versioneer[toml]"]
+    build-backend = "setuptools.build_meta"
+    [tool.versioneer]
+    VCS = "git"
+    style = "pep440"
+    versionfile_source = "pk/_version.py"
+    versionfile_build = "pk/_version.py"
+    tag_prefix = "v"
+    """
+    setup = """
+    import setuptools, versioneer
+    version, commands = versioneer.get_version(), versioneer.get_cmdclass()
+    setuptools.setup(name="pk", version=version, cmdclass=commands, packages=["pk"])
+    """
+    commit(write(tmp_path, {"pyproject.toml": pyproject, "setup.py": setup, "pk/_version.py": ""}))
+    git(tmp_path, "tag", "v1.0")
+    short = git(tmp_path, "rev-parse", "--short", "HEAD")
+    run = build(write(tmp_path, {"pk/_version.py": "# edited"}), "--no-check")
+    assert version(run) == f"1.0.post0.dev0+0.g{short}.dirty"
+    assert f'"version": "{version(run)}"' in member(run, "pk/_version.py")
+    rev = commit(tmp_path)
+    assert version(build(tmp_path, "--no-check")) == f"1.0+1.g{rev[:7]}"
+
+
+def test_a_nightly_reports_its_version_and_its_sdist_builds_as_it(tmp_path):
+    pyproject = '[project]\nname = "pk"\nversion = "1.0"\n[tool.other]\npython_version = "1.0"\n'
+    module = '__version__ = "1.0"\nPROTOCOL = "1.0"\n'
+    write(tmp_path / "p", {"pyproject.toml": pyproject, "pk/__init__.py": module})
+    nightly = ["--set", "package.version-suffix=.dev{date}", "--date=20260102", "--no-check"]
+    run = build(tmp_path, "p", *nightly, "--set", "outputs=wheel,sdist")
+    wheel, sdist = (tmp_path / "dist" / job["artifacts"][0]["path"] for job in run.json["jobs"])
+    with zipfile.ZipFile(wheel) as archive:
+        stamped = module.replace("1.0", "1.0.dev20260102", 1)
+        assert archive.read("pk/__init__.py").decode() == stamped
+    with tarfile.open(sdist) as archive:
+        text = archive.extractfile("pk-1.0.dev20260102/pyproject.toml").read().decode()
+        assert text == pyproject.replace("1.0", "1.0.dev20260102", 1)
+
+
+def test_a_nightly_of_a_version_from_git_reports_its_version(tmp_path):
+    commit(write(tmp_path, {"pyproject.toml": HATCH, "pk/__init__.py": ""}))
+    git(tmp_path, "tag", "v1.0")
+    run = build(tmp_path, "--set", "package.version-suffix=.dev7", "--no-check")
+    exec(member(run, "pk/_version.py"), names := {})
+    assert (names["__version__"], names["version_tuple"]) == ("1.0.dev7", (1, 0, "dev7"))
+
+
+def test_a_version_that_a_command_changes_is_the_packages(tmp_path):
+    write(tmp_path, {"pyproject.toml": '[project]\nname = "pk"\nversion = "1.0"', "pk.py": ""})
+    run = build(tmp_path, "--set", "build.before=sed -i s/1.0/2.0/ pyproject.toml", "--no-check")
+    assert version(run) == "2.0"
+
+
+def test_a_back_end_that_never_stops_asking_is_stopped(tmp_path):
+    backend = (scripted(tmp_path, "true") / "backend.py").read_text()
+    backend += """
+def get_requires_for_build_wheel(config_settings=None):
+    from importlib.util import find_spec
+    return ["iniconfig" if find_spec("six") else "six"]
+"""
+    error = build(write(tmp_path, {"backend.py": backend}), expect=1).stderr
+    assert "asks for other build requirements each time" in error

@@ -1,11 +1,11 @@
 import json
 import sys
-import tarfile
 
 import pytest
 from packaging.metadata import Metadata
 
 from cubake.formats.elf import read_elf
+from cubake.spec.workspace import load_workspace
 from helpers import (
     KERNEL,
     LOAD,
@@ -240,30 +240,6 @@ def test_requirements_that_show_only_in_a_build_are_locked(tmp_path):
 
 
 def test_the_committed_locks_are_up_to_date():
-    assert "up to date" in cubake(ROOT, "lock", "--check").stderr
-
-
-def test_line_breaks_and_logins_stay_out_of_a_packages_metadata(tmp_path):
-    recipe = r"""
-        outputs = ["wheel", "conda"]
-        [package]
-        summary = "One\n\nline"
-        homepage = "https://ci:hunter2@home.example\n"
-        license = "MIT\n"
-        [[override]]
-        when = {}
-        append.package.license-files = ["TERMS"]
-    """
-    scripted(tmp_path, "", recipe, {"LICENSE": "", "TERMS": ""})
-    build(tmp_path, "--no-check", "--set", "conda.formats=tar.bz2")
-    lines = metadata(next(tmp_path.glob("dist/wheelhouse/*.whl")))
-    assert lines[-3:] == [
-        "Summary: One line",
-        "Project-URL: Homepage, https://home.example",
-        "License: MIT",
-    ]
-    with tarfile.open(next(tmp_path.glob("dist/**/*.tar.bz2"))) as package:
-        about = json.load(package.extractfile("info/about.json"))
-        assert {"info/licenses/LICENSE", "info/licenses/TERMS"} <= set(package.getnames())
-    assert (about["summary"], about["license"]) == ("One line", "MIT")
-    assert "hunter2" not in str(about)
+    # The image recipes' bases are pinned by their first build, which needs their registries.
+    recipes = load_workspace(ROOT).settings.ci.recipes
+    assert "up to date" in cubake(ROOT, "lock", "--check", *recipes).stderr

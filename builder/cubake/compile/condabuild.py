@@ -67,7 +67,7 @@ def run_conda_build(
             "PATH": f"{tools}/bin:{engine}/bin:/usr/bin:/bin",
             "LC_ALL": "C.UTF-8",
             "CPU_COUNT": str(cores),
-            "CONDA_PKGS_DIRS": str(store / "pkgs"),
+            "CONDA_PKGS_DIRS": str(store / "packages"),
             "CONDA_OFFLINE": str(cache.offline),
             "CONDA_OVERRIDE_CUDA": toolchain.facts.version or "",  # not this machine's driver
         }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cubake import files
+from cubake.envs.condaspecs import python_dependencies, python_itself
 from cubake.envs.installed import read_installed
 from cubake.envs.pins import applicable
 from cubake.errors import InputError
@@ -12,7 +13,7 @@ from cubake.formats import condapkg
 from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
 from cubake.package import binaries
-from cubake.package.condadeps import native_dependencies, python_dependencies, python_itself
+from cubake.package.condadeps import native_dependencies
 from cubake.package.licenses import conda_license_files, with_distinct_names
 from cubake.package.relocation import Relocation
 from cubake.package.sitelayout import lay_out

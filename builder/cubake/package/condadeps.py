@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cubake import files
-from cubake.envs.condaspecs import _conda_version, python_dependencies, python_itself
 from cubake.envs.installed import Installed, read_installed
 from cubake.formats.elf import Elf
 from cubake.package.linkage import framework_folder
@@ -15,8 +14,6 @@ from cubake.plan.requirements import conda_to_build_with
 from cubake.sandbox.box import Sandbox
 from cubake.sandbox.workshop import framework_site, triple
 from cubake.spec.names import SUBDIRS, conda_package
-
-__all__ = ["_conda_version", "native_dependencies", "python_dependencies", "python_itself"]
 
 # gcc's own run exports are in its activation packages, which cubake does not install.
 _COMPILER = {

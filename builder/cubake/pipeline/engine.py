@@ -8,7 +8,7 @@ from cubake.journal import Journal
 from cubake.package.conda import FinishedConda
 from cubake.pipeline.context import Context
 from cubake.pipeline.inputs import Inputs
-from cubake.pipeline.workfolder import work_folder
+from cubake.pipeline.workfolder import copy_source, work_folder
 from cubake.spec.names import SUBDIRS
 from cubake.store.condarc import channel_address, network_variables
 
@@ -19,8 +19,8 @@ def build_with_conda_build(
     job, cache, pins = inputs.job, context.cache, inputs.pins
     work = work_folder(job, cache) / "build"
     files.remove(work)
-    inputs.source.copy_to(work / "src", context.epoch)
-    recipe = work / "src" / (job.settings.conda.recipe or "")
+    source = copy_source(inputs, work / "src", context.epoch, with_git=True)
+    recipe = source / (job.settings.conda.recipe or "")
     if not recipe.exists():
         where = job.recipe.document.locate("conda", "recipe")
         raise InputError(

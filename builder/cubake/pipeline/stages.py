@@ -18,6 +18,7 @@ from cubake.formats.wheel import UnpackedWheel
 from cubake.journal import Journal
 from cubake.package.conda import FinishedConda, conda_from_prefix, conda_from_wheel
 from cubake.package.sdist import finish_sdist
+from cubake.package.stamping import stamp_modules
 from cubake.package.supplements import Supplements
 from cubake.package.wheel import FinishedWheel, finish_wheel
 from cubake.pipeline.context import Context
@@ -28,7 +29,7 @@ from cubake.pipeline.installing import install
 from cubake.pipeline.recording import provenance_of
 from cubake.pipeline.workfolder import compiling, new_sandbox
 from cubake.plan import images
-from cubake.plan.identity import identify
+from cubake.plan.identity import with_built_version
 from cubake.plan.job import Job
 from cubake.plan.records import Compiles, Finding
 from cubake.plan.requirements import from_index
@@ -36,6 +37,8 @@ from cubake.sandbox.box import Sandbox
 from cubake.sandbox.driver import expose_gpu, lend_stubs
 from cubake.sandbox.rocm import provide_rocm
 from cubake.sandbox.workshop import cuda_files, framework_site
+
+_MOST_ATTEMPTS = 3
 
 
 @dataclass
@@ -102,15 +105,16 @@ class Stages:
     def _sdist(self) -> Path:
         box, raw = self._run_backend()
         self.journal.stage("package")
-        file, version = finish_sdist(raw, box.host("out"), box.epoch)
-        wanted = identify(self.inputs.job, None, version).version
-        if wanted != (version or "").partition("+")[0]:
-            raise CubakeError(
-                f"the sdist would build as {version}, but the recipe's version is {wanted}",
-                "change the version in the project, or leave `sdist` out of this run's outputs",
-                self.inputs.job.recipe.document.locate("package"),
-            )
-        return file
+
+        def version_for(own: str) -> str:
+            return self._built_as(None, own).version or own
+
+        return finish_sdist(raw, box.host("out"), box.epoch, version_for)
+
+    def _built_as(self, name: str | None, version: str | None) -> Job:
+        git = self.inputs.repository
+        edited = bool(git and git.versioned and git.record.edits)
+        return with_built_version(self.inputs.job, name, version, edited=edited)
 
     def _cmake_project(self) -> _Packaged:
         with compiling(self.inputs, self.context, self.journal) as session:
@@ -119,7 +123,7 @@ class Stages:
             finally:
                 self.compiles = session.kit.compiles()
         self.journal.stage("package")
-        job, box = identify(self.inputs.job, configured.name, configured.version), session.box
+        job, box = self._built_as(configured.name, configured.version), session.box
         return _Packaged(
             job,
             box,
@@ -130,7 +134,10 @@ class Stages:
         box, raw = self._run_backend()
         self.journal.stage("package")
         wheel = UnpackedWheel(raw, box.host("out") / "unpacked")
-        job = identify(self.inputs.job, wheel.metadata.get("Name"), wheel.metadata.get("Version"))
+        own = wheel.metadata.get("Version")
+        job = self._built_as(wheel.metadata.get("Name"), own)
+        if own and job.version:
+            stamp_modules(wheel.root, own, job.version)
         made = _Packaged(job, box)
         made.framework_site = framework_site(box, job)
         made.imports = job.imports(default_imports(wheel))
@@ -147,7 +154,7 @@ class Stages:
         record = context.provenance.get(inputs.job.id) or provenance_of(inputs, context.epoch)
         return Supplements(record, inputs.pins)
 
-    def _run_backend(self) -> tuple[Sandbox, Path]:
+    def _run_backend(self, attempt: int = 1) -> tuple[Sandbox, Path]:
         with compiling(self.inputs, self.context, self.journal) as session:
             backend = Backend(session, self.inputs.project)
             wanted = from_index(self.inputs.job, backend.build_requirements())
@@ -156,10 +163,15 @@ class Stages:
                     return session.box, backend.build()
                 finally:
                     self.compiles = session.kit.compiles()
+        if attempt == _MOST_ATTEMPTS:
+            raise CubakeError(
+                f"the project asks for other build requirements each time: now {', '.join(wanted)}",
+                "name all that it needs in build.pypi",
+            )
         self.inputs = self.inputs.having_learned(self.context, self.journal, build=wanted)
         if unmet := self.inputs.pins.build.unmet(wanted):
             raise CubakeError(f"the project asks for {', '.join(unmet)}, which cannot be locked")
-        return self._run_backend()
+        return self._run_backend(attempt + 1)
 
     def _audit(self, made: _Packaged, files: Sequence[Path], provided: Collection[str]) -> None:
         expected = expected_of(made.job, made.framework_site, provided)

@@ -8,7 +8,7 @@ from cubake import host
 from cubake.errors import InputError, InputErrors
 from cubake.plan.job import Job
 from cubake.spec.model import Mistake
-from cubake.spec.recipe import RECIPE_BASE
+from cubake.spec.recipe import DEFAULTS, RECIPE_BASE
 
 LAYOUT = "images"
 BLOBS = f"{LAYOUT}/blobs/sha256"
@@ -29,9 +29,9 @@ def needed_base(job: Job) -> Job | None:
 
 
 def tags(job: Job) -> list[str]:
-    if job.settings.image.tags:
-        return list(dict.fromkeys(map(job.fill, job.settings.image.tags)))
-    return ["-".join(filter(None, [job.recipe.name, job.version, job.cell.name]))]
+    default = "-".join(filter(None, [job.recipe.name, job.version, job.cell.name]))
+    named = job.settings.image.tags or [DEFAULTS]
+    return list(dict.fromkeys(default if tag == DEFAULTS else job.fill(tag) for tag in named))
 
 
 def manifest_tags(job: Job) -> list[str]:

@@ -128,7 +128,7 @@ def _mirror(job: Job, cache: Cache, journal: Journal) -> Checkout | None:
     rev, address = job.settings.source.rev, sources.git_address(job)
     if not (job.settings.source.git and rev):
         return None
-    last_seen = cache.area("downloads") / f"{rev}.tags"
+    last_seen = cache.area("downloads") / f"{files.digest(rev)}.tags"
     offline = cache.offline and not address.startswith("/")
     missing = CubakeError(f"the history of {rev} is not in the cache", "run `cubake fetch` first")
     if offline and not last_seen.exists():

@@ -6,8 +6,8 @@ import pytest
 from packaging.specifiers import Specifier
 from rattler import Version, VersionSpec
 
+from cubake.envs.condaspecs import _conda_version
 from cubake.formats.wheel import UnpackedWheel
-from cubake.package.condadeps import _conda_version
 from cubake.package.licenses import with_distinct_names
 from cubake.package.sitelayout import lay_out
 from helpers import output, write
