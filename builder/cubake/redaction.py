@@ -12,7 +12,7 @@ MASK = "****"
 
 _SECRET_WORD = (
     r"(?:token|passw(?:or)?d|passphrase|secret|credentials?|authorization"
-    r"|(?:api|access|private|secret|license|signing)[_-]?key|[_-](?:pat|pass))"
+    r"|(?:api|access|private|secret|license|signing)[_-]?key|[_-](?:pat|pass)|(?<!cache)[_-]key)"
 )
 # `SINGLE_PASS=ON` and `EOS_TOKEN=2` are settings, which a rebuild needs.
 _SWITCH = r"(?:on|off|true|false|yes|no|\d{1,3})"

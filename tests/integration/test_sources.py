@@ -1,6 +1,7 @@
 """The source that is built is the one that the user means."""
 
 import shutil
+import tarfile
 import zipfile
 
 import pytest
@@ -121,6 +122,7 @@ def test_the_manifest_lists_uncommitted_inputs_and_not_cubakes_own_files(tmp_pat
     write(tmp_path, {"scripted/a.py": "1", "scripted/b.py": "", "recipe.toml": "schema = 1 # new"})
     edited = ["recipe.toml", "scripted/a.py", "scripted/b.py"]
     assert build(tmp_path, "--no-check").job["uncommitted"] == edited
+    shutil.rmtree(tmp_path / "site")
     commit(tmp_path)
     again = build(tmp_path, "--no-check").job
     assert (again["status"], again["uncommitted"]) == ("cached", [])
@@ -148,3 +150,51 @@ def test_an_lfs_pointer_is_an_error_only_if_it_would_ship(tmp_path):
 def test_a_framework_project_must_name_its_framework(tmp_path):
     scripted(tmp_path, "true", 'matrix.toolchain = "cpu"', {"setup.py": "import torch"})
     assert "its jobs name no framework" in build(tmp_path, expect=2).stderr
+
+
+def test_a_series_from_the_repositorys_top_applies_to_its_subfolder(tmp_path):
+    scripted(tmp_path / "python", "true", files={"scripted/a b": "1\n2\n"})
+    base = commit(tmp_path)
+    git(tmp_path, "mv", "python/scripted/a b", "python/scripted/c d")
+    commit(tmp_path)
+    commit(write(tmp_path, {"python/scripted/c d": "1\n3\n", "python/scripted/new": "new\n"}))
+    series = git(tmp_path, "format-patch", "--stdout", base)
+    git(tmp_path, "reset", "--hard", base)
+    recipe = 'schema = 1\nsource = { path = "python", patches = "series" }'
+    run = build(write(tmp_path, {"recipe.toml": recipe, "series": series + "\n"}), "--no-check")
+    assert (member(run, "scripted/c d"), member(run, "scripted/new")) == (b"1\n3\n", b"new\n")
+
+
+def test_a_pointer_that_a_script_names_is_refused(tmp_path):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 4096\n"
+    commit(scripted(tmp_path, "base64 table.bin > scripted/table", files={"table.bin": pointer}))
+    assert "would read Git LFS pointers" in build(tmp_path, expect=2).stderr
+
+
+def test_git_lists_the_files_behind_a_link_and_an_edited_source_verifies(tmp_path):
+    script = "git ls-files --full-name $(realpath scripted/data) > list; cp list scripted/list"
+    root = scripted(tmp_path / "python", script, files={"scripted/a.py": "", "../data/k.cu": "k"})
+    (root / "scripted/data").symlink_to("../../data")
+    commit(tmp_path)
+    run = build(write(root, {"notes": ""}), "--no-check")
+    assert member(run, "scripted/list") == b"data/k.cu\n"
+    cubake(root, "verify", run.artifact, "--source", ".")
+
+
+@pytest.mark.parametrize("script", ["", "run_command('git', 'describe', check: false)"])
+def test_a_meson_sdist_has_the_patches_and_the_nightly_version(tmp_path, script):
+    pyproject = """
+    build-system = { requires = ["meson-python"], build-backend = "mesonpy" }
+    project = { name = "pk", dynamic = ["version"] }
+    """
+    recipe = """
+    schema = 1
+    outputs = "sdist"
+    source.patches = "fix.patch"
+    package.version-suffix = ".dev7"
+    """
+    sources = {"meson.build": f"project('pk', version: '1.0')\n{script}", "recipe.toml": recipe}
+    sources |= {"word": "first\nold\nlast\n", "fix.patch": CHANGE.format("first")}
+    commit(write(tmp_path, sources | {"pyproject.toml": pyproject}))
+    with tarfile.open(build(tmp_path).artifact) as sdist:
+        assert b"new" in sdist.extractfile("pk-1.0.dev7/word").read()

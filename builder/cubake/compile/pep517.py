@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+from cubake import files
 from cubake.compile.compilers import program
 from cubake.compile.session import Session
 from cubake.compile.variables import cmake_defines
@@ -16,17 +17,30 @@ from cubake.spec.project import Project
 # A question compiles nothing, so it gets a twelfth of build.timeout, or this if that is more.
 _LEAST_QUESTION_SECONDS = 600
 
+# `meson dist` packs git's HEAD, which would lack the patches. This swaps the files of that commit.
+_SHOW_AS_COMMITTED = """
+if ! git rev-parse --git-dir >/dev/null 2>&1; then
+  git init --quiet && git add --all --force
+  git -c user.name=cubake -c user.email=cubake@example.invalid commit --quiet --message Source
+fi
+git ls-files -z | xargs -0r git update-index --no-assume-unchanged --
+git add --all --force
+committed=$(git rev-parse 'HEAD^{tree}') prepared=$(git write-tree)
+[ "$committed" = "$prepared" ] || git replace "$committed" "$prepared"
+"""
+
 
 class Backend:
     def __init__(self, session: Session, project: Project) -> None:
         self._session = session
+        self._is_meson = project.backend.startswith("mesonpy")
         job, box = session.job, session.box
         self._settings: dict[str, str | list[str]] = {}
         # Each back end's usual build folder is random or names the Python, which spoils the cache.
         if project.backend.startswith("scikit_build_core.build"):
             self._settings["build-dir"] = str(box["build"])
             self._settings |= {f"cmake.define.{k}": v for k, v in cmake_defines(job).items()}
-        elif project.backend.startswith("mesonpy"):
+        elif self._is_meson:
             self._settings["build-dir"] = str(box["build"])
             if job.cell.is_cross:
                 self._settings["setup-args"] = f"--cross-file={box['kit']}/cross.ini"
@@ -45,7 +59,18 @@ class Backend:
         folder = self._hook("metadata", "asking the project for its metadata")
         return Headers(self._output(folder) / "METADATA").all("Requires-Dist") if folder else []
 
+    def version(self) -> str | None:
+        """The version that its wheel will have, if it can say so without a build."""
+        folder = self._hook("metadata", "asking the project for its metadata")
+        if not folder:
+            return None
+        version = Headers(self._output(folder) / "METADATA").get("Version")
+        files.remove(self._output(folder))
+        return version
+
     def build(self) -> Path:
+        if self._is_meson and self._session.job.cell.sdist:
+            self._session.run("preparing the sdist", ["bash", "-ec", _SHOW_AS_COMMITTED])
         return self._output(self._hook("build", "the build"))
 
     def _output(self, inside: str) -> Path:

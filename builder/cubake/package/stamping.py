@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from cubake import files
 from cubake.spec.document import MAX_BYTES
 
-_VERSION_MODULE = re.compile(r"(\w*version\w*|_*about_*)\.py")
+_VERSION_MODULE = re.compile(r"(\w*version\w*|_*about_*)\.py|(?i:version(\.txt)?)")
 _OF_OTHERS = re.compile(r"_?vendor\w*|third.?party|3rdparty|_?extern\w*|tests?|docs?")
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "PKG-INFO")
 _VALUE = rb"""(?P<quote>["']?)(?P<version>\d[\w.!+-]*)(?P=quote)(?=[\s,)]|\Z)"""
@@ -25,6 +25,8 @@ _IN_VERSION_FILE = re.compile(
     + _VALUE,
     re.M,
 )
+_IN_MESON = re.compile(rb"^project\([^)]*?\bversion *: *" + _VALUE, re.M)
+_LIBRARY_VERSION = re.compile(rb"library\([^)]*version *: *meson\.project_version")
 _TUPLE = re.compile(rb"^(__version_tuple__ = version_tuple = )\(.*\)", re.M)
 
 
@@ -34,8 +36,12 @@ def stamp_source(root: Path, own: str, version: str, version_file: str | None) -
         return []
     named = [*_PROJECT_FILES, *([version_file] if version_file else [])]
     paths = [root / name for name in named]
-    paths += [path for path in root.iterdir() if path.stem.lower() == "version"]
     changed = [path for path in paths if _stamp(path, root, _IN_VERSION_FILE, own, version)]
+    # meson refuses such a version for a shared library.
+    scripts = [path.read_bytes() for path in root.rglob("meson.build") if path.is_file()]
+    if not any(map(_LIBRARY_VERSION.search, scripts)):
+        meson = root / "meson.build"
+        changed += [meson] if _stamp(meson, root, _IN_MESON, own, version) else []
     return changed + stamp_modules(root, own, version)
 
 
@@ -55,7 +61,7 @@ def _own_modules(root: Path) -> Iterable[Path]:
     for path in files.walk(root):
         folders = path.relative_to(root).parts[:-1]
         if (
-            path.suffix == ".py"
+            (path.suffix == ".py" or _VERSION_MODULE.fullmatch(path.name))
             and len(folders) <= 3
             and not any(map(_OF_OTHERS.fullmatch, folders))
         ):

@@ -22,7 +22,7 @@ from cubake.spec.lock import Asked
 from cubake.spec.placeholders import used_in
 from cubake.spec.project import Project, read_project
 from cubake.spec.templates import stage_templates, templates
-from cubake.store import sources, tree
+from cubake.store import lfs, sources, tree
 from cubake.store.bases import Base, find_base
 from cubake.store.build_scripts import find_git_use, needs_folder
 from cubake.store.repository import (
@@ -193,6 +193,7 @@ def _repository(
         missing = local.missing_submodules if local else []
         needed = [name for name in missing if needs_folder(source.folder, name, commands)]
         require_submodules(job.recipe.folder / (job.settings.source.path or "."), needed)
+        lfs.refuse_named_pointers(source.folder, commands)
         use = find_git_use(source.folder, commands)
         recorded = context.once(("recorded commit", job.id), lambda: None)
         if not (use.reads_repository or recorded):

@@ -185,7 +185,7 @@ def _with_archival(content: str, folder: Path) -> list[str]:
 
 def _cell(record: RecordedJob) -> Cell:
     axes, framework = dict(record.axes), None
-    toolchain = Toolchain(axes.pop("toolchain"), Path(), record.toolchain)
+    toolchain = Toolchain(axes.pop("toolchain"), Path("recorded.toml"), record.toolchain)
     if record.framework and (name := axes.pop("framework")):
         version = str(version_of(name))
         framework = Framework(name.removesuffix(version), version, record.framework)

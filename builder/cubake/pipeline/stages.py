@@ -160,6 +160,7 @@ class Stages:
             wanted = from_index(self.inputs.job, backend.build_requirements())
             if not self.inputs.pins.build.unmet(wanted):
                 try:
+                    self._pass_nightly_version(backend, session.box)
                     return session.box, backend.build()
                 finally:
                     self.compiles = session.kit.compiles()
@@ -172,6 +173,14 @@ class Stages:
         if unmet := self.inputs.pins.build.unmet(wanted):
             raise CubakeError(f"the project asks for {', '.join(unmet)}, which cannot be locked")
         return self._run_backend(attempt + 1)
+
+    def _pass_nightly_version(self, backend: Backend, box: Sandbox) -> None:
+        """Tell setuptools-scm and its kin the version with its suffix, which may be compiled in."""
+        job, git = self.inputs.job, self.inputs.repository
+        if not (git and git.versioned and job.settings.package.version_suffix):
+            return
+        if version := self._built_as(None, backend.version()).version:
+            box.env["SETUPTOOLS_SCM_PRETEND_VERSION"] = version
 
     def _audit(self, made: _Packaged, files: Sequence[Path], provided: Collection[str]) -> None:
         expected = expected_of(made.job, made.framework_site, provided)

@@ -15,6 +15,7 @@ from cubake.plan.job import Job
 from cubake.sandbox.box import Mount, Sandbox
 from cubake.sandbox.workshop import furnish, mount_needs
 from cubake.store.cache import Cache
+from cubake.store.repository import restore_links
 from cubake.store.sources import date_for_building
 
 
@@ -32,7 +33,9 @@ def copy_source(inputs: Inputs, folder: Path, epoch: int, *, with_git: bool) -> 
     inputs.source.copy_to(source, epoch)
     if inputs.own_version and version:
         stamp_source(source, inputs.own_version, version, inputs.job.settings.package.version.file)
-    date_for_building(source, epoch)
+    if with_git and inputs.repository:
+        restore_links(inputs.repository, folder)
+    date_for_building(folder, epoch)
     return source
 
 

@@ -50,6 +50,11 @@ def with_built_version(job: Job, name: str | None, built: str | None, *, edited:
     return replace(job, version=f"{public}+{local}" if after_tag else str(public))
 
 
+def _has_suffix(version: str, suffix: str) -> bool:
+    """Whether the build was given the suffix, and so has already put it into `version`."""
+    return suffix.strip(".-")[:1].isalpha() and version.endswith(suffix.strip(".-"))
+
+
 def identify(job: Job, name: str | None, version: str | None, source: Path | None = None) -> Job:
     """`job` with what it did not know yet, from the project's own `name` and `version`."""
     package = job.settings.package
@@ -61,6 +66,8 @@ def identify(job: Job, name: str | None, version: str | None, source: Path | Non
         return job
     try:
         public = parse_version(version).public
+        if _has_suffix(public, job.fill(package.version_suffix)):
+            return replace(job, version=public)
         if package.version_suffix.lstrip(".-").startswith("dev"):
             public = public.partition(".dev")[0]  # a version has room for one
         return replace(job, version=str(parse_version(public + job.fill(package.version_suffix))))

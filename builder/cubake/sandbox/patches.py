@@ -19,7 +19,7 @@ from cubake.store.sources import Snapshot, fingerprint
 _NAME = r'"?([^\t\r\n"]+)'
 _UNIFIED = re.compile(rf"^--- {_NAME}.*\n\+\+\+ {_NAME}.*\n@@ ", re.M)
 _CONTEXT = re.compile(rf"^\*\*\* {_NAME}.*\n--- {_NAME}.*\n\*{{8}}", re.M)
-_GIT = re.compile(r'^diff --git "?(\S+?)"? "?(\S+?)"?\r?$', re.M)
+_GIT = re.compile(r'^diff --git "?(\S+?|(?=\w/).+?)"? "?(\S+?|(?=\w/).+?)"?\r?$', re.M)
 _RENAME = re.compile(r"^(?:rename|copy) from (.+?)\r?\n(?:rename|copy) to (.+?)\r?$", re.M)
 
 
@@ -46,6 +46,8 @@ def patched(
     cache: Cache,
     journal: Journal,
 ) -> Snapshot:
+    folder_name = (job.recipe.folder / (job.settings.source.path or ".")).resolve().name
+
     def fill(folder: Path) -> None:
         source.copy_to(folder, 0)
         with tempfile.TemporaryDirectory(dir=cache.area("tmp")) as scratch:
@@ -53,7 +55,7 @@ def patched(
             box.mount("src", folder, writable=True)
             for name, content in patches.items():
                 try:
-                    _apply(content.removeprefix(codecs.BOM_UTF8), box, journal)
+                    _apply(content.removeprefix(codecs.BOM_UTF8), folder_name, box, journal)
                 except CommandError as error:
                     raise CubakeError(
                         f"{name} does not apply:\n{error.output.strip()}",
@@ -62,19 +64,41 @@ def patched(
                     ) from None
 
     # With this file's code, since what an earlier cubake made of the same patches may differ.
-    digest = files.digest(source.digest, list(patches.values()), files.sha256(Path(__file__)))
+    digest = files.digest(
+        source.digest, list(patches.values()), folder_name, files.sha256(Path(__file__))
+    )
     return Snapshot(cache.folder("sources", digest, fill, fingerprint), digest)
 
 
-def _apply(content: bytes, box: Sandbox, journal: Journal) -> None:
-    text, root = os.fsdecode(content), box.host("src")
+def _apply(content: bytes, folder_name: str, box: Sandbox, journal: Journal) -> None:
+    (box.host("tmp") / "patch").write_bytes(content)
+    command = patch_command(os.fsdecode(content), box.host("src"), folder_name)
+    env = {"GIT_CEILING_DIRECTORIES": str(box["src"].parent)}
+    box.run([*command, box["tmp"] / "patch"], journal, cwd=box["src"], env=env)
+
+
+def patch_command(text: str, root: Path, folder_name: str) -> list[str]:
+    """Return the command that applies a patch in `root`, once the patch's path is added to it.
+
+    `folder_name` is that of the source's own folder, which a patch from its repository names too.
+    """
     depth = strip_depth(text, root)
+    names = [n.split("/")[depth:] for pair in _file_pairs(text) for n in pair if n != "/dev/null"]
+    if all(folder_name in name[:-1] and not (root / name[0]).exists() for name in names):
+        depth += names[0].index(folder_name) + 1
+    # Only git reads all of its own format, and only patch reads one that was saved with CRLF.
+    if re.search(r"^diff --git .*[^\r\n]$", text, re.M):
+        command = ["git", "apply", f"-p{depth}", "--whitespace=nowarn"]
+        return (
+            command
+            if re.search(r"^@@ .*\n([-+].*\n)* ", text, re.M)
+            else [*command, "--unidiff-zero"]
+        )
     command = ["patch", f"-p{depth}", "--fuzz=0", "--forward", "--force", "--no-backup-if-mismatch"]
     targets = (root.joinpath(*old.split("/")[depth:]) for old, _ in _file_pairs(text))
     if any(_has_crlf(path) for path in targets if path.resolve().is_relative_to(root)):
         command.append("--binary")  # or patch drops the carriage returns of a patch that has them
-    (box.host("tmp") / "patch").write_bytes(content)
-    box.run([*command, f"--input={box['tmp']}/patch"], journal, cwd=box["src"])
+    return [*command, "--input"]
 
 
 def strip_depth(text: str, root: Path) -> int:
@@ -100,7 +124,9 @@ def _file_pairs(text: str) -> Iterator[tuple[str, str]]:
     """Yield the old and the new name of each file that a patch changes."""
     for pattern in (_UNIFIED, _CONTEXT):
         yield from pattern.findall(text)
-    if re.search(r"^(new file mode|deleted file mode|new mode|rename to|copy to|@@) ", text, re.M):
+    if re.search(
+        r"^(new file mode|deleted file mode|new mode|rename to|copy to|GIT binary|@@) ", text, re.M
+    ):
         yield from _GIT.findall(text)
 
 

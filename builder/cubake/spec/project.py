@@ -25,9 +25,7 @@ DESCRIBING = (
     "meson.build",
 )
 
-_FROM_GIT = re.compile(
-    r"setuptools[-_]scm|use_scm_version|hatch[-_]vcs|versioningit|vcs[-_]versioning"
-)
+_MESON_VERSION = r"^project\([^)]*?\bversion *: *'(\d+(?:\.\d+)*)'\s*[,)]"
 _Requirements = tuple[Annotated[str, parsed_by(parse_requirement)], ...]
 
 
@@ -65,7 +63,6 @@ class Project:
     abi: str = "cpython"
     build_imports: frozenset[str] = frozenset()
     """The modules that its build scripts import."""
-    version_from_git: bool = False
     has_cuda_files: bool | None = None
     """None where it was not looked for."""
 
@@ -83,6 +80,9 @@ def read_project(root: Path) -> Project:
         return _cmake_project(root / "CMakeLists.txt")
     static = pyproject.project
     name, version = _legacy_identity(root)
+    if pyproject.build_system.backend.startswith("mesonpy"):
+        stated = re.search(_MESON_VERSION, _text(root / "meson.build"), re.M)
+        version = version or (stated and stated[1])
     return Project(
         is_python=True,
         name=(static and static.name) or name,
@@ -95,8 +95,6 @@ def read_project(root: Path) -> Project:
         requires_python=(static and static.requires_python) or _legacy_requires_python(root),
         abi=_abi(pyproject.tool),
         build_imports=_build_imports(root),
-        version_from_git=not (root / "PKG-INFO").exists()
-        and any(_FROM_GIT.search(_text(root / n)) for n in DESCRIBING[:3]),
     )
 
 

@@ -1,5 +1,6 @@
 """Reads a project's build scripts by pattern, to learn what they want of its git repository."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ _RUNS_GIT = (
     r"|GIT_(EXECUTABLE|FULL_HASH|BUILD_STR)|vcs_tag|pygit2|dulwich|vergen"
 )
 _COUNTS_FROM_TAG = r"(?is:git.{0,80}?\b(describe|rev-list)\b)"
+_COUNTS = r"rev-list.{0,30}--count|--count.{0,30}rev-list"
+_VENDORED = re.compile(r"_?(vendor|extern|third.?party|3rdparty|deps|subprojects|submodules)\w*")
 _TAG_PATTERN = r"""--match[=\s"',\\]+([^\s"'\\]+)|^\s*tag[-_]prefix *= *["']?([\w./-]+)"""
 
 
@@ -37,6 +40,8 @@ class GitUse:
     """It runs git or reads `.git`. A wrong yes costs only a rebuild at each commit."""
     reads_tags: bool
     """It uses a tool that makes a version from the nearest tag."""
+    counts_commits: bool
+    """It counts all the commits, which no shallow clone can."""
     tag_pattern: str
     """The glob of the tags that its version can come from."""
 
@@ -46,12 +51,13 @@ def find_git_use(root: Path, commands: Iterable[str] = ()) -> GitUse:
     scripts = dict(_scripts(root))
     anywhere = "\n".join([*commands, *scripts.values()])
     # A vendored library's version tool says nothing of the project's own version.
-    own = [text for name, text in scripts.items() if len(name.parts) <= 2]
+    own = [text for name, text in scripts.items() if _may_set_version(name)]
     config = [scripts.get(PurePosixPath(name), "") for name in ("pyproject.toml", "setup.cfg")]
     pattern = re.search(_TAG_PATTERN, "\n".join([*config, *own]), re.M)
     return GitUse(
         reads_repository=bool(re.search(f"{_VERSION_TOOL}|{_RUNS_GIT}", anywhere)),
         reads_tags=bool(re.search(f"{_VERSION_TOOL}|{_COUNTS_FROM_TAG}", "\n".join(own))),
+        counts_commits=any(re.search(_COUNTS, text) and "describe" not in text for text in own),
         tag_pattern=(pattern[1] or f"{pattern[2]}*") if pattern and "%" not in pattern[0] else "*",
     )
 
@@ -63,7 +69,25 @@ def needs_folder(root: Path, name: str, commands: Iterable[str] = ()) -> bool:
         return True  # it would ship as a part of that package
     words = [name] if parts[0] in _NOT_BUILT else parts
     named = re.compile("|".join(rf"\b{re.escape(word)}\b" for word in words))
-    return any(map(named.search, [*commands, *dict(_scripts(root)).values()]))
+    return any(map(named.search, [*commands, *_script_texts(root)]))
+
+
+def names_file(root: Path, name: str, commands: Iterable[str] = ()) -> bool:
+    """Whether a build script of the source in `root` names the file `name`."""
+    named = re.compile(rf"(?<![\w.-]){re.escape(PurePosixPath(name).name)}\b")
+    return any(map(named.search, [*commands, *_script_texts(root)]))
+
+
+def _may_set_version(name: PurePosixPath) -> bool:
+    if any(map(_VENDORED.fullmatch, name.parts[:-1])):
+        return False
+    return len(name.parts) <= 2 or bool(re.search("(?i)ver|git|rev|__init__", name.name))
+
+
+@functools.lru_cache(maxsize=1)
+def _script_texts(root: Path) -> list[str]:
+    """`root` is in the cache, and never changes. A source may have thousands of pointers."""
+    return [text for _, text in _scripts(root)]
 
 
 def _scripts(root: Path) -> Iterator[tuple[PurePosixPath, str]]:

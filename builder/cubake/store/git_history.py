@@ -19,6 +19,7 @@ _CONFIG = """\
 [core]
 repositoryformatversion = 1
 abbrev = 7
+excludesFile = .git/ignored
 [extensions]
 objectformat = {format}
 [diff]
@@ -107,6 +108,8 @@ def export_repository(checkout: Checkout, state: GitState, target: Path) -> None
     refs = "".join(f"{id} refs/tags/{name}\n" for name, id in sorted(state.tags.items()))
     # An empty folder would be lost in a copy, and git does not know a repository without `refs`.
     texts = {"HEAD": f"{state.commit}\n", "config": config, "packed-refs": refs, "refs/.keep": ""}
+    # What patches and the build add is no edit. Not in info/exclude, which some back ends read.
+    texts["ignored"] = "*\n"
     if state.boundary:
         texts["shallow"] = "".join(f"{commit}\n" for commit in state.boundary)
     if state.submodules:

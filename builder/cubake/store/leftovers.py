@@ -22,12 +22,13 @@ _COMPILED = (
     *(".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip"),
     *(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".tpp", ".def"),
 )
+_GENERATED = re.compile(rb"(?i)generated|do not (edit|modify)")
 _SECOND = 10**9
 
 
 def is_leftover_folder(folder: Path, *, tracked: bool) -> bool:
     """Whether a tool made `folder`. Some names count only where git does not track the file."""
-    if folder.name in _NEVER or any(os.path.exists(folder / mark) for mark in _MARKS):
+    if folder.name in _NEVER:
         return True
     project = folder.parent.parent
     if folder.parent.name == "build" and any((project / n).exists() for n in _PROJECT_FILES):
@@ -36,6 +37,8 @@ def is_leftover_folder(folder: Path, *, tracked: bool) -> bool:
         )
     if tracked:
         return False
+    if any(os.path.exists(folder / mark) for mark in _MARKS):
+        return not (folder / "CMakeLists.txt").exists()  # or it was configured in place
     if folder.suffix == ".egg-info":
         # In an unpacked sdist it lists the package's data files.
         return not any((parent / "PKG-INFO").exists() for parent in (folder.parent, project))
@@ -48,18 +51,20 @@ def is_leftover_file(path: Path, *, tracked: bool) -> bool:
     return not tracked and bool(_BUILT_IN_PLACE.fullmatch(path.name))
 
 
-def modification_time(name: str, epoch: int) -> int:
-    """Return the time in nanoseconds for the file `name`, from nothing but its name.
+def modification_time(name: str, head: bytes, epoch: int) -> int:
+    """Return the time in nanoseconds for the file `name`, whose first bytes are `head`.
 
     Objects are older than C, which is older than Python, which is older than all else, such as
-    Cython, SWIG and protobuf sources. Compilers record whole seconds, which are the epoch's.
+    Cython, SWIG and protobuf sources. C or Python that says it was generated is older than the rest
+    of its kind. Compilers record whole seconds, which are the epoch's.
     """
     suffix = os.path.splitext(name)[1].lower()
     if suffix in _PRODUCTS or re.search(r"(^|/)build/(lib|temp)[./]", name):
         return (epoch - 1) * _SECOND
-    if suffix in _COMPILED:
-        return epoch * _SECOND
-    return epoch * _SECOND + _SECOND // (4 if suffix == ".py" else 2)
+    tenths = 1 if suffix in _COMPILED else 3 if suffix == ".py" else 5
+    if tenths < 5 and _GENERATED.search(head):
+        tenths -= 1
+    return epoch * _SECOND + tenths * _SECOND // 10
 
 
 def _is_cubake_output(folder: Path) -> bool:

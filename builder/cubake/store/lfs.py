@@ -1,11 +1,13 @@
 """Finds Git LFS pointers: the short texts that stand for large files that were not fetched."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from cubake import files
 from cubake.errors import InputError
 from cubake.formats import archives
+from cubake.store.build_scripts import names_file
 
 _MAX_BYTES = 1024
 _POINTER = re.compile(
@@ -27,8 +29,18 @@ def refuse_pointers_in(package: Path) -> None:
             for member in members
             if member.content and _POINTER.fullmatch(member.content.read(_MAX_BYTES))
         ]
-    if found:
+    _refuse(found, f"{package.name} would hold")
+
+
+def refuse_named_pointers(root: Path, commands: Sequence[str]) -> None:
+    """Fail if a build script names a pointer, which it could compile in beyond recognition."""
+    found = [name for name in find_pointers(root) if names_file(root, name, commands)]
+    _refuse(found, "the build would read")
+
+
+def _refuse(names: Sequence[str], who: str) -> None:
+    if names:
         raise InputError(
-            f"{package.name} would hold Git LFS pointers in place of files: {', '.join(found[:5])}",
+            f"{who} Git LFS pointers in place of files: {', '.join(names[:5])}",
             "run `git lfs install && git lfs pull`; in GitHub Actions, check out with lfs: true",
         )

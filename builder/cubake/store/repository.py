@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -32,6 +32,8 @@ class Repository:
     """The `.git` of the repository and of its submodules. Its digest covers all that git says."""
     prefix: str
     """The source's folder, relative to the repository's top."""
+    links: Mapping[str, str]
+    """By name, the target in the repository of each link that leads out of the source's folder."""
     record: RecordedCommit
     versioned: bool
     """Whether the package's version comes from it."""
@@ -61,7 +63,7 @@ def find_repository(
         state = _without_later_tags(checkout, state, recorded.tags)
     elif versioned:
         nearest = git_history.nearest_tag(checkout, state, use.tag_pattern)
-        git_history.require_history(checkout, state, nearest)
+        git_history.require_history(checkout, state, None if use.counts_commits else nearest)
         tags = git_history.tags_beside(checkout, nearest) if nearest else []
 
     def fill(folder: Path) -> None:
@@ -72,11 +74,27 @@ def find_repository(
     return Repository(
         Snapshot(cache.folder("sources", digest, fill, fingerprint), digest),
         prefix,
+        {n: os.path.relpath(to, checkout.top) for n, to in local.links.items()} if local else {},
         RecordedCommit(
             commit=state.commit, tags=tuple(tags) if versioned else None, edits=state.edits
         ),
         versioned,
     )
+
+
+def restore_links(repository: Repository, top: Path) -> None:
+    """Move what links led to back to its place under `top`, since git lists it there."""
+    source = top / repository.prefix
+    for name, target in repository.links.items():
+        copy, place = source / name, top / target
+        if not copy.exists() or place.is_relative_to(source) or source.is_relative_to(place):
+            continue
+        place.parent.mkdir(parents=True, exist_ok=True)
+        for file in files.walk(copy) if copy.is_dir() else [copy]:
+            (place / file.relative_to(copy)).parent.mkdir(parents=True, exist_ok=True)
+            file.replace(place / file.relative_to(copy))
+        files.remove(copy)
+        copy.symlink_to(os.path.relpath(place, copy.parent))
 
 
 def uncommitted_names(job: Job, paths: Iterable[Path]) -> set[str]:

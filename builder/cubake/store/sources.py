@@ -35,8 +35,11 @@ class Snapshot:
 def date_for_building(folder: Path, epoch: int) -> None:
     """Date a copy of the source, so that build tools take no generated file for up to date."""
     for path in files.walk(folder):
-        time = leftovers.modification_time(path.relative_to(folder).as_posix(), epoch)
-        os.utime(path, ns=(time, time), follow_symlinks=False)
+        if not path.is_symlink():
+            with path.open("rb") as stream:
+                head = stream.read(512)
+            time = leftovers.modification_time(path.relative_to(folder).as_posix(), head, epoch)
+            os.utime(path, ns=(time, time))
 
 
 def fetch_source(

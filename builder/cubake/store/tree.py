@@ -27,6 +27,8 @@ class SourceFiles:
     """By its name in the source, where each file is. A followed link's target is elsewhere."""
     uncommitted: set[Path] = field(default_factory=set)
     """What differs from the checkout's commit: untracked, edited and deleted files."""
+    links: dict[str, Path] = field(default_factory=dict)
+    """By name, the targets of the folder's own links that were followed."""
     missing_submodules: list[str] = field(default_factory=list)
     """The names of the submodules that are not initialised."""
 
@@ -56,6 +58,8 @@ def list_source(
                 if not target.exists():
                     found.paths[name] = path  # the build finds it as broken as it is here
                 elif path not in followed:  # a link to a folder above itself is followed once
+                    if not followed:
+                        found.links[name] = target
                     add(target, name, [*followed, path])
         for path in checkout.changed(folder) if checkout else ():
             name = _join(prefix, path.relative_to(folder))

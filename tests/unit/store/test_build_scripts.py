@@ -11,6 +11,8 @@ from helpers import write
         ("setup.cfg", "[versioneer]\ntag_prefix = pk-", True, True, "pk-*"),
         ("setup.py", 'run(["git", "describe", "--match", "v*"])', True, True, "v*"),
         ("cmake/deep/rev.cmake", "COMMAND ${GIT_EXECUTABLE} rev-parse HEAD", True, False, "*"),
+        ("src/pk/ver.py", "run('git describe')", True, True, "*"),
+        ("vendor/version.py", "run('git describe')", True, False, "*"),
         ("tools/stamp", "cat .git/HEAD", True, False, "*"),
         ("setup.py", 'url = "https://example.invalid/a.git"  # use git', False, False, "*"),
         ("README.md", "git clone it", False, False, "*"),

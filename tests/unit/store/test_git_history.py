@@ -33,7 +33,7 @@ def exported(root, target, edits=()):
 
 def test_git_gives_the_same_answers_and_nothing_of_the_users(origin, tmp_path):
     copy = exported(origin, tmp_path / "copy")
-    write(copy, {"a.c": "patched"})
+    write(copy, {"a.c": "patched", "added.h": ""})
     (copy / "b.c").unlink()
     questions = ["describe --dirty", "rev-list --count HEAD", "show -s --format=%H%cI"]
     for question in (*questions, "log --format=%h -- b.c", "-C lib rev-parse HEAD"):

@@ -108,10 +108,25 @@ def test_an_earlier_builds_leftovers_stay_out(tmp_path, checkout):
 
 @pytest.mark.parametrize(
     ("made", "source"),
-    [("a.c", "a.pyx"), ("a.o", "a.c"), ("table.h", "make.py"), ("a_pb2.py", "a.proto")],
+    [
+        ("a.c", "a.pyx"),
+        ("a.o", "a.c"),
+        ("table.h", "make.py"),
+        ("a_pb2.py", "a.proto"),
+        ("v.py", "gen.py"),
+    ],
 )
 def test_what_may_be_generated_is_older_than_its_source(made, source):
-    assert modification_time(made, 10**9) < modification_time(source, 10**9) < (10**9 + 1) * 10**9
+    older = modification_time(made, b"# Generated" if made == "v.py" else b"", 10**9)
+    assert older < modification_time(source, b"", 10**9) < (10**9 + 1) * 10**9
+
+
+def test_a_folder_that_was_configured_in_place_is_still_source(tmp_path):
+    write(tmp_path, {"native/CMakeLists.txt": "", "data/table": ""})
+    write(tmp_path, {"native/CMakeCache.txt": ""})
+    assert list_files(tmp_path) == ["data/table", "native/CMakeLists.txt"]
+    commit(tmp_path)
+    assert "data/table" in list_files(write(tmp_path, {"data/CACHEDIR.TAG": ""}))
 
 
 def test_uncommitted_files_are_those_that_differ_from_the_commit(tmp_path):
