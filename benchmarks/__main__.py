@@ -10,8 +10,8 @@ from benchmarks.measuring import Invalid, say
 from benchmarks.report import Report, as_svg, as_text, hardware
 from benchmarks.workbench import Workbench
 from cubake import files
+from cubake.cache.cache import open_cache
 from cubake.errors import CubakeError
-from cubake.store.cache import open_cache
 
 _USUAL = {
     "conda": conda.run,

@@ -9,12 +9,12 @@ from benchmarks.measuring import Sample, measure, require
 from benchmarks.workbench import ROOT, Workbench
 from cubake import files, host
 from cubake.envs import conda
-from cubake.envs.lockfile import LockFile, Mode
-from cubake.envs.locks import Locks
-from cubake.journal import Journal, Watcher
-from cubake.spec.lock import Request
+from cubake.envs.job_locks import Locks
+from cubake.envs.lock_file import LockFile, LockMode
+from cubake.log import JobLog, Reporter
+from cubake.network.conda_config import channel_address, network_variables
+from cubake.spec.lock import EnvSpec
 from cubake.spec.workspace import load_workspace
-from cubake.store.condarc import channel_address, network_variables
 
 _TOOLCHAIN = "cuda13.0"
 _TRIPLE = "x86_64-conda-linux-gnu"
@@ -25,13 +25,13 @@ class Peers:
 
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
-        self._journal = Journal("peers", Watcher())
-        self._lock = LockFile(ROOT / "benchmarks/peers.lock", bench.usual, Mode.COMPLETE)
+        self._log = JobLog("peers", Reporter())
+        self._lock = LockFile(ROOT / "benchmarks/peers.lock", bench.usual, LockMode.ADD_MISSING)
         workspace = load_workspace(ROOT)
-        locks = Locks(workspace, bench.usual, Mode.LOCKED)
+        locks = Locks(workspace, bench.usual, LockMode.LOCKED)
         toolchain = workspace.catalog.toolchains[_TOOLCHAIN]
-        self._toolchain = locks.toolchain(toolchain, "x86_64", self._journal)
-        self._versions = locks.base(self._journal)["tools"].versions | self._toolchain.versions
+        self._toolchain = locks.toolchain(toolchain, "x86_64", self._log)
+        self._versions = locks.base(self._log)["tools"].versions | self._toolchain.versions
 
     def bare(self, project: Path) -> Sample:
         """CMake and Ninja alone: they install the library, and make no package."""
@@ -119,10 +119,10 @@ class Peers:
         }
 
     def _prefix(self, name: str, *specs: str) -> Path:
-        cache, journal = self._bench.usual, self._journal
-        request = Request(kind="conda", platform="x86_64", requires=tuple(sorted(specs)))
-        pins = self._lock.pins(name, request, lambda old: conda.solve(request, old, cache, journal))
-        return conda.environment(pins, None, cache, journal)
+        cache, log = self._bench.usual, self._log
+        request = EnvSpec(kind="conda", platform="x86_64", requires=tuple(sorted(specs)))
+        pins = self._lock.pins(name, request, lambda old: conda.solve(request, old, cache, log))
+        return conda.environment(pins, None, cache, log)
 
     def _packaged(self, sample: Sample, work: Path) -> Sample:
         require(any(work.glob("linux-64/*.conda")), "the peer made no package")

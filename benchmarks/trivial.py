@@ -7,15 +7,15 @@ import sys
 from pathlib import Path
 
 from cubake import files
+from cubake.build.local_worker import Making
+from cubake.build.work_folder import admitted, work_folder
 from cubake.cli.main import run
-from cubake.pipeline.making import Making
-from cubake.pipeline.workfolder import admitted, work_folder
-from cubake.plan.records import Artifact
+from cubake.records.manifest import Artifact
 
 
 def _write_line(self: Making) -> dict[Artifact, Path]:
     job = self.inputs.job
-    with admitted(self.inputs, self.context, self.journal):
+    with admitted(self.inputs, self.context, self.log):
         file = work_folder(job, self.context.cache) / f"{job.slug}.tar.gz"
         files.write_text(file, job.id)
     return {Artifact(kind="sdist", path=f"wheelhouse/{file.name}", sha256=files.sha256(file)): file}

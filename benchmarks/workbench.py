@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.measuring import Sample, measure, require
 from cubake import files
-from cubake.store.cache import Cache
+from cubake.cache.cache import Cache
 
 ROOT = Path(__file__).resolve().parents[1]
 PROJECTS = ROOT / "benchmarks/projects"

@@ -111,35 +111,35 @@ def output(*command, **options):
 def locked_prefix(name):
     """A toolchain or base environment of cubake's own, to use its programs as references."""
     from cubake import host
+    from cubake.cache.cache import open_cache
     from cubake.envs import conda
-    from cubake.envs.lockfile import Mode
-    from cubake.envs.locks import Locks
-    from cubake.journal import Journal, Watcher
+    from cubake.envs.job_locks import Locks
+    from cubake.envs.lock_file import LockMode
+    from cubake.log import JobLog, Reporter
     from cubake.spec.workspace import load_workspace
-    from cubake.store.cache import open_cache
 
-    workspace, cache, journal = load_workspace(ROOT), open_cache(), Journal(name, Watcher())
-    locks = Locks(workspace, cache, Mode.LOCKED)
+    workspace, cache, log = load_workspace(ROOT), open_cache(), JobLog(name, Reporter())
+    locks = Locks(workspace, cache, LockMode.LOCKED)
     if toolchain := workspace.catalog.toolchains.get(name):
-        pins = locks.toolchain(toolchain, host.machine(), journal)
-        return conda.environment(pins, Path("/cubake/toolchain"), cache, journal)
+        pins = locks.toolchain(toolchain, host.machine(), log)
+        return conda.environment(pins, Path("/cubake/toolchain"), cache, log)
     if name.startswith("python"):
-        pins = locks.python(name.removeprefix("python"), host.machine(), journal)
-        return conda.environment(pins, Path("/cubake/python"), cache, journal)
-    return conda.environment(locks.base(journal)[name], Path("/cubake", name), cache, journal)
+        pins = locks.python(name.removeprefix("python"), host.machine(), log)
+        return conda.environment(pins, Path("/cubake/python"), cache, log)
+    return conda.environment(locks.base(log)[name], Path("/cubake", name), cache, log)
 
 
 def solved_prefix(*specs):
     """Reference programs from conda-forge that cubake itself has no use for."""
     from cubake import host
+    from cubake.cache.cache import open_cache
     from cubake.envs import conda
-    from cubake.journal import Journal, Watcher
-    from cubake.spec.lock import Request
-    from cubake.store.cache import open_cache
+    from cubake.log import JobLog, Reporter
+    from cubake.spec.lock import EnvSpec
 
-    cache, journal = open_cache(), Journal("reference", Watcher())
-    request = Request(kind="conda", platform=host.machine(), requires=specs)
-    return conda.environment(conda.solve(request, [], cache, journal), None, cache, journal)
+    cache, log = open_cache(), JobLog("reference", Reporter())
+    request = EnvSpec(kind="conda", platform=host.machine(), requires=specs)
+    return conda.environment(conda.solve(request, [], cache, log), None, cache, log)
 
 
 def cuobjdump(library, toolchain="cuda13.0"):
@@ -187,7 +187,7 @@ def commit(folder):
 @functools.cache
 def debian(*packages):
     """Debian's packages, with what this machine lacks for them, unpacked but not installed."""
-    from cubake.store.cache import open_cache
+    from cubake.cache.cache import open_cache
 
     def fill(folder):
         state = folder / "apt"

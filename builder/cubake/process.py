@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from cubake.errors import CommandError, Interrupted, TimedOut
-from cubake.journal import Journal
+from cubake.log import JobLog
 from cubake.redaction import redact
 
 Command = Sequence[str | Path]
@@ -28,7 +28,7 @@ def run(
     command: Command,
     *,
     env: Mapping[str, str],
-    journal: Journal,
+    log: JobLog,
     cwd: Path | None = None,
     timeout: float | None = None,
     shown: Command | None = None,
@@ -36,7 +36,7 @@ def run(
 ) -> str:
     """Run `command` into the journal and return its output. `shown` names it in messages."""
     words = [str(word) for word in shown or command]
-    journal.write(f"$ {shlex.join(words)}")
+    log.write(f"$ {shlex.join(words)}")
     check_stop()
     child = subprocess.Popen(
         command,
@@ -65,10 +65,10 @@ def run(
     lines: deque[str] = deque(maxlen=_KEPT_LINES)
     try:
         check_stop()
-        for line in map(journal.mask, child.stdout or ()):
+        for line in map(log.mask, child.stdout or ()):
             lines.append(line)
-            journal.write(line)
-            (on_line or journal.detail)(line.strip())
+            log.write(line)
+            (on_line or log.detail)(line.strip())
         status = child.wait()
     except BaseException:
         _kill(child.pid)
@@ -87,7 +87,7 @@ def run(
     return output
 
 
-def ask(command: Command, *, env: Mapping[str, str], cwd: Path | None = None) -> str | None:
+def capture(command: Command, *, env: Mapping[str, str], cwd: Path | None = None) -> str | None:
     """What a quick command prints, or None if it is missing or fails."""
     try:
         done = subprocess.run(
@@ -116,7 +116,7 @@ def attach(command: Command, *, env: Mapping[str, str], cwd: str | None) -> int:
         signal.signal(signal.SIGINT, previous)
 
 
-class Companion:
+class PipedProcess:
     """A program that answers requests, and must end when its input closes, as it does if we die."""
 
     def __init__(self, command: Command) -> None:

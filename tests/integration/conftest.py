@@ -5,8 +5,8 @@ import pytest
 
 from binaries import NVML, compile_library
 from cubake import files
-from cubake.store.cache import open_cache
-from cubake.store.cacheroot import claim_root
+from cubake.cache.cache import open_cache
+from cubake.cache.root import claim_root
 
 _DOWNLOADED = ("conda", "conda-build", "downloads", "envs", "mutex", "repodata", "uv")
 

@@ -14,7 +14,7 @@ slow = pytest.mark.matrix
 EACH_TOOLCHAIN = [
     pytest.param(t, id=t.name, marks=[slow] * (t.name != "cuda13.0"))
     for t in load_catalog().toolchains.values()
-    if t.is_cuda and not t.facts.needs_toolkit
+    if t.is_cuda and not t.config.needs_toolkit
 ]
 
 PUBLIC = [
@@ -47,7 +47,7 @@ def as_cuobjdump_names_them(library):
 
 @pytest.mark.parametrize("toolchain", EACH_TOOLCHAIN)
 def test_our_own_output(tmp_path, capsys, toolchain):
-    names = [name for name in ("80", "90a", "100f", "120") if name in toolchain.facts.archs]
+    names = [name for name in ("80", "90a", "100f", "120") if name in toolchain.config.archs]
     gencode = [f"-gencode=arch=compute_{name},code=sm_{name}" for name in names]
     cubins = {f"sm_{name}" for name in names}
     kinds = {

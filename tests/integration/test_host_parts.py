@@ -5,8 +5,8 @@ import sys
 import pytest
 import uv
 
-from cubake.store.cache import open_cache
-from cubake.store.indexes import uv_environment
+from cubake.cache.cache import open_cache
+from cubake.network.pip_config import uv_environment
 from helpers import KERNEL, LOAD, build, cuobjdump, metadata, output, scripted, unzip
 
 FILES = {"k.cu": KERNEL, "scripted/__init__.py": LOAD}

@@ -11,7 +11,7 @@ import zstandard
 
 from binaries import compile_kernel, compile_library, inspect, make_wheel
 from cubake.cli.main import run
-from cubake.formats import condapkg
+from cubake.formats import conda_package
 from cubake.formats.elf import read_stream
 from helpers import output, solved_prefix
 
@@ -191,8 +191,10 @@ def test_a_conda_package(tmp_path, found):
     needing(tmp_path, "libcublas.so.13").rename(tmp_path / "root/libdemo.so")
 
     def package(format, *depends):
-        about = condapkg.Description("demo", "1", "linux-64", "0", 0, depends, None, None, None, [])
-        return condapkg.write(about, tmp_path / "root", format, tmp_path, 1704067200)
+        about = conda_package.Description(
+            "demo", "1", "linux-64", "0", 0, depends, None, None, None, []
+        )
+        return conda_package.write(about, tmp_path / "root", format, tmp_path, 1704067200)
 
     assert found(package("conda", "cuda-version 13.*")).startswith("unresolved-library")
     assert found(package("tar.bz2", "libcublas >=13")) == ""

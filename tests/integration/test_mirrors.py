@@ -23,16 +23,16 @@ import pytest
 import trustme
 
 from cubake import host
+from cubake.cache.cache import Cache
 from cubake.envs import conda
 from cubake.envs.frameworks import FrameworkIndex
-from cubake.envs.lockfile import LockFile, Mode
-from cubake.envs.pypi import Uv
+from cubake.envs.lock_file import LockFile, LockMode
+from cubake.envs.uv import Uv
 from cubake.errors import CubakeError
-from cubake.journal import Journal, Watcher
-from cubake.spec.lock import Request
+from cubake.log import JobLog, Reporter
+from cubake.network import download
+from cubake.spec.lock import EnvSpec
 from cubake.spec.names import SUBDIRS
-from cubake.store import downloads
-from cubake.store.cache import Cache
 from helpers import ROOT, build, cubake, scripted, serving, without_user_namespaces, write
 
 SECRET = "hunter2hunter2"
@@ -161,7 +161,7 @@ def configure(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def client(tmp_path):
-    return Cache(tmp_path / "cache"), Journal("job", Watcher(), tmp_path / "log")
+    return Cache(tmp_path / "cache"), JobLog("job", Reporter(), tmp_path / "log")
 
 
 def sha256(content):
@@ -199,7 +199,7 @@ def holding_the_secret(*folders):
 
 
 def python_request(*requires, index=""):
-    return Request(
+    return EnvSpec(
         kind="pypi", platform=host.machine(), python="3.12", index=index, requires=requires
     )
 
@@ -262,7 +262,7 @@ def test_one_lock_holds_two_files_of_one_name_from_two_indexes(serve, configure,
         version = "2.10.0+cu130" if index else "2.10.0"
         site.offer(f"/{place}", *wheel("torch", version, requires=["triton==3.6.0"]))
         site.offer(f"/{place}", *wheel("triton", "3.6.0", f"# from {place}"))
-    for mode in (Mode.COMPLETE, Mode.LOCKED):
+    for mode in (LockMode.ADD_MISSING, LockMode.LOCKED):
         lock = LockFile(tmp_path / "recipe.lock", client[0], mode)
         for place, index in builds.items():
             uv, target = Uv(*client, index), tmp_path / f"{mode.name}-{place}"
@@ -376,8 +376,8 @@ def use_pypi(site, client, folder):
 
 
 def fetch_sdist(client):
-    urls = downloads.sdist_urls("tinydep==1.0")
-    return downloads.download(lambda: urls, sha256(b"an sdist"), "the source", *client)
+    urls = download.sdist_urls("tinydep==1.0")
+    return download.download(lambda: urls, sha256(b"an sdist"), "the source", *client)
 
 
 @pytest.mark.parametrize(
@@ -535,7 +535,7 @@ def test_a_build_sees_nothing_of_its_mirrors(tmp_path, serve, configure):
 
 # Mirrors of conda-forge
 
-CONDA_REQUEST = Request(kind="conda", platform=host.machine(), requires=("tinytool",))
+CONDA_REQUEST = EnvSpec(kind="conda", platform=host.machine(), requires=("tinytool",))
 PACKAGE = "tinytool-1.0-0.tar.bz2"
 
 

@@ -24,20 +24,20 @@ from uv import find_uv_bin
 
 from cubake import files, host
 from cubake.cli.main import run
+from cubake.commands.publish import download_published, is_destination, plan_publication
+from cubake.dist.read import read_dist
 from cubake.errors import CubakeError
-from cubake.formats import condapkg
-from cubake.journal import Journal, Watcher
-from cubake.pipeline.publishing import download_published, is_destination, plan_publication
+from cubake.formats import conda_package
+from cubake.log import JobLog, Reporter
 from cubake.publish.folder import Folder
 from cubake.publish.s3 import Bucket
 from cubake.spec.names import SUBDIRS
 from cubake.spec.workspace import load_workspace
-from cubake.store.built import read_built
 from helpers import Run, output, serving, solved_prefix, write
 
 KEY, SECRET = "made-up-key", "made-up-secret"
 SUBDIR = SUBDIRS[host.machine()]
-JOURNAL = Journal("test", Watcher())
+JOURNAL = JobLog("test", Reporter())
 PUBLISH = [sys.executable, "-P", "-m", "cubake", "publish"]
 
 
@@ -85,9 +85,11 @@ def sdist(dist, name):
 
 def conda(dist, name, version="1.0", *depends, format="conda"):
     root = write(dist / f"root-{name}", {f"share/{name}.txt": version})
-    about = condapkg.Description(name, version, SUBDIR, "cuda128_0", 0, depends, *[None] * 3, [])
+    about = conda_package.Description(
+        name, version, SUBDIR, "cuda128_0", 0, depends, *[None] * 3, []
+    )
     (folder := dist / "conda" / SUBDIR).mkdir(parents=True, exist_ok=True)
-    file = condapkg.write(about, root, format, folder, host.DEFAULT_EPOCH)
+    file = conda_package.write(about, root, format, folder, host.DEFAULT_EPOCH)
     return record(dist, f"{name}/cuda12.8-x86_64", "conda", file)
 
 
@@ -413,7 +415,7 @@ def test_the_latest_files_of_a_job_come_back(place, layout, tmp_path, publish):
     assert (other.name in place.names()) == (layout == "flat")
     workspace, back = load_workspace(tmp_path), tmp_path / "back"
     download_published("out", workspace, lambda job: "other" not in job.id, back, JOURNAL)
-    found = read_built(back).files
+    found = read_dist(back).files
     assert [file.file for file in found] == [back / file.relative_to(source) for file in made]
     for file in found:
         file.verify()
@@ -432,7 +434,7 @@ def test_an_untested_file_is_held_back(dist, tmp_path, monkeypatch, publish):
     assert not publish("out", "--from", ".", "--include", "*.tar.gz").json["changes"]
     done = publish("out", "--from", ".", "--yes", expect=1)
     assert f"{untested.name}: not tested on cpu" in done.stderr
-    published = read_built(tmp_path / "published")
+    published = read_dist(tmp_path / "published")
     assert [file.file.name for file in published.files] == [good.name]
     assert [result.target for result in published.tests] == ["cpu"]
 
@@ -511,7 +513,7 @@ def test_an_index_that_clients_would_read_instead_is_refused(dist, tmp_path, pub
 def test_a_huge_published_manifest_is_refused(place, dist, monkeypatch, publish):
     wheel("first", "ops")
     publish(place.url, "--from", "first", "--yes")
-    monkeypatch.setattr("cubake.plan.records.MAX_RECORD_BYTES", 100)
+    monkeypatch.setattr("cubake.records.manifest.MAX_RECORD_BYTES", 100)
     assert "too large" in publish(place.url, "--from", "first", expect=2).stderr
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cubake.formats.elf import read_tree
-from cubake.store.indexes import certificates
+from cubake.network.pip_config import certificates
 from helpers import ROOT, build, cuobjdump, locked_prefix, metadata, output, solved_prefix, unzip
 
 slow = pytest.mark.matrix

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from cubake import files
-from cubake.compile.relay import relay
-from cubake.compile.remote import parse_remote
+from cubake.compile.cache_proxy import relay
+from cubake.compile.remote_cache import parse_remote
 from cubake.errors import InputError
 from helpers import build, locked_prefix, output, scripted, serving
 
@@ -139,9 +139,9 @@ def ask(tmp_path_factory):
 
     def run(text, *requests):
         remote, warnings = parse_remote(text), []
-        path, journal = tmp_path_factory.mktemp("s") / "s", SimpleNamespace(warn=warnings.append)
+        path, log = tmp_path_factory.mktemp("s") / "s", SimpleNamespace(warn=warnings.append)
         with (
-            relay(remote.place, path, journal, read_only=remote.read_only),
+            relay(remote.place, path, log, read_only=remote.read_only),
             socket.socket(socket.AF_UNIX) as client,
         ):
             client.connect(str(path))

@@ -1,7 +1,8 @@
 import pynvml
 
-from cubake import gpus, nvml
-from cubake.nvml import Gpu
+from cubake.compat import detect as gpus
+from cubake.compat import nvml
+from cubake.compat.nvml import Gpu
 from helpers import write
 
 

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from cubake import gpus
 from cubake.check import hardware
+from cubake.compat import detect as gpus
 from cubake.errors import CubakeError
 from cubake.spec.workspace import Target, load_workspace
 from helpers import ROOT, write
@@ -28,9 +28,9 @@ def two_amd_gpus(tmp_path, monkeypatch):
     ],
 )
 def test_a_stage_gets_only_the_targets_amd_gpu(variables):
-    box = SimpleNamespace(env=dict(variables))
-    hardware.give_gpus("gfx942", box, None)
-    assert box.env == {"ROCR_VISIBLE_DEVICES": "1"}
+    sandbox = SimpleNamespace(env=dict(variables))
+    hardware.give_gpus("gfx942", sandbox, None)
+    assert sandbox.env == {"ROCR_VISIBLE_DEVICES": "1"}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from cubake.journal import Journal, Watcher
+from cubake.log import JobLog, Reporter
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,6 @@ from cubake.journal import Journal, Watcher
     ],
 )
 def test_a_hidden_value_is_masked_however_it_is_shown(secret, text, masked):
-    journal = Journal("test", Watcher())
-    journal.hide([secret])
-    assert journal.mask(text) == masked
+    log = JobLog("test", Reporter())
+    log.hide([secret])
+    assert log.mask(text) == masked

@@ -9,14 +9,14 @@ import pytest
 
 from cubake import files
 from cubake.cli.main import run
+from cubake.dist.read import read_dist, read_manifest
 from cubake.errors import InputError
-from cubake.plan.provenance import Provenance
-from cubake.plan.verdicts import read_result
 from cubake.publish.folder import Folder
-from cubake.publish.ledger import read_ledger
+from cubake.publish.published_manifest import read_published_manifest
+from cubake.records.provenance import Provenance
+from cubake.records.test_results import read_result
 from cubake.spec.lock import read_lock, render_lock
 from cubake.spec.workspace import load_workspace
-from cubake.store.built import read_built, read_manifest
 from helpers import ROOT
 
 RELEASED = ROOT / "tests/released/schema1"
@@ -48,7 +48,7 @@ def test_a_recipe_in_its_workspace(folder, capsys):
     ]
     workspace = load_workspace(folder)
     toolchain = workspace.catalog.toolchains["cuda13.0"]
-    for file, model in (("cubake.toml", workspace.settings), (toolchain.file, toolchain.facts)):
+    for file, model in (("cubake.toml", workspace.settings), (toolchain.file, toolchain.config)):
         assert holds(model.model_dump() | {"schema": 1}, tomllib.loads((folder / file).read_text()))
 
 
@@ -65,7 +65,7 @@ def test_a_lock(name):
         ("dist/tests/cpu.json", read_result),
         ("output/manifest.json", read_manifest),
         ("output/tests/cpu.json", read_result),
-        ("published/manifest.json", lambda path: read_ledger(Folder(path.parent))[0]),
+        ("published/manifest.json", lambda path: read_published_manifest(Folder(path.parent))[0]),
         ("published/tests/d852747176bbc63a.json", read_result),
         ("cubake.json", lambda path: Provenance.model_validate_json(path.read_bytes())),
     ],
@@ -97,7 +97,7 @@ def hashes(folder):
 
 @pytest.mark.parametrize("name", ["output", "published"])
 def test_a_folder_of_built_files(name):
-    built = read_built(RELEASED / name)
+    built = read_dist(RELEASED / name)
     assert sorted(file.artifact.kind for file in built.files) == ["conda", "sdist", "wheel"]
     for file in built.files:
         file.verify()
@@ -113,14 +113,14 @@ def test_publishing_the_same_files_changes_no_page(folder):
 
 def test_an_index_and_a_channel_take_more_files_and_lose_none(folder):
     site = folder / "published"
-    before, (ledger, _) = hashes(site), read_ledger(Folder(site))
+    before, (ledger, _) = hashes(site), read_published_manifest(Folder(site))
     (folder / "more").mkdir()
     with zipfile.ZipFile(folder / "more/scripted-2.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("scripted-2.0.dist-info/METADATA", "Name: scripted\nVersion: 2.0\n")
     assert run(["publish", "./published", "--from", "more", "--yes"]) == 0
     after, page = hashes(site), "whl/cpu/scripted/index.html"
     assert {name for name in before if after[name] != before[name]} == {"manifest.json", page}
-    assert read_ledger(Folder(site))[0].jobs[:-1] == ledger.jobs
+    assert read_published_manifest(Folder(site))[0].jobs[:-1] == ledger.jobs
     lines = set((site / page).read_text().splitlines())
     assert lines > set((RELEASED / "published" / page).read_text().splitlines())
 

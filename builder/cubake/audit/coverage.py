@@ -9,8 +9,8 @@ from cubake.formats.elf import Elf
 from cubake.formats.fatbin import DeviceCode
 from cubake.spec.machines import Hardware
 
-Cover = Literal["native", "jit", "none"]
-_WORST_FIRST: tuple[Cover, ...] = ("none", "jit", "native")
+GpuSupport = Literal["native", "jit", "none"]
+_WORST_FIRST: tuple[GpuSupport, ...] = ("none", "jit", "native")
 
 
 def runs_on(code: str, gpu: str, hardware: Hardware) -> bool:
@@ -40,12 +40,12 @@ def usable(elf: Elf, gpu: str, hardware: Hardware) -> list[DeviceCode]:
     return [code for code in fitting if not code.isa] or fitting
 
 
-def cover(elf: Elf, gpu: str, hardware: Hardware) -> Cover:
+def cover(elf: Elf, gpu: str, hardware: Hardware) -> GpuSupport:
     codes = usable(elf, gpu, hardware)
     return "none" if not codes else "jit" if codes[0].isa else "native"
 
 
-def cover_by_gpu(binaries: Iterable[Elf], hardware: Hardware) -> dict[str, Cover]:
+def cover_by_gpu(binaries: Iterable[Elf], hardware: Hardware) -> dict[str, GpuSupport]:
     """A GPU is covered only as well as by the library that covers it worst."""
     with_code = [elf for elf in binaries if elf.device_code]
     return {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cubake.formats import archives
 from cubake.formats.elf import is_binary, section_hashes
-from cubake.plan.records import Record
+from cubake.records.manifest import Record
 
 # These list the other members, so they differ whenever one of those does.
 _LISTINGS = (".dist-info/RECORD", "info/paths.json")

@@ -2,28 +2,28 @@
 
 from collections.abc import Sequence
 
-from cubake.audit import filerules, gpurules, linkrules
+from cubake.audit import file_rules, gpu_rules, link_rules
 from cubake.audit.contents import Contents
-from cubake.audit.expectations import Expectations
-from cubake.plan.records import Finding
+from cubake.audit.policy import AuditPolicy
+from cubake.records.manifest import Finding
 
 _RULES = (
-    filerules.damage,
-    filerules.metadata,
-    filerules.platform_tag,
-    gpurules.kernel_images,
-    gpurules.driver_version,
-    linkrules.driver,
-    linkrules.rpaths,
-    linkrules.libraries,
-    linkrules.framework_symbols,
-    filerules.size,
+    file_rules.damage,
+    file_rules.metadata,
+    file_rules.platform_tag,
+    gpu_rules.kernel_images,
+    gpu_rules.driver_version,
+    link_rules.driver,
+    link_rules.rpaths,
+    link_rules.libraries,
+    link_rules.framework_symbols,
+    file_rules.size,
 )
 
 
-def audit(together: Sequence[Contents], expected: Expectations) -> list[Finding]:
+def audit(together: Sequence[Contents], expected: AuditPolicy) -> list[Finding]:
     """`together` is one file, or the packages that one build split its files into."""
-    findings = list(gpurules.architectures(together, expected))
+    findings = list(gpu_rules.architectures(together, expected))
     return findings + [
         f for contents in together for rule in _RULES for f in rule(contents, expected)
     ]

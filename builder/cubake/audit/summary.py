@@ -4,9 +4,9 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from cubake.audit.contents import Contents
-from cubake.audit.coverage import Cover, bytes_by_code, cover_by_gpu, driver_floor
+from cubake.audit.coverage import GpuSupport, bytes_by_code, cover_by_gpu, driver_floor
 from cubake.formats.elf import Elf
-from cubake.plan.records import Finding, Record
+from cubake.records.manifest import Finding, Record
 from cubake.spec.machines import Hardware
 from cubake.spec.names import version_of
 
@@ -22,7 +22,7 @@ class Facts(Record):
     glibcxx: str | None
     driver: int | None
     """The oldest NVIDIA driver that loads its cubins."""
-    gpus: dict[str, Cover]
+    gpus: dict[str, GpuSupport]
     """By name; the worst of its libraries. Empty if it has no device code."""
 
 

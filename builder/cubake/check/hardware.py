@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from cubake import files, host, process
+from cubake.compat.detect import amd_gpus, amd_uuids, find_gpus
 from cubake.errors import CommandError, CubakeError, TimedOut
-from cubake.gpus import amd_gpus, amd_uuids, find_gpus
-from cubake.journal import Journal
-from cubake.plan.verdicts import TargetResult
-from cubake.sandbox.box import Sandbox
+from cubake.log import JobLog
+from cubake.records.test_results import TargetResult
+from cubake.sandbox.spec import Sandbox
 from cubake.spec.machines import Hardware
 from cubake.spec.workspace import Target
 
@@ -47,21 +47,21 @@ def probe(name: str, target: Target, hardware: Hardware) -> tuple[TargetResult, 
     return TargetResult(target=name, gpu=gpu.name, arch=arch, driver=driver), variables
 
 
-def give_gpus(arch: str, box: Sandbox, journal: Journal) -> None:
+def give_gpus(arch: str, sandbox: Sandbox, log: JobLog) -> None:
     """Of the GPUs that the sandbox's variables show, keep those of `arch`. Having none is an error.
 
     Call it last, once the caller's, the target's and the stage's variables are all set.
     """
-    shown = amd_gpus_shown(box.env) if _is_amd(arch) else _cuda_gpus_shown(arch, box, journal)
+    shown = amd_gpus_shown(sandbox.env) if _is_amd(arch) else _cuda_gpus_shown(arch, sandbox, log)
     chosen = [name for name, found in shown.items() if found == arch]
     if not chosen:
-        raise _not_given(arch, f"it sees {_listed(shown.values())}", box.env)
+        raise _not_given(arch, f"it sees {_listed(shown.values())}", sandbox.env)
     if _is_amd(arch):
         for key in _CHOOSERS:
-            box.env.pop(key, None)
-        box.env[_ROCR] = ",".join(chosen)
+            sandbox.env.pop(key, None)
+        sandbox.env[_ROCR] = ",".join(chosen)
     elif len(chosen) < len(shown):
-        box.env[_CUDA] = ",".join(chosen)
+        sandbox.env[_CUDA] = ",".join(chosen)
 
 
 def amd_gpus_shown(variables: Mapping[str, str]) -> dict[str, str]:
@@ -90,22 +90,22 @@ def _filtered(numbers: Sequence[int], wanted: str | None, uuids: Sequence[str]) 
     return kept
 
 
-def _cuda_gpus_shown(arch: str, box: Sandbox, journal: Journal) -> dict[str, str]:
+def _cuda_gpus_shown(arch: str, sandbox: Sandbox, log: JobLog) -> dict[str, str]:
     """Each GPU's architecture, by its entry in CUDA_VISIBLE_DEVICES.
 
     CUDA is asked, inside the sandbox: NVML ignores the variables, and lists GPUs in another order.
     """
-    files.copy(_SCRIPT, script := box.host("tmp") / _SCRIPT.name)
-    command = [str(box["tools"] / "bin/python"), "-I", str(box.to_inside(script))]
+    files.copy(_SCRIPT, script := sandbox.host("tmp") / _SCRIPT.name)
+    command = [str(sandbox["tools"] / "bin/python"), "-I", str(sandbox.to_inside(script))]
     try:
-        said = box.run(command, journal, timeout=_TIMEOUT, shown=["list", "GPUs"])
+        said = sandbox.run(command, log, timeout=_TIMEOUT, shown=["list", "GPUs"])
     except CommandError as error:
         cause = error.output.strip().rpartition("\n")[2] or error.message
-        raise _not_given(arch, cause, box.env) from None
+        raise _not_given(arch, cause, sandbox.env) from None
     except TimedOut:
-        raise _not_given(arch, "the driver does not answer", box.env) from None
+        raise _not_given(arch, "the driver does not answer", sandbox.env) from None
     archs = re.findall(r"^sm_\d+$", said, re.MULTILINE)
-    entries = box.env[_CUDA].split(",") if _CUDA in box.env else map(str, range(len(archs)))
+    entries = sandbox.env[_CUDA].split(",") if _CUDA in sandbox.env else map(str, range(len(archs)))
     return dict(zip(entries, archs, strict=False))
 
 
@@ -122,7 +122,7 @@ def _require_unified_memory() -> None:
     device = DEVICES / "nvidia-uvm"
     if device.exists() or (DEVICES / "dxg").exists():  # WSL has only that one
         return
-    process.ask([sys.executable, "-I", _SCRIPT], env=host.environment())
+    process.capture([sys.executable, "-I", _SCRIPT], env=host.environment())
     if not device.exists():
         hint = "run `nvidia-modprobe -u -c 0`, or give the container that device"
         raise CubakeError(f"{device} is missing, and CUDA cannot start without it", hint)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from cubake import files
 from cubake.errors import CommandError, CubakeError
-from cubake.journal import Journal
+from cubake.log import JobLog
 from cubake.plan import images
 from cubake.plan.job import Job
-from cubake.sandbox.box import Sandbox
-from cubake.sandbox.emulation import find_emulator
-from cubake.sandbox.kept import keep
+from cubake.sandbox.qemu import find_emulator
+from cubake.sandbox.saved import save_sandbox
+from cubake.sandbox.spec import Sandbox
 from cubake.spec.model import parse_duration
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS)
@@ -25,13 +25,13 @@ set -e
 """
 
 
-def installed_prefix(box: Sandbox) -> Path:
-    return box["venv" if "venv" in box.mounts else "prefix"]
+def installed_prefix(sandbox: Sandbox) -> Path:
+    return sandbox["venv" if "venv" in sandbox.mounts else "prefix"]
 
 
-def run_installed(script: str, box: Sandbox, journal: Journal, timeout: float) -> None:
-    preamble = _ACTIVATE * ("venv" not in box.mounts)
-    box.bash(preamble + script, journal, cwd=box["work"], timeout=timeout)
+def run_installed(script: str, sandbox: Sandbox, log: JobLog, timeout: float) -> None:
+    preamble = _ACTIVATE * ("venv" not in sandbox.mounts)
+    sandbox.bash(preamble + script, log, cwd=sandbox["work"], timeout=timeout)
 
 
 def why_unchecked(job: Job) -> str:
@@ -41,9 +41,9 @@ def why_unchecked(job: Job) -> str:
     return ""
 
 
-def import_modules(job: Job, modules: Sequence[str], box: Sandbox, journal: Journal) -> None:
-    _keep(job, box)
-    script = box.host("tmp") / "imports.py"
+def import_modules(job: Job, modules: Sequence[str], sandbox: Sandbox, log: JobLog) -> None:
+    _keep(job, sandbox)
+    script = sandbox.host("tmp") / "imports.py"
     files.copy(Path(__file__).with_name("inside") / script.name, script)
     cuda = "|".join(name for lib in job.catalog.libraries.library.values() for name in lib.sonames)
     # An extension finds the framework's libraries only once the framework has loaded them.
@@ -52,15 +52,15 @@ def import_modules(job: Job, modules: Sequence[str], box: Sandbox, journal: Jour
         "python",
         "-X",
         "faulthandler",
-        str(box.to_inside(script)),
+        str(sandbox.to_inside(script)),
         "$^" if job.installed_framework else rf"({cuda})\.so",
         *modules,
     ]
     try:
-        box.run(
+        sandbox.run(
             command,
-            journal,
-            cwd=box["work"],
+            log,
+            cwd=sandbox["work"],
             timeout=_timeout(job),
             shown=["import", *modules],
         )
@@ -79,21 +79,25 @@ def import_modules(job: Job, modules: Sequence[str], box: Sandbox, journal: Jour
         ) from None
 
 
-def run_commands(job: Job, box: Sandbox, journal: Journal) -> None:
-    _keep(job, box)
-    folders = {"source": box["src"], "recipe": box["recipe"], "prefix": installed_prefix(box)}
+def run_commands(job: Job, sandbox: Sandbox, log: JobLog) -> None:
+    _keep(job, sandbox)
+    folders = {
+        "source": sandbox["src"],
+        "recipe": sandbox["recipe"],
+        "prefix": installed_prefix(sandbox),
+    }
     for template in job.settings.check.commands:
         script = job.command(template, folders)
         try:
-            run_installed(script, box, journal, _timeout(job))
+            run_installed(script, sandbox, log, _timeout(job))
         except CommandError as error:
             raise CubakeError(f"the check `{script}` failed: {error.message}") from None
 
 
-def _keep(job: Job, box: Sandbox) -> None:
-    if "work" not in box.mounts:
-        box.folder("work")
-    keep(box, job.id, "work", box.scratch.parent)
+def _keep(job: Job, sandbox: Sandbox) -> None:
+    if "work" not in sandbox.mounts:
+        sandbox.folder("work")
+    save_sandbox(sandbox, job.id, "work", sandbox.scratch.parent)
 
 
 def _timeout(job: Job) -> float:

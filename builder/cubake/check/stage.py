@@ -8,12 +8,12 @@ from cubake import host
 from cubake.check.hardware import give_gpus
 from cubake.check.running import run_installed
 from cubake.errors import CommandError, CubakeError, TimedOut
-from cubake.journal import Journal
+from cubake.log import JobLog
 from cubake.plan.job import Job
-from cubake.plan.verdicts import StageResult
+from cubake.records.test_results import StageResult
 from cubake.redaction import redact
-from cubake.sandbox.box import Sandbox
-from cubake.sandbox.kept import keep
+from cubake.sandbox.saved import save_sandbox
+from cubake.sandbox.spec import Sandbox
 from cubake.spec.model import parse_duration
 from cubake.spec.placeholders import fill
 from cubake.spec.recipe import Stage
@@ -25,8 +25,8 @@ def run_stage(
     job: Job,
     stage: Stage,
     values: Mapping[str, str],
-    box: Sandbox,
-    journal: Journal,
+    sandbox: Sandbox,
+    log: JobLog,
     arch: str | None,
 ) -> StageResult:
     """`box` has the artifact installed and `work` mounted. `values` are for placeholders.
@@ -34,22 +34,22 @@ def run_stage(
     `arch` is the GPU that the stage must have.
     """
     values = job.values() | dict(values)
-    box.env |= {name: fill(text, values) for name, text in stage.env.items()}
-    box.env["GITHUB_STEP_SUMMARY"] = str(box["tmp"] / "summary.md")
-    keep(box, job.id, "work", box.scratch.parent)
+    sandbox.env |= {name: fill(text, values) for name, text in stage.env.items()}
+    sandbox.env["GITHUB_STEP_SUMMARY"] = str(sandbox["tmp"] / "summary.md")
+    save_sandbox(sandbox, job.id, "work", sandbox.scratch.parent)
     # Only now, so that they are not written to disk with the sandbox.
-    box.env |= {name: value for name in stage.pass_env if (value := host.variable(name))}
+    sandbox.env |= {name: value for name in stage.pass_env if (value := host.variable(name))}
     if arch:
-        give_gpus(arch, box, journal)
+        give_gpus(arch, sandbox, log)
     script, start = fill(stage.command, values, quote=True), time.monotonic()
     error, attempts = "", 0
     while attempts <= stage.retries and (error or not attempts):
         attempts += 1
-        (box.host("tmp") / "summary.md").unlink(missing_ok=True)
-        error = _attempt(script, stage, box, journal)
-    written = [box.host("tmp") / "summary.md"]
-    written += [box.host("work") / fill(stage.summary, values)] if stage.summary else []
-    summary = "\n\n".join(filter(None, (_read(path, box, journal) for path in written)))
+        (sandbox.host("tmp") / "summary.md").unlink(missing_ok=True)
+        error = _attempt(script, stage, sandbox, log)
+    written = [sandbox.host("tmp") / "summary.md"]
+    written += [sandbox.host("work") / fill(stage.summary, values)] if stage.summary else []
+    summary = "\n\n".join(filter(None, (_read(path, sandbox, log) for path in written)))
     return StageResult(
         name=stage.name,
         status="failed" if error else "flaky" if attempts > 1 else "passed",
@@ -60,25 +60,25 @@ def run_stage(
     )
 
 
-def _attempt(script: str, stage: Stage, box: Sandbox, journal: Journal) -> str:
+def _attempt(script: str, stage: Stage, sandbox: Sandbox, log: JobLog) -> str:
     try:
-        run_installed(script, box, journal, parse_duration(stage.timeout))
+        run_installed(script, sandbox, log, parse_duration(stage.timeout))
     except TimedOut:
         error = CubakeError(f"it ran for over {stage.timeout}", "raise the stage's timeout")
     except CommandError as failure:
         error = failure
     else:
         return ""
-    journal.write(f"error: {error}")
+    log.write(f"error: {error}")
     return str(error)
 
 
-def _read(path: Path, box: Sandbox, journal: Journal) -> str:
+def _read(path: Path, sandbox: Sandbox, log: JobLog) -> str:
     # A link would be followed out here, where it can lead to the user's own files.
-    inside = any(path.resolve().is_relative_to(box.host(name)) for name in ("tmp", "work"))
+    inside = any(path.resolve().is_relative_to(sandbox.host(name)) for name in ("tmp", "work"))
     if not (inside and path.is_file()):
         return ""
     with path.open(errors="replace") as text:
         # It is masked before it is cut, so that the cut leaves no half of a secret.
         content = text.read(_MAX_SUMMARY) + text.readline(_MAX_SUMMARY)
-    return redact(journal.mask(content))[:_MAX_SUMMARY].strip()
+    return redact(log.mask(content))[:_MAX_SUMMARY].strip()

@@ -38,9 +38,9 @@ def make_matrix(jobs: Sequence[Job], ci: Ci) -> tuple[list[dict[str, object]], d
 
 
 def _why_unbuildable(job: Job, ci: Ci) -> str:
-    for each in (job, *job.all_needs):
+    for each in (job, *job.all_dependencies):
         toolchain = each.cell.toolchain
-        if not (toolchain.facts.needs_toolkit and images.compiles(each)):
+        if not (toolchain.config.needs_toolkit and images.compiles(each)):
             continue
         if each.cell.sdist:
             return f"an sdist cannot be made with {toolchain.name}; list another toolchain first"
@@ -68,9 +68,9 @@ def _sharing_kernels(jobs: Sequence[Job]) -> list[Group]:
         return key
 
     for job in jobs:
-        for need in job.needs:
-            if leader(job) != leader(need):
-                joined[leader(job)] = leader(need)
+        for dependency in job.dependencies:
+            if leader(job) != leader(dependency):
+                joined[leader(job)] = leader(dependency)
     groups: dict[str, Group] = {}
     for job in jobs:
         groups.setdefault(leader(job), []).append(job)
@@ -80,7 +80,7 @@ def _sharing_kernels(jobs: Sequence[Job]) -> list[Group]:
 def _runner(group: Group, ci: Ci) -> Runner:
     native = any(
         job.cell.platform == "aarch64"
-        and ("image" in job.outputs or not job.cell.toolchain.facts.cross_packages)
+        and ("image" in job.outputs or not job.cell.toolchain.config.cross_packages)
         for job in group
     )
     labels, container = ci.runs_on_aarch64 if native else ci.runs_on, ci.container or ""
@@ -113,7 +113,7 @@ def _packed(groups: list[Group], count: int) -> list[Group]:
 def _entry(group: Group, runner: Runner) -> dict[str, object]:
     first, *others = dict.fromkeys(map(_kernels, group))
     # With the jobs that they cover, the runner's plan merges them as this one did.
-    ids = [id for job in group for id in (job.id, *job.covers)]
+    ids = [id for job in group for id in (job.id, *job.merged_ids)]
     toolchains = sorted({f"{job.cell.toolchain.name}-{job.cell.platform}" for job in group})
     return {
         "name": first + f" and {len(others)} more" * bool(others),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cubake import host
 from cubake.errors import CubakeError
-from cubake.plan.records import JobResult
+from cubake.records.manifest import JobResult
 from cubake.redaction import redact
 
 _MOST_LINES = 2000

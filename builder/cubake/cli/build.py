@@ -7,19 +7,19 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from cubake import host
+from cubake.build.context import Context, Options
+from cubake.build.scheduler import Scheduler
 from cubake.cli import annotations, terminal
 from cubake.cli.options import parsed
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
-from cubake.compile.remote import Remote, parse_remote
+from cubake.commands.report import write_report
+from cubake.compile.remote_cache import RemoteCache, parse_remote
+from cubake.dist.entries import begin_build, end_build
+from cubake.dist.write import DistFolder
 from cubake.envs import conda
-from cubake.envs.lockfile import Mode
-from cubake.pipeline.context import Context, Options
-from cubake.pipeline.entries import begin_build, end_build
-from cubake.pipeline.output import Output
-from cubake.pipeline.reporting import write_report
-from cubake.pipeline.scheduler import Scheduler
-from cubake.plan.records import JobResult, Manifest
+from cubake.envs.lock_file import LockMode
+from cubake.records.manifest import JobResult, Manifest
 from cubake.spec.model import parse_duration, parse_size
 
 
@@ -84,7 +84,7 @@ def build(
         if time_budget is None
         else parsed("--time-budget", time_budget, parse_duration),
         remote_cache=_remote(remote_cache, offline=offline),
-        locks=Mode.LOCKED if locked else Mode.COMPLETE,
+        locks=LockMode.LOCKED if locked else LockMode.ADD_MISSING,
         offline=offline,
         reuse=not no_cache,
         check=not no_check,
@@ -93,19 +93,19 @@ def build(
     )
     with watching(len(plan.jobs)) as progress:
         context = Context(workspace, options, progress)
-        folder = Output(output, conda.index)
+        folder = DistFolder(output, conda.index)
         begun = begin_build(plan, folder)
         if cluster is None:
             outcome = Scheduler(context).run(plan.jobs)
         else:
-            from cubake.pipeline.cluster.scheduler import run_on_cluster
+            from cubake.cluster.scheduler import run_on_cluster
 
             outcome = run_on_cluster(cluster, plan.jobs, context)
     for path in context.locks.changed:
         if not path.is_relative_to(context.cache.root):
-            terminal.say(str(path), "wrote")
+            terminal.message(str(path), "wrote")
     for id in end_build(plan, outcome.results, workspace, folder):
-        terminal.say(f"{id} is no longer in the matrix", "unlisted", "yellow")
+        terminal.message(f"{id} is no longer in the matrix", "unlisted", "yellow")
     _summarise(outcome.results, output)
     write_report(output, workspace.catalog)
     annotations.report_build(outcome.results, output)
@@ -114,11 +114,11 @@ def build(
             result.model_copy(update={"selection": entry.selection})
             for result, entry in zip(outcome.results, begun, strict=True)
         )
-        terminal.emit(Manifest(jobs=entries).model_dump(mode="json"))
+        terminal.print_json(Manifest(jobs=entries).model_dump(mode="json"))
     return outcome.exit_code
 
 
-def _remote(text: str | None, *, offline: bool) -> Remote | None:
+def _remote(text: str | None, *, offline: bool) -> RemoteCache | None:
     text = text or host.variable("CUBAKE_REMOTE_CACHE")
     remote = parse_remote(text) if text else None
     return remote if remote and (remote.is_folder or not offline) else None
@@ -140,8 +140,10 @@ def _summarise(results: Sequence[JobResult], output: Path) -> None:
     for result in results:
         for finding in (f for f in result.findings if f.severity == "warning"):
             terminal.warn(f"{result.id}: {finding}")
-    terminal.say("")
+    terminal.message("")
     terminal.table(["job", "status", "time", "cache hits", "artifacts, or log"], map(row, results))
     hits = sum(result.compiles.hits for result in results)
     if total := hits + sum(result.compiles.misses for result in results):
-        terminal.say(f"{hits} of {total} objects were reused ({hits / total:.0%})", "compile cache")
+        terminal.message(
+            f"{hits} of {total} objects were reused ({hits / total:.0%})", "compile cache"
+        )

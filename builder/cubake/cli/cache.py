@@ -5,13 +5,13 @@ from pathlib import Path
 
 from cyclopts import App
 
+from cubake.cache import prune as upkeep
+from cubake.cache.cache import Cache, open_cache
 from cubake.cli import terminal
 from cubake.cli.options import parsed
 from cubake.spec.document import SCHEMA
 from cubake.spec.model import parse_size
 from cubake.spec.workspace import load_workspace
-from cubake.store import upkeep
-from cubake.store.cache import Cache, open_cache
 
 cache = App(
     name="cache", help="Show and limit the cache's use of the disk.\n\nExample: `cubake cache info`"
@@ -32,7 +32,7 @@ def info(*, json: bool = False) -> None:
     opened = open_cache()
     areas = upkeep.usage(opened)
     if json:
-        terminal.emit(
+        terminal.print_json(
             {
                 "schema": SCHEMA,
                 "path": str(opened.root),
@@ -41,14 +41,14 @@ def info(*, json: bool = False) -> None:
             }
         )
         return
-    terminal.say(terminal.size(sum(areas.values())), str(opened.root))
+    terminal.message(terminal.size(sum(areas.values())), str(opened.root))
     terminal.table(
         ["area", "size"], ([area, terminal.size(size)] for area, size in areas.items() if size)
     )
 
 
 def _forget_images(opened: Cache) -> None:
-    from cubake.pipeline.imaging import forget_layers
+    from cubake.build.imaging import forget_layers
 
     forget_layers(load_workspace(Path.cwd()), opened)
 
@@ -69,8 +69,8 @@ def prune(*, max_size: str = "20G", json: bool = False) -> None:
     budget = 0 if max_size == "0" else parsed("--max-size", max_size, parse_size)
     pruned = upkeep.prune(open_cache(), budget, _forget_images)
     if json:
-        terminal.emit({"schema": SCHEMA, **asdict(pruned)})
-    terminal.say(
+        terminal.print_json({"schema": SCHEMA, **asdict(pruned)})
+    terminal.message(
         f"freed {terminal.size(pruned.freed)}; the cache holds {terminal.size(pruned.size)}"
     )
     if pruned.busy and pruned.size > budget:

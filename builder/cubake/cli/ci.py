@@ -33,16 +33,16 @@ def ci(*, check: bool = False) -> None:
     jobs = make_plan(recipes, workspace, Selection(building=False)).jobs
     new = workflow_text(jobs, workspace)
     for id, reason in make_matrix(jobs, settings)[1].items():
-        terminal.say(f"{id}: {reason}", "left out", "yellow")
+        terminal.message(f"{id}: {reason}", "left out", "yellow")
     if not settings.install:
         terminal.warn(f"say where runners get cubake: set ci.install, or the variable {INSTALL}")
     old = read_text(path) if path.is_file() else ""
     if old == new:
-        terminal.say(str(path), "current", "green")
+        terminal.message(str(path), "current", "green")
     elif check:
         lines = difflib.unified_diff(old.splitlines(), new.splitlines(), "is", "should be", n=1)
         for line in lines if old else ():
-            terminal.say(line.rstrip())
+            terminal.message(line.rstrip())
         problem = "is stale" if old else "is missing"
         raise CubakeError(problem, "run `cubake ci`, and commit the file", Location(path))
     elif old and not old.startswith(HEADER.partition(".")[0]):
@@ -53,4 +53,4 @@ def ci(*, check: bool = False) -> None:
         except OSError as error:
             message = f"cannot be written: {error.strerror}"
             raise InputError(message, "check .github/workflows", Location(path)) from None
-        terminal.say(str(path), "wrote")
+        terminal.message(str(path), "wrote")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cubake.cli import terminal
 from cubake.cli.progress import watching
-from cubake.pipeline.machine import Machine, examine
+from cubake.commands.doctor import Machine, examine
 from cubake.spec.document import SCHEMA
 from cubake.spec.workspace import load_workspace
 
@@ -23,7 +23,7 @@ def doctor(*, json: bool = False) -> None:
     with watching(1) as progress:
         machine = examine(load_workspace(Path.cwd()), progress)
     if json:
-        terminal.emit({"schema": SCHEMA, **asdict(machine)})
+        terminal.print_json({"schema": SCHEMA, **asdict(machine)})
     else:
         terminal.table(["this machine", ""], _rows(machine))
 

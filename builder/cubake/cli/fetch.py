@@ -1,11 +1,11 @@
 """`cubake fetch`."""
 
+from cubake.build.context import Context, Options
 from cubake.cli import terminal
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned
-from cubake.envs.lockfile import Mode
-from cubake.pipeline.context import Context, Options
-from cubake.pipeline.fetching import fetch_plan
+from cubake.commands.fetch import fetch_plan
+from cubake.envs.lock_file import LockMode
 
 
 def fetch(*recipes: Recipes, selectors: Selectors | None = None, locked: bool = False) -> None:
@@ -21,10 +21,10 @@ def fetch(*recipes: Recipes, selectors: Selectors | None = None, locked: bool = 
     plan, workspace = planned(recipes, selectors)
     with watching(0) as progress:
         context = Context(
-            workspace, Options(locks=Mode.LOCKED if locked else Mode.COMPLETE), progress
+            workspace, Options(locks=LockMode.LOCKED if locked else LockMode.ADD_MISSING), progress
         )
         fetch_plan(plan, context)
     what = "everything"
     if any(job.settings.conda.recipe for job in plan.jobs):
         what = "everything but what conda-build downloads"
-    terminal.say(f"{what} is in {context.cache.root}")
+    terminal.message(f"{what} is in {context.cache.root}")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cubake.cli import terminal
 from cubake.errors import InputError, Location
-from cubake.plan.draft import draft
 from cubake.plan.planner import make_plan
+from cubake.plan.recipe_generator import generate_recipe
 from cubake.plan.recipes import RECIPE_FILE, find_source, read_recipe
 from cubake.plan.selection import Selection
 from cubake.spec.document import parse_toml
@@ -31,15 +31,17 @@ def init(path: Path = Path(), /) -> None:
     if os.path.lexists(file):
         raise InputError("already exists", "edit it, or move it away first", Location(file))
     workspace = load_workspace(Path.cwd())
-    text = draft(source, workspace.catalog)
+    text = generate_recipe(source, workspace.catalog)
     # Planned first, so that a recipe which would not plan is never left behind.
     recipe = read_recipe(parse_toml(text, folder.resolve() / RECIPE_FILE), workspace.root)
     jobs = make_plan([recipe], workspace, Selection()).jobs
     with file.open("x", encoding="utf-8") as stream:
         stream.write(text)
-    terminal.say(str(file), "wrote")
+    terminal.message(str(file), "wrote")
     named = f" {shlex.quote(str(file))}" * (folder != Path())
     pythons = [job.cell.python for job in jobs if job.cell.python]
     usual = workspace.catalog.base.default_python
     one = f" --python {nearest(usual, pythons)}" if len(pythons) > 1 else ""
-    terminal.say(f"read it, then run `cubake plan{named}` and `cubake build{named}{one}`", "next")
+    terminal.message(
+        f"read it, then run `cubake plan{named}` and `cubake build{named}{one}`", "next"
+    )

@@ -7,20 +7,20 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from cubake.audit.expectations import PYPI_LIMIT, Expectations
+from cubake.audit.policy import PYPI_LIMIT, AuditPolicy
 from cubake.audit.summary import Inspection
 from cubake.cli import terminal
 from cubake.cli.options import Repeated, parsed, split
 from cubake.cli.progress import watching
+from cubake.commands.inspect import fetch_framework, inspect_file
+from cubake.compat.detect import require_gpus
 from cubake.errors import InputError, InputErrors, Location, suggest
-from cubake.gpus import require_gpus
-from cubake.journal import Journal
-from cubake.pipeline.inspection import fetch_framework, inspect_file
+from cubake.log import JobLog
 from cubake.spec import names
 from cubake.spec.archs import parse_archs
 from cubake.spec.catalog import Catalog, Framework
 from cubake.spec.document import SCHEMA
-from cubake.spec.model import Mistake, parse_size
+from cubake.spec.model import InvalidValue, parse_size
 from cubake.spec.recipe import RULES
 from cubake.spec.workspace import load_workspace
 
@@ -70,7 +70,7 @@ def inspect(
         gpus = [*(name for name in gpus if name != "native"), *(each.arch for each in here.gpus)]
         driver = driver or here.driver
     release = _framework(framework, catalog) if framework else None
-    expected = Expectations(
+    expected = AuditPolicy(
         catalog,
         codes=[code for text in split(arch or []) for code in parsed("--arch", text, _codes)],
         gpus=list(dict.fromkeys(parsed("--gpu", name, catalog.hardware.find) for name in gpus)),
@@ -86,7 +86,9 @@ def inspect(
         except InputError as error:
             errors.append(error)
     if json:
-        terminal.emit({"schema": SCHEMA, "files": [report.model_dump() for report in reports]})
+        terminal.print_json(
+            {"schema": SCHEMA, "files": [report.model_dump() for report in reports]}
+        )
     for report in () if json else reports:
         _show(report)
     if errors:
@@ -96,7 +98,7 @@ def inspect(
 
 def _rule(text: str) -> str:
     if text not in RULES:
-        raise Mistake(f"{text!r} is not a rule", suggest(text, RULES))
+        raise InvalidValue(f"{text!r} is not a rule", suggest(text, RULES))
     return text
 
 
@@ -111,7 +113,7 @@ def _codes(text: str) -> Sequence[str]:
 def _branch(text: str) -> int:
     found = re.fullmatch(r"[rR]?(\d{3,4})(\.\d+)*", text.strip())
     if not found:
-        raise Mistake(
+        raise InvalidValue(
             f"{text!r} is not a driver's version",
             "write what nvidia-smi shows, such as 570 or 570.86.15",
         )
@@ -129,17 +131,17 @@ def _framework(text: str, catalog: Catalog) -> Framework:
 
 
 def _site(framework: Framework) -> Path | None:
-    if not framework.facts.symbols:
+    if not framework.config.symbols:
         terminal.warn(
             f"extensions link no library of {framework.name}, so there are no symbols to check"
         )
         return None
     with watching(1) as progress:
-        return fetch_framework(framework, Journal(str(framework), progress))
+        return fetch_framework(framework, JobLog(str(framework), progress))
 
 
 def _show(report: Inspection) -> None:
-    terminal.say(f"{report.kind}, {terminal.size(report.size)}", report.path, "bold")
+    terminal.message(f"{report.kind}, {terminal.size(report.size)}", report.path, "bold")
     rows = [
         [
             library.member,
@@ -158,14 +160,14 @@ def _show(report: Inspection) -> None:
             ["runs", "on"], ([text, ", ".join(gpus)] for text, gpus in by_cover.items() if gpus)
         )
     else:
-        terminal.say("no device code")
+        terminal.message("no device code")
     floors = {"glibc": report.glibc, "GLIBCXX": report.glibcxx, "NVIDIA driver": report.driver}
-    terminal.say(
+    terminal.message(
         ", ".join(f"{name} {value}" for name, value in floors.items() if value) or "-", "at least"
     )
-    terminal.say(", ".join(report.needed) or "-", "needs")
+    terminal.message(", ".join(report.needed) or "-", "needs")
     for finding in report.findings:
-        terminal.say(
+        terminal.message(
             str(finding), finding.severity, "bold red" if finding.severity == "error" else "yellow"
         )
-    terminal.say("" if report.findings else "no findings\n")
+    terminal.message("" if report.findings else "no findings\n")

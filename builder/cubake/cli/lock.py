@@ -1,12 +1,12 @@
 """`cubake lock`."""
 
+from cubake.build.context import Context, Options
 from cubake.cli import terminal
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned
-from cubake.envs.lockfile import Mode, StaleLock
+from cubake.commands.lock import lock_plan
+from cubake.envs.lock_file import LockMode, StaleLock
 from cubake.errors import CubakeError, InputError
-from cubake.pipeline.context import Context, Options
-from cubake.pipeline.locking import lock_plan
 
 
 def lock(
@@ -26,10 +26,10 @@ def lock(
     if check and update:
         raise InputError("--check and --update do not go together", "choose one")
     plan, workspace = planned(recipes, selectors)
-    mode = Mode.LOCKED if check else Mode.UPDATE if update else Mode.COMPLETE
+    mode = LockMode.LOCKED if check else LockMode.UPDATE if update else LockMode.ADD_MISSING
     try:
-        with watching(len(plan.unmerged)) as progress:
+        with watching(len(plan.all_jobs)) as progress:
             changed = lock_plan(plan, Context(workspace, Options(locks=mode), progress))
     except StaleLock as error:  # here it is the answer to a question, not bad input
         raise CubakeError(error.message, error.hint, error.location) from None
-    terminal.say("\n".join(f"wrote {path}" for path in changed) or "the locks are up to date")
+    terminal.message("\n".join(f"wrote {path}" for path in changed) or "the locks are up to date")

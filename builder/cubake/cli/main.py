@@ -46,7 +46,7 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         failure = CubakeError(f"{error.filename or 'a file'}: {error.strerror or error}")
     for each in failure.errors if isinstance(failure, InputErrors) else [failure]:
-        terminal.say(str(each), "error", "bold red")
+        terminal.message(str(each), "error", "bold red")
         if host.variable("GITHUB_ACTIONS"):
             from cubake.cli.annotations import report_error
 

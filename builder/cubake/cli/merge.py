@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from cubake.cli import terminal
+from cubake.commands.merge import merge_outputs
+from cubake.commands.report import write_report
 from cubake.errors import InputError
-from cubake.pipeline.merging import merge_outputs
-from cubake.pipeline.reporting import write_report
 from cubake.report.page import PAGE
 from cubake.spec.workspace import load_workspace
 
@@ -32,4 +32,4 @@ def merge(
         raise InputError("no folder is named", "name the output folders to merge")
     jobs = merge_outputs(folders, output)
     write_report(output, load_workspace(Path.cwd()).catalog)
-    terminal.say(f"{len(jobs)} jobs into {output}; see {output / PAGE}", "merged", "green")
+    terminal.message(f"{len(jobs)} jobs into {output}; see {output / PAGE}", "merged", "green")

@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 from cyclopts import Parameter
 
 from cubake.errors import InputError, Location
-from cubake.spec.model import Mistake
+from cubake.spec.model import InvalidValue
 
 T = TypeVar("T")
 Repeated = Annotated[list[str], Parameter(metavar="TEXT", json_list=False)]
@@ -19,5 +19,5 @@ def split(values: Sequence[str]) -> list[str]:
 def parsed(option: str, text: str, parse: Callable[[str], T]) -> T:
     try:
         return parse(text)
-    except Mistake as mistake:
+    except InvalidValue as mistake:
         raise InputError(str(mistake), mistake.hint, Location(option)) from None

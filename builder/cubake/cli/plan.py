@@ -45,12 +45,12 @@ def plan(
         job = find_job(made, explain)
         resolved = {"id": job.id, **job.identity(), "placeholders": job.values()}
         resolved = without_secrets(resolved, job)
-        terminal.emit({"schema": SCHEMA, **resolved, **_outlook(job, workspace)})
+        terminal.print_json({"schema": SCHEMA, **resolved, **_outlook(job, workspace)})
     elif json:
         excluded = [
             {"id": id, "reason": f"{c.reason}; {c.nearest}"} for id, c in made.excluded.items()
         ]
-        terminal.emit(
+        terminal.print_json(
             {"schema": SCHEMA, "jobs": list(map(_describe, made.jobs)), "excluded": excluded}
         )
     elif made.jobs:
@@ -59,13 +59,13 @@ def plan(
             for job in made.jobs
         )
         terminal.table(["job", "architectures", "artifacts"], rows)
-        for job in (job for job in made.jobs if job.covers):
-            terminal.say(f"{', '.join(job.covers)}: the file of {job.id} serves", "merged")
+        for job in (job for job in made.jobs if job.merged_ids):
+            terminal.message(f"{', '.join(job.merged_ids)}: the file of {job.id} serves", "merged")
         report_excluded(made)
 
 
 def find_job(made: Plan, id: str) -> Job:
-    jobs = {job.id: job for job in (*made.unmerged, *made.jobs)}
+    jobs = {job.id: job for job in (*made.all_jobs, *made.jobs)}
     if id not in jobs:
         raise InputError(f"there is no job {id!r}", suggest(id, list(jobs)[:50]))
     return jobs[id]
@@ -79,18 +79,18 @@ def _print_matrix(made: Plan, workspace: Workspace) -> None:
     entries, left_out = make_matrix(made.jobs, workspace.settings.ci)
     report_excluded(made)
     for id, reason in left_out.items():
-        terminal.say(f"{id}: {reason}", "left out", "yellow")
+        terminal.message(f"{id}: {reason}", "left out", "yellow")
     print(dumps({"include": entries}, separators=(",", ":")))
 
 
 def _outlook(job: Job, workspace: Workspace) -> dict[str, object]:
-    from cubake.pipeline.explaining import why_rebuilt
+    from cubake.commands.explain import why_rebuilt
 
     verdict = why_rebuilt(job, workspace)
     for reason in verdict.reasons:
-        terminal.say(reason, "rebuild", "yellow")
+        terminal.message(reason, "rebuild", "yellow")
     if not verdict.reasons:
-        terminal.say(f"nothing has changed, so {job.id} would be restored")
+        terminal.message(f"nothing has changed, so {job.id} would be restored")
     return {"digest": verdict.digest, "rebuild": verdict.reasons}
 
 
@@ -106,10 +106,10 @@ def _describe(job: Job) -> dict[str, object]:
         **{axis: axes.get(axis) for axis in ("toolchain", "framework", "python", "platform")},
         "axes": axes,
         "archs": list(map(str, job.archs)),
-        "needs": [need.id for need in job.needs],
+        "needs": [dependency.id for dependency in job.dependencies],
         "notes": list(job.notes),
         "artifacts": file_names(job),
         "tags": _tags(job),
         "manifest_tags": images.manifest_tags(job),
-        "covers": list(job.covers),
+        "covers": list(job.merged_ids),
     }

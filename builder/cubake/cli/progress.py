@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from cubake.cli import terminal
-from cubake.journal import Watcher
+from cubake.log import Reporter
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -24,7 +24,7 @@ class _Row:
     printed: float = 0
 
 
-class Progress(Watcher):
+class Progress(Reporter):
     def __init__(self, total: int, *, live: bool) -> None:
         self._total = total
         self._finished = 0
@@ -59,7 +59,7 @@ class Progress(Watcher):
                 + f" [{self._finished}/{self._total}]" * bool(self._total)
                 + f": {error}" * bool(error)
             )
-            terminal.say(text, status, terminal.STYLES.get(status, ""))
+            terminal.message(text, status, terminal.STYLES.get(status, ""))
 
     def __rich__(self) -> "Table":
         from rich.table import Table
@@ -81,7 +81,7 @@ class Progress(Watcher):
     def _print(self, subject: str, row: _Row) -> None:
         if not self._live:
             row.printed = time.monotonic()
-            terminal.say(row.stage + f": {row.detail}" * bool(row.detail), subject)
+            terminal.message(row.stage + f": {row.detail}" * bool(row.detail), subject)
 
 
 @contextmanager

@@ -7,8 +7,8 @@ from cyclopts import Parameter
 
 from cubake.cli import terminal
 from cubake.cli.progress import watching
-from cubake.journal import Journal
-from cubake.pipeline.publishing import Publication, plan_publication
+from cubake.commands.publish import Publication, plan_publication
+from cubake.log import JobLog
 from cubake.publish.readiness import Allowances
 from cubake.spec.document import SCHEMA
 from cubake.spec.workspace import load_workspace
@@ -52,10 +52,8 @@ def publish(
     workspace = load_workspace(Path.cwd())
     allowed = Allowances(allow_failed, allow_unchecked, allow_uncommitted)
     with watching(0) as progress:
-        journal = Journal("publish", progress)
-        publication = plan_publication(
-            destination, workspace, source, include or [], journal, allowed
-        )
+        log = JobLog("publish", progress)
+        publication = plan_publication(destination, workspace, source, include or [], log, allowed)
         if yes:
             publication.apply()
     _summarise(publication, applied=yes)
@@ -63,7 +61,7 @@ def publish(
         held = [{"path": path, "reason": reason} for path, reason in publication.held.items()]
         changes = [change.model_dump(exclude_none=True) for change in publication.changes]
         about = {"schema": SCHEMA, "destination": publication.address, "dry_run": not yes}
-        terminal.emit(about | {"changes": changes, "held_back": held})
+        terminal.print_json(about | {"changes": changes, "held_back": held})
     return 1 if yes and publication.held else 0
 
 
@@ -73,14 +71,14 @@ def _summarise(publication: Publication, *, applied: bool) -> None:
         rows = ([c.action, c.path, terminal.size(c.size) if c.size else ""] for c in changes)
         terminal.table(["action", "path", "size"], rows)
     for path, reason in publication.held.items():
-        terminal.say(f"{path}: {reason}", "held back", "yellow")
+        terminal.message(f"{path}: {reason}", "held back", "yellow")
     if publication.held:
-        terminal.say("a file must first pass `cubake test --target NAME`", "  hint")
+        terminal.message("a file must first pass `cubake test --target NAME`", "  hint")
     count = sum(change.action == "upload" for change in changes)
     files = f"{count} file{'s' * (count != 1)}"
     if all(change.action == "keep" for change in changes):
-        terminal.say(f"nothing to change in {address}")
+        terminal.message(f"nothing to change in {address}")
     elif applied:
-        terminal.say(f"{files} to {address}", "published", "green")
+        terminal.message(f"{files} to {address}", "published", "green")
     else:
-        terminal.say(f"add --yes to publish {files} to {address}", "dry run", "yellow")
+        terminal.message(f"add --yes to publish {files} to {address}", "dry run", "yellow")

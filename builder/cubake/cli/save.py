@@ -10,13 +10,13 @@ from cyclopts import Parameter
 from cubake.cli import terminal
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Selectors, planned
+from cubake.commands.publish import image_repository, skopeo_for
+from cubake.commands.save import save_local, save_remote
+from cubake.dist.read import MANIFEST, read_dist, read_manifest
 from cubake.errors import InputError, suggest
-from cubake.journal import Journal
-from cubake.pipeline.publishing import image_repository, skopeo_for
-from cubake.pipeline.saving import save_local, save_remote
+from cubake.log import JobLog
 from cubake.plan import images
 from cubake.spec.workspace import load_workspace
-from cubake.store.built import MANIFEST, read_built, read_manifest
 
 T = TypeVar("T")
 
@@ -45,17 +45,17 @@ def save(
     workspace = load_workspace(Path.cwd())
     repository = image_repository(origin, workspace)
     with watching(0) as progress:
-        skopeo = skopeo_for(repository, workspace, Journal("save", progress))
+        skopeo = skopeo_for(repository, workspace, JobLog("save", progress))
         if repository:
             name = f"{repository}:{_tag(job, selectors or Selectors())}"
             written = save_remote(name, file, skopeo)
         else:
-            built = read_built(Path(origin)).files
+            built = read_dist(Path(origin)).files
             found = {f.job.id: f for f in built if f.job and f.artifact.kind == "image"}
             id, image = _one(job, found)
             name = f"{id.partition('/')[0].lower()}:{image.artifact.tags[0]}"
             written = save_local(image, name, file, skopeo)
-    terminal.say(f"{name} in {file}", "saved" if written else "current", "green")
+    terminal.message(f"{name} in {file}", "saved" if written else "current", "green")
 
 
 def _tag(glob: str, selectors: Selectors) -> str:

@@ -39,8 +39,8 @@ def schema(
         }
         for name, text in (texts | {"reference.md": key_reference()}).items():
             files.write_text(output / name, text)
-            terminal.say(str(output / name), "wrote")
+            terminal.message(str(output / name), "wrote")
     elif reference:
         print(key_reference(), end="")
     else:
-        terminal.emit(json_schema(FORMATS[format]))
+        terminal.print_json(json_schema(FORMATS[format]))

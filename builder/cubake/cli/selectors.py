@@ -9,8 +9,8 @@ from cyclopts import Parameter
 
 from cubake.cli import terminal
 from cubake.cli.options import Repeated, split
+from cubake.compat.detect import require_gpus
 from cubake.errors import InputError, Location
-from cubake.gpus import require_gpus
 from cubake.plan.changes import changed_files
 from cubake.plan.installed import find_framework, with_framework
 from cubake.plan.planner import Plan, make_plan
@@ -115,10 +115,10 @@ def planned(
     ]:
         terminal.warn(warning)
     if not plan.jobs:
-        terminal.say(f"no job's inputs have changed since {selectors.changed_since}")
+        terminal.message(f"no job's inputs have changed since {selectors.changed_since}")
     return plan, workspace
 
 
 def report_excluded(plan: Plan) -> None:
     for id, conflict in plan.excluded.items():
-        terminal.say(f"{id}: {conflict.reason}; {conflict.nearest}", "dropped", "yellow")
+        terminal.message(f"{id}: {conflict.reason}; {conflict.nearest}", "dropped", "yellow")

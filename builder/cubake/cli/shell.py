@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from cubake.cli import terminal
-from cubake.pipeline.reopening import find_failed, reopen
+from cubake.commands.shell import find_failed, open_shell
 
 
 def shell(job: str, /, *command: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> int:
@@ -22,5 +22,7 @@ def shell(job: str, /, *command: Annotated[str, Parameter(allow_leading_hyphen=T
     """
     kept = find_failed(job)
     if not command:
-        terminal.say(f"This is {kept.job}. Edits here go to a copy, which the next build discards.")
-    return reopen(kept, command)
+        terminal.message(
+            f"This is {kept.job}. Edits here go to a copy, which the next build discards."
+        )
+    return open_shell(kept, command)

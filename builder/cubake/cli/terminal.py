@@ -30,7 +30,7 @@ def _console() -> "Console":
     return Console(stderr=True, highlight=False, markup=False, emoji=False)
 
 
-def say(text: str, label: str = "", style: str = "") -> None:
+def message(text: str, label: str = "", style: str = "") -> None:
     label, text = f"{label}: " if label else "", redact(text)
     if screen := console():
         from rich.text import Text
@@ -41,7 +41,7 @@ def say(text: str, label: str = "", style: str = "") -> None:
 
 
 def warn(text: str) -> None:
-    say(text, "warning", "yellow")
+    message(text, "warning", "yellow")
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -80,7 +80,7 @@ def _write(lines: Iterable[str]) -> None:
     sys.stderr.flush()
 
 
-def emit(data: object) -> None:
+def print_json(data: object) -> None:
     json.dump(redact_data(data), sys.stdout, indent=2)
     print()
 

@@ -7,30 +7,30 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from cubake.build.context import Context, Options
 from cubake.check.selecting import require_known_stages
 from cubake.cli import annotations, terminal
 from cubake.cli.options import Repeated, split
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned, selected
-from cubake.envs.lockfile import Mode
+from cubake.commands.publish import download_published, is_destination, published_jobs
+from cubake.commands.report import write_report
+from cubake.commands.test import Tester
+from cubake.commands.test_environment import TestEnvironment
+from cubake.commands.test_matching import Matcher
+from cubake.dist.read import DistContents, DistFile, read_dist
+from cubake.envs.lock_file import LockMode
 from cubake.errors import CubakeError, InputError, InputErrors, Location, suggest
-from cubake.journal import Journal
-from cubake.pipeline.context import Context, Options
-from cubake.pipeline.matching import Matcher
-from cubake.pipeline.publishing import download_published, is_destination, published_jobs
-from cubake.pipeline.reporting import write_report
-from cubake.pipeline.result_files import reserve_results, save_result
-from cubake.pipeline.testbed import Testbed
-from cubake.pipeline.testing import Tester
+from cubake.log import JobLog
+from cubake.network.github_runs import download_run
 from cubake.plan.job import Job
+from cubake.plan.known_names import unknown_in_selectors
 from cubake.plan.recipes import find_recipes
-from cubake.plan.verdicts import TargetResult
-from cubake.plan.vocabulary import unknown_in_selectors
+from cubake.records.test_results import TargetResult
+from cubake.report.test_files import reserve_results, save_result
 from cubake.report.tests import as_markdown
 from cubake.spec.document import SCHEMA
 from cubake.spec.workspace import CPU
-from cubake.store.built import Built, BuiltFile, read_built
-from cubake.store.runs import download_run
 
 
 def test(
@@ -82,22 +82,22 @@ def test(
         raise InputError(f"{name!r} is not a target", hint, Location("--target"))
     if selection.changed is not None and not planned(recipes, selectors, building=False)[0].jobs:
         if json:
-            terminal.emit({"schema": SCHEMA, "targets": []})
+            terminal.print_json({"schema": SCHEMA, "targets": []})
         return 0
     named, origin = origin is not None, origin or "dist"
     remote = bool(run) or is_destination(origin, workspace)
     output = output or Path("dist" if remote else origin)
-    mode = Mode.LOCKED if locked else Mode.COMPLETE
+    mode = LockMode.LOCKED if locked else LockMode.ADD_MISSING
     with watching(0) as progress:
         context = Context(workspace, Options(output, locks=mode, isolate=not no_sandbox), progress)
         with tempfile.TemporaryDirectory(dir=context.cache.area("tmp")) as scratch:
-            journal = Journal(run or origin, progress)
+            log = JobLog(run or origin, progress)
             if run:
-                download_run(run, Path(scratch), journal)
+                download_run(run, Path(scratch), log)
             elif remote:
                 ids = matcher.wanted(published_jobs(origin, workspace))
-                download_published(origin, workspace, lambda j: j.id in ids, Path(scratch), journal)
-            found = read_built(Path(scratch) if remote else Path(origin), named=named or remote)
+                download_published(origin, workspace, lambda j: j.id in ids, Path(scratch), log)
+            found = read_dist(Path(scratch) if remote else Path(origin), named=named or remote)
             if run or not remote:  # a destination also holds the jobs of earlier matrices
                 matcher.require_all_planned(found)
             built, jobs = _chosen(matcher, found, run or origin)
@@ -106,20 +106,24 @@ def test(
             reserve_results(targets, output)
             results = []
             for name in targets:
-                result = Tester(Testbed(name, workspace, context, built), allow_unfit).run(jobs)
+                result = Tester(TestEnvironment(name, workspace, context, built), allow_unfit).run(
+                    jobs
+                )
                 save_result(result, output)
                 annotations.summarise(as_markdown(result))
                 results.append(result)
     _summarise(results, output)
     write_report(output, workspace.catalog)
     if json:
-        terminal.emit({"schema": SCHEMA, "targets": [r.model_dump(mode="json") for r in results]})
+        terminal.print_json(
+            {"schema": SCHEMA, "targets": [r.model_dump(mode="json") for r in results]}
+        )
     return CubakeError.exit_code if any(result.failed for result in results) else 0
 
 
 def _chosen(
-    matcher: Matcher, found: Built, shown: str
-) -> tuple[dict[Job, list[BuiltFile]], list[Job]]:
+    matcher: Matcher, found: DistContents, shown: str
+) -> tuple[dict[Job, list[DistFile]], list[Job]]:
     built, jobs = matcher.match(found)
     if not jobs:
         hint = "name the recipe that it was built from; for bare wheels, also give its selectors"
@@ -145,6 +149,6 @@ def _summarise(results: Sequence[TargetResult], output: Path) -> None:
         terminal.table(["target", "file", "result", "stages", "log"], rows)
     for result in results:
         if result.error:
-            terminal.say(result.error, "error", "bold red")
+            terminal.message(result.error, "error", "bold red")
         elif result.ran_nothing:
             terminal.warn(f"no file fits {result.target}, so nothing was tested there")

@@ -26,37 +26,39 @@ def toolchains(*, json: bool = False, lock: bool = False, update: bool = False) 
     workspace = load_workspace(Path.cwd())
     catalog = workspace.catalog
     if lock or update:
-        from cubake.pipeline.locking import lock_toolchains
+        from cubake.commands.lock import lock_toolchains
 
         with watching(1) as progress:
             for path in lock_toolchains(workspace, progress, update=update):
-                terminal.say(str(path), "wrote")
+                terminal.message(str(path), "wrote")
     if json:
         listed = [
             {
                 "name": t.name,
-                **t.facts.model_dump(by_alias=False),
+                **t.config.model_dump(by_alias=False),
                 "frameworks": _frameworks(t, catalog),
             }
             for t in catalog.toolchains.values()
         ]
-        terminal.emit({"schema": SCHEMA, "toolchains": listed, "pythons": catalog.base.pythons})
+        terminal.print_json(
+            {"schema": SCHEMA, "toolchains": listed, "pythons": catalog.base.pythons}
+        )
         return
     rows = (
         [
             t.name
-            + " (with --toolkit)" * t.facts.needs_toolkit
-            + " (experimental)" * bool(t.facts.experimental),
-            " ".join(t.facts.default_archs),
-            " ".join(t.facts.archs),
+            + " (with --toolkit)" * t.config.needs_toolkit
+            + " (experimental)" * bool(t.config.experimental),
+            " ".join(t.config.default_archs),
+            " ".join(t.config.archs),
             " ".join(_frameworks(t, catalog)),
         ]
         for t in catalog.toolchains.values()
     )
     terminal.table(["toolchain", "default architectures", "all architectures", "frameworks"], rows)
-    for toolchain in (t for t in catalog.toolchains.values() if t.facts.experimental):
-        terminal.say(f"\n{toolchain.name} is experimental: {toolchain.facts.experimental}")
-    terminal.say(f"\nPython {', '.join(catalog.base.pythons)}")
+    for toolchain in (t for t in catalog.toolchains.values() if t.config.experimental):
+        terminal.message(f"\n{toolchain.name} is experimental: {toolchain.config.experimental}")
+    terminal.message(f"\nPython {', '.join(catalog.base.pythons)}")
 
 
 def _frameworks(toolchain: Toolchain, catalog: Catalog) -> list[str]:

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from cubake.build.context import Options
+from cubake.build.restore_inputs import VerifyOptions
 from cubake.cli import terminal
 from cubake.cli.progress import watching
+from cubake.commands.verify import verify as rebuild_and_compare
 from cubake.errors import InputError
-from cubake.pipeline.context import Options
-from cubake.pipeline.rebuilding import verify as rebuild_and_compare
-from cubake.pipeline.restoring import Given
 from cubake.plan.installed import find_framework
 from cubake.plan.toolkit import find_toolkit
 from cubake.spec.document import SCHEMA
@@ -48,7 +48,7 @@ def verify(
     if not files:
         raise InputError("no file is named", "name a wheel or a conda package")
     workspace = load_workspace(Path.cwd())
-    given = Given(
+    given = VerifyOptions(
         source or (),
         find_toolkit(toolkit, workspace.catalog) if toolkit else None,
         find_framework(framework_from, None, workspace.catalog) if framework_from else None,
@@ -58,9 +58,9 @@ def verify(
     for file in files:
         with watching(0) as progress:
             found = rebuild_and_compare(file, given, workspace, options, progress)
-        terminal.say(str(file), *(("differs", "bold red") if found else ("identical", "green")))
+        terminal.message(str(file), *(("differs", "bold red") if found else ("identical", "green")))
         for difference in found:
-            terminal.say(f"  {difference}")
+            terminal.message(f"  {difference}")
         reports.append(
             {
                 "path": str(file),
@@ -69,5 +69,5 @@ def verify(
             }
         )
     if json:
-        terminal.emit({"schema": SCHEMA, "files": reports})
+        terminal.print_json({"schema": SCHEMA, "files": reports})
     return not all(report["identical"] for report in reports)

@@ -17,22 +17,22 @@ class Configured:
 
 def build_and_install(session: Session) -> Configured:
     """Install into the sandbox's `prefix` folder."""
-    box = session.box
+    sandbox = session.sandbox
     defines = {
         "CMAKE_BUILD_TYPE": "Release",
-        "CMAKE_INSTALL_PREFIX": box["prefix"],
+        "CMAKE_INSTALL_PREFIX": sandbox["prefix"],
         "CMAKE_INSTALL_LIBDIR": "lib",
         "CMAKE_POSITION_INDEPENDENT_CODE": "ON",  # so a static library can go into a wheel
         **cmake_defines(session.job),
     }
     options = [f"-D{name}={value}" for name, value in defines.items()]
-    options += ["-GNinja", "-Wno-unused-cli", "-B", str(box["build"])]
+    options += ["-GNinja", "-Wno-unused-cli", "-B", str(sandbox["build"])]
     concluded = conclude(session, ["cmake", *options])
     session.run("configuring", ["cmake", *concluded, *options, "-S", "."])
     both = 'cmake --build "$0" && cmake --install "$0"'
-    session.run("the build", ["bash", "-c", both, str(box["build"])])
-    if not any(box.host("prefix").iterdir()):
+    session.run("the build", ["bash", "-c", both, str(sandbox["build"])])
+    if not any(sandbox.host("prefix").iterdir()):
         raise CubakeError("the project installed nothing", "add install() rules to CMakeLists.txt")
-    cache = (box.host("build") / "CMakeCache.txt").read_text(errors="replace")
+    cache = (sandbox.host("build") / "CMakeCache.txt").read_text(errors="replace")
     found = dict(re.findall(r"^CMAKE_PROJECT_(NAME|VERSION):\w+=(.+)$", cache, re.M))
     return Configured(found.get("NAME"), found.get("VERSION"))

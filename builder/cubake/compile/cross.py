@@ -5,8 +5,8 @@ import shlex
 
 from cubake import files
 from cubake.plan.job import Job
-from cubake.sandbox.box import Sandbox
-from cubake.sandbox.emulation import emulator_command, find_emulator
+from cubake.sandbox.qemu import emulator_command, find_emulator
+from cubake.sandbox.spec import Sandbox
 
 _CMAKE = """\
 set(CMAKE_SYSTEM_NAME Linux)
@@ -37,23 +37,25 @@ case "$1" in {native}) exec "$@";; esac
 """
 
 
-def prepare_cross(box: Sandbox, job: Job) -> dict[str, str]:
+def prepare_cross(sandbox: Sandbox, job: Job) -> dict[str, str]:
     """Write the files that describe the target, and return the kit's scripts by name."""
-    kit, platform = box["kit"], job.cell.platform
-    files.write_text(box.host("kit") / "cross.cmake", _CMAKE.format(kit=kit, platform=platform))
-    files.write_text(box.host("kit") / "cross.ini", _MESON.format(kit=kit, platform=platform))
+    kit, platform = sandbox["kit"], job.cell.platform
+    files.write_text(sandbox.host("kit") / "cross.cmake", _CMAKE.format(kit=kit, platform=platform))
+    files.write_text(sandbox.host("kit") / "cross.ini", _MESON.format(kit=kit, platform=platform))
     native = [
-        f"{shlex.quote(str(box[n]))}/*" for n in ("venv", "python", "tools") if n in box.mounts
+        f"{shlex.quote(str(sandbox[n]))}/*"
+        for n in ("venv", "python", "tools")
+        if n in sandbox.mounts
     ]
     emulate = f'echo "$1 is for {platform}: install qemu-user-static to run it" >&2; exit 126'
     if qemu := find_emulator(platform):
-        emulate = f'exec {shlex.join(emulator_command(box, qemu))} "$@"'
+        emulate = f'exec {shlex.join(emulator_command(sandbox, qemu))} "$@"'
     return {"bin/cubake-run": _RUN.format(native="|".join(native), emulate=emulate)}
 
 
-def cross_variables(box: Sandbox, job: Job) -> dict[str, object]:
+def cross_variables(sandbox: Sandbox, job: Job) -> dict[str, object]:
     platform = job.cell.platform
-    variables: dict[str, object] = {"CMAKE_TOOLCHAIN_FILE": box["kit"] / "cross.cmake"}
+    variables: dict[str, object] = {"CMAKE_TOOLCHAIN_FILE": sandbox["kit"] / "cross.cmake"}
     if python := job.cell.python:
         abi = f"cpython-{python.replace('.', '')}-{platform}-linux-gnu"
         config = {"SOABI": abi, "EXT_SUFFIX": f".{abi}.so", "MULTIARCH": f"{platform}-linux-gnu"}

@@ -17,8 +17,8 @@ from pathlib import Path
 from cubake import files
 from cubake.compile.session import Session
 from cubake.errors import CubakeError
-from cubake.journal import Journal, Watcher
-from cubake.plan.records import is_inside
+from cubake.log import JobLog, Reporter
+from cubake.records.manifest import is_inside
 
 _GAP = r"(?:\s|#(?!\[)[^\n]*\n)*+"
 _POLICY = r"(?:cmake_minimum_required|cmake_policy)[ \t]*\([\w\s.]*\)"
@@ -62,21 +62,21 @@ def plain_opening(lists: str) -> str | None:
 
 def conclude(session: Session, configure: list[str]) -> list[str]:
     """Where they are sure to hold, put them in the build folder, and give the options for them."""
-    box = session.box
-    lists = (box.host("src") / "CMakeLists.txt").read_text("utf-8-sig", "replace")
+    sandbox = session.sandbox
+    lists = (sandbox.host("src") / "CMakeLists.txt").read_text("utf-8-sig", "replace")
     if not (_is_undisturbed(session) and (opening := plain_opening(lists))):
         return []
     opening += _WRITE_VARIABLES
-    variables = {k: v for k, v in box.environment().items() if k not in _NEVER_READ}
+    variables = {k: v for k, v in sandbox.environment().items() if k not in _NEVER_READ}
     key = files.digest(session.kit.compilers, opening, configure, variables, os.uname().release)
     entry = session.memory and session.memory / f"opening-{key[:32]}.json"
     if found := entry and _load(entry):
-        session.journal.write("CMake's conclusions about the compilers are reused")
+        session.log.write("CMake's conclusions about the compilers are reused")
     elif (found := _ask(session, opening, configure)) and entry:
         files.write_text(entry, json.dumps({"files": found, "digest": files.digest(found)}))
     for name, text in (found or {}).items():
-        files.write_text(box.host("build") / name, text)
-    return ["-C", str(box["build"] / _VARIABLES)] if found else []
+        files.write_text(sandbox.host("build") / name, text)
+    return ["-C", str(sandbox["build"] / _VARIABLES)] if found else []
 
 
 def _is_undisturbed(session: Session) -> bool:
@@ -87,18 +87,18 @@ def _is_undisturbed(session: Session) -> bool:
         for name, value in build.cmake_define.items()
     )
     plain = harmless and not (build.before or build.env or job.cell.is_cross)
-    return plain and session.box.ground.isolated
+    return plain and session.sandbox.isolation.isolated
 
 
 def _ask(session: Session, opening: str, configure: list[str]) -> dict[str, str] | None:
     """None if it fails: the project's own configure will then say why."""
-    build, found = session.box.host("build"), None
+    build, found = session.sandbox.host("build"), None
     with ThreadPoolExecutor() as pool:
         # CMake takes the languages in turn. A twin has the slow one's answers ready sooner.
         alone = re.sub(r"(?m)^project\(.* (CUDA|HIP)\b.*", rf"project({_NAME} \1)", opening)
         if session.memory and alone != opening and re.search(r"(?m)^project.* C(XX)?\b", opening):
-            box, unseen = session.box.twin("build", "tmp"), Journal("", Watcher())
-            pool.submit(_configure, replace(session, box=box, journal=unseen), alone, configure)
+            sandbox, unseen = session.sandbox.twin("build", "tmp"), JobLog("", Reporter())
+            pool.submit(_configure, replace(session, sandbox=sandbox, log=unseen), alone, configure)
         if _configure(session, opening, configure):
             concluded = build.glob("CMakeFiles/*/CMake*.cmake")
             found = {str(file.relative_to(build)): file.read_text() for file in concluded}
@@ -108,9 +108,9 @@ def _ask(session: Session, opening: str, configure: list[str]) -> dict[str, str]
 
 
 def _configure(session: Session, opening: str, configure: list[str]) -> bool:
-    files.write_text(session.box.host("tmp") / "opening/CMakeLists.txt", opening)
+    files.write_text(session.sandbox.host("tmp") / "opening/CMakeLists.txt", opening)
     try:
-        session.run("probing", [*configure, "-S", session.box["tmp"] / "opening"])
+        session.run("probing", [*configure, "-S", session.sandbox["tmp"] / "opening"])
     except CubakeError:
         return False
     return True

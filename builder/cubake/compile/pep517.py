@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cubake import files
-from cubake.compile.compilers import program
 from cubake.compile.session import Session
+from cubake.compile.shim_scripts import program
 from cubake.compile.variables import cmake_defines
 from cubake.errors import CubakeError
 from cubake.formats.wheel import Headers
@@ -34,18 +34,20 @@ class Backend:
     def __init__(self, session: Session, project: Project) -> None:
         self._session = session
         self._is_meson = project.backend.startswith("mesonpy")
-        job, box = session.job, session.box
+        job, sandbox = session.job, session.sandbox
         self._settings: dict[str, str | list[str]] = {}
         # Each back end's usual build folder is random or names the Python, which spoils the cache.
         if project.backend.startswith("scikit_build_core.build"):
-            self._settings["build-dir"] = str(box["build"])
+            self._settings["build-dir"] = str(sandbox["build"])
             self._settings |= {f"cmake.define.{k}": v for k, v in cmake_defines(job).items()}
         elif self._is_meson:
-            self._settings["build-dir"] = str(box["build"])
+            self._settings["build-dir"] = str(sandbox["build"])
             if job.cell.is_cross:
-                self._settings["setup-args"] = f"--cross-file={box['kit']}/cross.ini"
-        (box.host("tmp") / "distutils.cfg").write_text(f"[build]\nbuild_temp = {box['build']}\n")
-        box.env.setdefault("DIST_EXTRA_CONFIG", str(box["tmp"] / "distutils.cfg"))
+                self._settings["setup-args"] = f"--cross-file={sandbox['kit']}/cross.ini"
+        (sandbox.host("tmp") / "distutils.cfg").write_text(
+            f"[build]\nbuild_temp = {sandbox['build']}\n"
+        )
+        sandbox.env.setdefault("DIST_EXTRA_CONFIG", str(sandbox["tmp"] / "distutils.cfg"))
         for name, values in job.settings.build.config_settings.items():
             filled = list(map(job.fill, values))
             self._settings[name] = filled[0] if len(filled) == 1 else filled
@@ -74,25 +76,25 @@ class Backend:
         return self._output(self._hook("build", "the build"))
 
     def _output(self, inside: str) -> Path:
-        path = self._session.box.host("out") / Path(inside).name
+        path = self._session.sandbox.host("out") / Path(inside).name
         if path.is_symlink() or not path.exists():
             raise CubakeError(f"the build back end did not write {path.name}, as it said it had")
         return path
 
     def _hook(self, hook: str, what: str) -> Any:
-        box = self._session.box
+        sandbox = self._session.sandbox
         order = {
             "hook": hook,
             "kind": "sdist" if self._session.job.cell.sdist else "wheel",
             "settings": self._settings,
-            "python": str(box["venv"] / "bin/python"),
-            "drivers": str(box["drivers"]),
+            "python": str(sandbox["venv"] / "bin/python"),
+            "drivers": str(sandbox["drivers"]),
         }
-        (box.host("out") / "hook.json").write_text(json.dumps(order))
-        command = [*program(box, "backend"), str(box["out"] / "hook.json")]
+        (sandbox.host("out") / "hook.json").write_text(json.dumps(order))
+        command = [*program(sandbox, "backend"), str(sandbox["out"] / "hook.json")]
         limit = math.inf
         if hook != "build":
             timeout = parse_duration(self._session.job.settings.build.timeout)
             limit = max(timeout / 12, _LEAST_QUESTION_SECONDS)
         self._session.run(what, command, shown=["build", hook], limit=limit)
-        return json.loads((box.host("out") / "hook.json").read_text())
+        return json.loads((sandbox.host("out") / "hook.json").read_text())

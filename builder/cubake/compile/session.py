@@ -9,38 +9,38 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cubake import process
+from cubake.cache.cache import Cache
+from cubake.cache.history import CompileHistory
+from cubake.compile.compiler_shims import CompilerShims, install_shims
 from cubake.compile.diagnosis import advice, first_error
-from cubake.compile.kit import Kit, install_kit
-from cubake.compile.remote import Remote, attach
-from cubake.compile.turns import Budget, serve
+from cubake.compile.remote_cache import RemoteCache, attach
+from cubake.compile.slots import CompileSlots, serve
 from cubake.compile.variables import build_variables
-from cubake.envs.locks import JobPins
+from cubake.envs.job_locks import JobLocks
 from cubake.errors import CommandError, CubakeError, TimedOut
-from cubake.journal import Journal
+from cubake.log import JobLog
 from cubake.plan.job import Job
-from cubake.sandbox.box import Sandbox
-from cubake.sandbox.kept import keep
+from cubake.sandbox.saved import save_sandbox
+from cubake.sandbox.spec import Sandbox
 from cubake.spec.model import parse_duration, parse_size
-from cubake.store.cache import Cache
-from cubake.store.history import Costs
 
 
 @dataclass(frozen=True)
-class Sharing:
+class CompileOptions:
     """What a job's compiles share with those of other jobs."""
 
-    budget: Budget
-    costs: Costs
+    budget: CompileSlots
+    costs: CompileHistory
     objects: bool
-    remote: Remote | None
+    remote: RemoteCache | None
 
 
 @dataclass(frozen=True)
 class Session:
     job: Job
-    box: Sandbox
-    kit: Kit
-    journal: Journal
+    sandbox: Sandbox
+    kit: CompilerShims
+    log: JobLog
     deadline: float
     memory: Path | None
     """The folder for what later jobs may reuse, unless nothing is to be."""
@@ -55,10 +55,10 @@ class Session:
         """Run `command` until the job's deadline, or for `limit` seconds if that is sooner."""
         timeout = max(min(self.deadline - time.monotonic(), limit), 0.001)
         try:
-            self.box.run(
+            self.sandbox.run(
                 command,
-                self.journal,
-                cwd=self.box["src"],
+                self.log,
+                cwd=self.sandbox["src"],
                 timeout=timeout,
                 shown=shown,
             )
@@ -70,8 +70,12 @@ class Session:
             raise TimedOut(f"{what} ran out of time", error.hint) from None
 
     def run_before(self) -> None:
-        box = self.box
-        folders = {"source": box["src"], "recipe": box["recipe"], "prefix": box["toolchain"]}
+        sandbox = self.sandbox
+        folders = {
+            "source": sandbox["src"],
+            "recipe": sandbox["recipe"],
+            "prefix": sandbox["toolchain"],
+        }
         for template in self.job.settings.build.before:
             script = self.job.command(template, folders)
             self.run(f"`{script}`", ["bash", "-e", "-o", "pipefail", "-c", script])
@@ -80,27 +84,27 @@ class Session:
 @contextmanager
 def open_session(
     job: Job,
-    box: Sandbox,
-    pins: JobPins,
-    sharing: Sharing,
+    sandbox: Sandbox,
+    pins: JobLocks,
+    sharing: CompileOptions,
     cache: Cache,
-    journal: Journal,
+    log: JobLog,
 ) -> Iterator[Session]:
     settings = job.settings.build
     with ExitStack() as stack:
         # A socket's path must be short, which one in the cache may not be.
         turns = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cubake-")))
-        box.mount("turns", turns)
-        stack.callback(box.mounts.pop, "turns")
+        sandbox.mount("turns", turns)
+        stack.callback(sandbox.mounts.pop, "turns")
         remote = ""
         if sharing.remote and sharing.objects:
-            remote = stack.enter_context(attach(sharing.remote, box, journal))
-        kit = install_kit(
-            box, job, pins, cache, journal, reuse_objects=sharing.objects, remote=remote
+            remote = stack.enter_context(attach(sharing.remote, sandbox, log))
+        kit = install_shims(
+            sandbox, job, pins, cache, log, reuse_objects=sharing.objects, remote=remote
         )
-        box.env |= build_variables(box, job, sharing.budget.cores)
-        keep(box, job.id, "src", box.scratch.parent)
+        sandbox.env |= build_variables(sandbox, job, sharing.budget.cores)
+        save_sandbox(sandbox, job.id, "src", sandbox.scratch.parent)
         with serve(sharing.budget, turns / "socket", sharing.costs, parse_size(settings.memory)):
             deadline = time.monotonic() + parse_duration(settings.timeout)
             memory = cache.area("history") if sharing.objects else None
-            yield Session(job, box, kit, journal, deadline, memory)
+            yield Session(job, sandbox, kit, log, deadline, memory)

@@ -4,8 +4,8 @@ import shlex
 
 from cubake.compile.cross import cross_variables
 from cubake.plan.job import Job
-from cubake.sandbox.box import Sandbox
-from cubake.sandbox.workshop import framework_site, library_prefixes
+from cubake.sandbox.build_sandbox import framework_site, library_prefixes
+from cubake.sandbox.spec import Sandbox
 from cubake.spec.archs import for_cmake, for_torch
 
 _PYTHON_CFLAGS = ("-fno-strict-overflow", "-Wsign-compare", "-DNDEBUG", "-O2", "-Wall", "-fPIC")
@@ -15,13 +15,13 @@ def cmake_defines(job: Job) -> dict[str, str]:
     return {name: job.fill(value) for name, value in job.settings.build.cmake_define.items()}
 
 
-def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
-    bin = box["kit"] / "bin"
-    prefixes = library_prefixes(box) + [box["toolchain"]] * (not job.cell.is_cross)
+def build_variables(sandbox: Sandbox, job: Job, cores: int) -> dict[str, str]:
+    bin = sandbox["kit"] / "bin"
+    prefixes = library_prefixes(sandbox) + [sandbox["toolchain"]] * (not job.cell.is_cross)
     if job.cell.toolchain.is_rocm:
-        prefixes.insert(0, box["kit"] / "rocm")
+        prefixes.insert(0, sandbox["kit"] / "rocm")
     packages = (
-        [box.to_inside(framework_site(box, job) / "torch"), box["python"]]
+        [sandbox.to_inside(framework_site(sandbox, job) / "torch"), sandbox["python"]]
         if job.cell.python
         else []
     )
@@ -43,32 +43,32 @@ def build_variables(box: Sandbox, job: Job, cores: int) -> dict[str, str]:
         # The scheduler admits compiles: more may ask, so that it has the longest to choose from.
         "CMAKE_BUILD_PARALLEL_LEVEL": 2 * cores,
         "MAX_JOBS": 2 * cores,
-        "PYTHONPATH": box["kit"] / "pythonpath",
-        "CUBAKE_SOURCE": box["src"],
+        "PYTHONPATH": sandbox["kit"] / "pythonpath",
+        "CUBAKE_SOURCE": sandbox["src"],
         # A ccache that the project puts in front of the wrapper would return stale objects.
         "CCACHE_DISABLE": 1,
         "TORCH_NO_COMPILER_WRAPPER": 1,
     }
     if job.cell.python:
         variables["CUBAKE_PYTHON_CFLAGS"] = shlex.join(
-            [*_PYTHON_CFLAGS, "-isystem", str(box["python"] / "include")]
+            [*_PYTHON_CFLAGS, "-isystem", str(sandbox["python"] / "include")]
         )
-    if others := library_prefixes(box):
+    if others := library_prefixes(sandbox):
         variables["CPATH"] = ":".join(f"{prefix}/include" for prefix in others)
     if job.cell.is_cross:
-        variables |= cross_variables(box, job)
+        variables |= cross_variables(sandbox, job)
     if job.cell.toolchain.is_gpu:
         # The two ways in which a setup.py decides to build its kernels.
         variables["FORCE_CUDA"] = 1
         variables["CUBAKE_CAPABILITY"] = job.archs[0].number if job.cell.toolchain.is_cuda else 90
     if job.cell.toolchain.is_rocm:
-        rocm = box["kit"] / "rocm"
+        rocm = sandbox["kit"] / "rocm"
         variables |= dict.fromkeys(("ROCM_PATH", "ROCM_HOME", "HIP_PATH"), rocm)
         names = ("PYTORCH_ROCM_ARCH", "GPU_TARGETS", "AMDGPU_TARGETS")
         variables |= dict.fromkeys(names, for_torch(job.archs))
         variables |= {"HIPCXX": rocm / "llvm/bin/clang++", "HIP_PLATFORM": "amd"}
     if job.cell.toolchain.is_cuda:
-        cuda = box["kit"] / "cuda"
+        cuda = sandbox["kit"] / "cuda"
         variables |= {
             "CUDA_HOME": cuda,
             "CUDA_PATH": cuda,

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from cubake import files, host, process
+from cubake.cache.cache import Cache
+from cubake.cache.packages import installing_from
 from cubake.envs.installed import summarise
-from cubake.envs.pins import Pins
+from cubake.envs.locked_env import LockedEnv
 from cubake.errors import CommandError, CubakeError
-from cubake.journal import Journal
-from cubake.spec.lock import Request
+from cubake.log import JobLog
+from cubake.network.conda_config import CHANNEL, channel_address, network_variables
+from cubake.spec.lock import EnvSpec
 from cubake.spec.names import SUBDIRS, conda_package, conda_stem, exact_spec, split_conda_name
-from cubake.store.cache import Cache
-from cubake.store.condarc import CHANNEL, channel_address, network_variables
-from cubake.store.packages import installing_from
 
 LOCAL = "local"
 """The channel of packages that cubake has just built."""
@@ -31,14 +31,14 @@ class Unsolvable(CubakeError):
 
 
 def solve(
-    request: Request,
+    request: EnvSpec,
     prefer: Iterable[str],
     cache: Cache,
-    journal: Journal,
-    base: Pins | None = None,
+    log: JobLog,
+    base: LockedEnv | None = None,
     local: Path | None = None,
     among: Mapping[str, Mapping[str, str]] | None = None,
-) -> Pins:
+) -> LockedEnv:
     """The files that `request` needs, beyond those of `base`.
 
     With `among`, the channel offers only those locked files, with the lock's hashes.
@@ -58,7 +58,7 @@ def solve(
         "cache": str(cache.area("repodata")),
     }
     try:
-        found = _rattler(order, cache, journal, local)
+        found = _rattler(order, cache, log, local)
     except CommandError as error:
         raise Unsolvable(
             f"conda cannot provide {', '.join(request.requires)}:\n{error.output.strip()[:3000]}",
@@ -69,20 +69,20 @@ def solve(
         origin: {file: h for file, h in hashes.items() if split_conda_name(file)[0] not in had}
         for origin, hashes in found.items()
     }
-    return Pins(request, {origin: hashes for origin, hashes in added.items() if hashes})
+    return LockedEnv(request, {origin: hashes for origin, hashes in added.items() if hashes})
 
 
-def combine(base: Pins, added: Pins) -> Pins:
+def combine(base: LockedEnv, added: LockedEnv) -> LockedEnv:
     origins = {*base.files, *added.files}
     both = {o: {**base.files.get(o, {}), **added.files.get(o, {})} for o in origins}
-    return Pins(base.request, both)
+    return LockedEnv(base.request, both)
 
 
 def environment(
-    pins: Pins,
-    seen_at: Path | None,
+    pins: LockedEnv,
+    mount_point: Path | None,
     cache: Cache,
-    journal: Journal,
+    log: JobLog,
     without: Sequence[str] = (),
     blocked: Sequence[str] = (),
 ) -> Path:
@@ -92,24 +92,24 @@ def environment(
     """
 
     def fill(prefix: Path) -> None:
-        install(pins, prefix, seen_at, cache, journal)
+        install(pins, prefix, mount_point, cache, log)
         for name in without:
             files.remove(prefix / name)
         for name in blocked:
             (prefix / name).touch()
         if "python" in pins.versions and pins.request.platform == host.machine():
-            _compile_standard_library(prefix, journal)
+            _compile_standard_library(prefix, log)
 
-    key = files.digest(pins.digest, seen_at or cache.area("envs"), [*without, *blocked])
+    key = files.digest(pins.digest, mount_point or cache.area("envs"), [*without, *blocked])
     return cache.folder("envs", key[:24], fill)
 
 
 def install(
-    pins: Pins,
+    pins: LockedEnv,
     prefix: Path,
-    seen_at: Path | None,
+    mount_point: Path | None,
     cache: Cache,
-    journal: Journal,
+    log: JobLog,
     local: Path | None = None,
 ) -> None:
     platform = pins.request.platform
@@ -120,7 +120,7 @@ def install(
         "files": pins.files,
         "subdir": SUBDIRS[platform],
         "prefix": str(prefix),
-        "seen_at": seen_at and str(seen_at),
+        "seen_at": mount_point and str(mount_point),
         "cache": str(packages),
     }
     # Two builds of one package share a name in rattler's cache, so they must take turns.
@@ -134,7 +134,7 @@ def install(
             cache.exclusive(LOCAL) if ours else nullcontext(),
             installing_from(cache, packages, lambda: list(filter(Path.is_dir, unpacked)), replaced),
         ):
-            _rattler(order, cache, journal, local)
+            _rattler(order, cache, log, local)
             summarise(prefix)
     except CommandError as error:
         hint = "run `cubake fetch` first" if cache.offline else "check the network and the lock"
@@ -145,19 +145,21 @@ def install(
 def install_files(
     packages: Sequence[Path],
     prefix: Path,
-    seen_at: Path | None,
+    mount_point: Path | None,
     platform: str,
     cache: Cache,
-    journal: Journal,
+    log: JobLog,
 ) -> None:
     """Install just these package files, without their dependencies."""
     channel = prefix.with_name(f"{prefix.name}-channel")
     origin = f"{LOCAL}/{SUBDIRS[platform]}"
     for package in packages:
         files.copy(package, channel / SUBDIRS[platform] / package.name)
-    request = Request(kind="conda", platform=platform, requires=())
-    pins = Pins(request, {origin: {package.name: files.sha256(package) for package in packages}})
-    install(pins, prefix, seen_at, cache, journal, channel)
+    request = EnvSpec(kind="conda", platform=platform, requires=())
+    pins = LockedEnv(
+        request, {origin: {package.name: files.sha256(package) for package in packages}}
+    )
+    install(pins, prefix, mount_point, cache, log, channel)
 
 
 def make_channel(folder: Path, packages: Sequence[Path], platform: str) -> Path:
@@ -187,21 +189,21 @@ def index(channel: Path) -> None:
         raise CubakeError(f"{channel} could not be indexed: {error}") from None
 
 
-def _compile_standard_library(prefix: Path, journal: Journal) -> None:
+def _compile_standard_library(prefix: Path, log: JobLog) -> None:
     """The shipped bytecode is stale once installed, and a read-only prefix cannot renew it."""
     library = next(path for path in prefix.glob("lib/python3.*") if not path.is_symlink())
     unused = "/(test|idlelib|lib2to3|tkinter|turtledemo|pydoc_data|site-packages)/"
-    compile_bytecode(prefix, library, journal, "-x", unused)
+    compile_bytecode(prefix, library, log, "-x", unused)
 
 
-def compile_bytecode(prefix: Path, folder: Path, journal: Journal, *options: str) -> None:
+def compile_bytecode(prefix: Path, folder: Path, log: JobLog, *options: str) -> None:
     """With the Python of `prefix`, for files that never change."""
     command = [str(prefix / "bin/python"), "-I", "-m", "compileall", "-qf", *options]
-    process.run([*command, "--invalidation-mode=unchecked-hash", folder], env={}, journal=journal)
+    process.run([*command, "--invalidation-mode=unchecked-hash", folder], env={}, log=log)
 
 
 def _rattler(
-    order: Mapping[str, object], cache: Cache, journal: Journal, local: Path | None = None
+    order: Mapping[str, object], cache: Cache, log: JobLog, local: Path | None = None
 ) -> Any:
     channels = {CHANNEL: channel_address(), **({LOCAL: local.as_uri()} if local else {})}
     env = host.environment() | network_variables() | {"CUBAKE_CHANNELS": json.dumps(channels)}
@@ -211,7 +213,7 @@ def _rattler(
         process.run(
             [sys.executable, "-P", "-m", "cubake.envs.rattler_child", file.name],
             env=env,
-            journal=journal,
+            log=log,
             shown=["rattler", str(order["action"])],
         )
         return json.loads(Path(file.name).read_text())

@@ -12,15 +12,15 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cubake import files, host
+from cubake.cache.cache import Cache
 from cubake.envs.frameworks import FrameworkIndex
-from cubake.envs.pins import Pins, sdist_role
-from cubake.envs.pypi import Sdist, Uv, needs_a_recipe, wheel_line
+from cubake.envs.locked_env import LockedEnv, sdist_role
+from cubake.envs.uv import Sdist, Uv, needs_a_recipe, wheel_line
 from cubake.errors import CubakeError, Interrupted
-from cubake.journal import Journal
-from cubake.sandbox.sdistbuild import SdistBuild
-from cubake.spec.lock import Request
-from cubake.store import downloads
-from cubake.store.cache import Cache
+from cubake.log import JobLog
+from cubake.network import download
+from cubake.sandbox.sdist_build import SdistBuild
+from cubake.spec.lock import EnvSpec
 
 
 class Unbuildable(CubakeError):
@@ -30,15 +30,15 @@ class Unbuildable(CubakeError):
 class PythonPackages:
     """What a job's Python packages are solved and installed with."""
 
-    def __init__(self, cache: Cache, journal: Journal, index: FrameworkIndex | None = None) -> None:
+    def __init__(self, cache: Cache, log: JobLog, index: FrameworkIndex | None = None) -> None:
         self._cache = cache
-        self._journal = journal
-        self._uv = Uv(cache, journal, index)
-        self._build_pins: dict[str, Pins] = {}
+        self._log = log
+        self._uv = Uv(cache, log, index)
+        self._build_pins: dict[str, LockedEnv] = {}
 
     def solve(
-        self, request: Request, prefer: Iterable[str], tools: Callable[[], Mapping[str, Pins]]
-    ) -> Pins:
+        self, request: EnvSpec, prefer: Iterable[str], tools: Callable[[], Mapping[str, LockedEnv]]
+    ) -> LockedEnv:
         """Build each sdist that uv passes over for want of a wheel, and then let uv choose.
 
         `tools` gives the pins that an sdist is built with, but for its own build requirements.
@@ -52,7 +52,7 @@ class PythonPackages:
                 own = {sdist_role(sdist.pin): self.build_pins(sdist, request, tools())}
                 built[sdist] = self._wheel(sdist, request, {**tools(), **own})
             except Unbuildable as error:
-                self._journal.write(str(error))
+                self._log.write(str(error))
                 failures[sdist.pin.partition("==")[0]] = error
         try:
             return self._uv.solve(request, prefer, built)
@@ -62,7 +62,9 @@ class PythonPackages:
             causes = [failure for name, failure in failures.items() if name in error.message]
             raise next(iter(causes), error) from None
 
-    def build_pins(self, sdist: Sdist, request: Request, tools: Mapping[str, Pins]) -> Pins:
+    def build_pins(
+        self, sdist: Sdist, request: EnvSpec, tools: Mapping[str, LockedEnv]
+    ) -> LockedEnv:
         """Solve the sdist's own build requirements, which must all have wheels."""
         if sdist.sha256 not in self._build_pins:
             build = self._downloaded(sdist, request, tools)
@@ -79,7 +81,7 @@ class PythonPackages:
 
     def install(
         self,
-        pins: Pins,
+        pins: LockedEnv,
         where: Sequence[str | Path],
         wanted: Iterable[str] | None = None,
         wheels: Iterable[Path] = (),
@@ -98,13 +100,13 @@ class PythonPackages:
         lines = None if wanted is None else list(map(with_wheel, wanted))
         self._uv.install(pins.without_sdists(), where, lines, [*wheels, *built.values()])
 
-    def _solve_to_build(self, python: str, requires: Iterable[str]) -> Pins:
-        request = Request(
+    def _solve_to_build(self, python: str, requires: Iterable[str]) -> LockedEnv:
+        request = EnvSpec(
             kind="pypi", platform=host.machine(), python=python, requires=tuple(sorted(requires))
         )
-        return Uv(self._cache, self._journal).solve(request, ())
+        return Uv(self._cache, self._log).solve(request, ())
 
-    def _wheel(self, sdist: Sdist, request: Request, tools: Mapping[str, Pins]) -> Path:
+    def _wheel(self, sdist: Sdist, request: EnvSpec, tools: Mapping[str, LockedEnv]) -> Path:
         role = sdist_role(sdist.pin)
 
         def fill(folder: Path) -> None:
@@ -115,30 +117,32 @@ class PythonPackages:
         with _explaining(sdist):
             if role not in tools:
                 raise CubakeError("no lock pins its build requirements")
-        key = files.digest(sdist.sha256, Pins.digest_of_tools(tools, [sdist.pin]))
+        key = files.digest(sdist.sha256, LockedEnv.digest_of_tools(tools, [sdist.pin]))
         (wheel,) = self._cache.folder("envs", key[:24], fill).glob("*.whl")
         with _explaining(sdist):
             if request.platform != host.machine() and not wheel.name.endswith("-any.whl"):
                 raise CubakeError(f"it must be compiled on {request.platform}")
         return wheel
 
-    def _downloaded(self, sdist: Sdist, request: Request, tools: Mapping[str, Pins]) -> SdistBuild:
+    def _downloaded(
+        self, sdist: Sdist, request: EnvSpec, tools: Mapping[str, LockedEnv]
+    ) -> SdistBuild:
         def urls() -> Iterator[str]:
             if found := self._uv.find_sdist(request, sdist.pin.replace("==", "===")):
                 yield found[1]
-            yield from downloads.sdist_urls(sdist.pin)  # with the index's login, which uv omits
+            yield from download.sdist_urls(sdist.pin)  # with the index's login, which uv omits
 
         try:
-            archive = downloads.download(urls, sdist.sha256, sdist.file, self._cache, self._journal)
+            archive = download.download(urls, sdist.sha256, sdist.file, self._cache, self._log)
         except Interrupted:
             raise
         except CubakeError as error:
             hint = "check the index; run `cubake lock --update` only if you trust what it now gives"
             raise CubakeError(error.message, error.hint if self._cache.offline else hint) from None
-        return SdistBuild(archive, sdist.file, tools, self._cache, self._journal)
+        return SdistBuild(archive, sdist.file, tools, self._cache, self._log)
 
 
-def sdists_of(pins: Pins) -> list[Sdist]:
+def sdists_of(pins: LockedEnv) -> list[Sdist]:
     return [Sdist(file, sha256) for file, sha256 in pins.sdists.items()]
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from cubake.formats.window import Damaged, Window
+from cubake.formats.byte_range import ByteRange, Damaged
 
 MAGIC = b"!<arch>\n"
 
 _HEADER = 60
 
 
-def members(archive: Window) -> Iterator[Window]:
+def members(archive: ByteRange) -> Iterator[ByteRange]:
     position = len(MAGIC)
     while position < archive.size:
         header = archive.read(position, _HEADER)

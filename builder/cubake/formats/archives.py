@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from cubake import process
 from cubake.errors import CubakeError
-from cubake.spec.peek import DAMAGE, MAX_MEMBERS, MAX_UNPACKED_BYTES
+from cubake.spec.sdist import DAMAGE, MAX_MEMBERS, MAX_UNPACKED_BYTES
 
 # No real package shrinks as much; beyond a first gigabyte, one that does is a bomb.
 _MAX_RATIO = 200

@@ -17,8 +17,8 @@ from typing import IO, Any, NamedTuple
 
 from cubake import files
 from cubake.formats import ar, fatbin, offload
+from cubake.formats.byte_range import ByteRange, Damaged, whole
 from cubake.formats.fatbin import DeviceCode
-from cubake.formats.window import Damaged, Window, whole
 from cubake.spec.names import version_of
 
 MAGIC = b"\x7fELF"
@@ -115,7 +115,9 @@ def section_hashes(stream: IO[bytes]) -> dict[str, str]:
     return {title: digest.hexdigest() for title, digest in digests.items()}
 
 
-def _titled(file: Window, sections: list[_Section], names: int) -> Iterator[tuple[str, Window]]:
+def _titled(
+    file: ByteRange, sections: list[_Section], names: int
+) -> Iterator[tuple[str, ByteRange]]:
     """Each section that has content, with its name."""
     number = sections[0].link if sections and names == 0xFFFF else names
     titles = (
@@ -126,7 +128,7 @@ def _titled(file: Window, sections: list[_Section], names: int) -> Iterator[tupl
             yield _string(titles, section.name), file.part(section.offset, section.size)
 
 
-def _read(file: Window, symbols: re.Pattern[bytes] | None) -> Elf | None:
+def _read(file: ByteRange, symbols: re.Pattern[bytes] | None) -> Elf | None:
     if not (MAGIC + b"\2\1").startswith(start := file.peek(0, 6)) or not start.startswith(MAGIC):
         return None
     kind, machine, segments, table, _, segment_count, _, count, names = file.unpack(_HEADER, 0)
@@ -135,7 +137,7 @@ def _read(file: Window, symbols: re.Pattern[bytes] | None) -> Elf | None:
     _check_segments(file, file.read(segments, segment_count * _SEGMENT.size))
     sections = _sections(file, table, count)
 
-    def content(number: int) -> Window:
+    def content(number: int) -> ByteRange:
         if number >= len(sections):
             raise Damaged(f"it refers to section {number}, which it does not have")
         return file.part(sections[number].offset, sections[number].size)
@@ -145,7 +147,7 @@ def _read(file: Window, symbols: re.Pattern[bytes] | None) -> Elf | None:
     if _DYNAMIC_TABLE not in by_type:
         return Elf(_MACHINES[machine], linked=kind in (2, 3), device_code=code)
 
-    def table_of(type: int) -> Window:
+    def table_of(type: int) -> ByteRange:
         return content(by_type[type]) if type in by_type else file.part(0, 0)
 
     strings = content(sections[by_type[_DYNAMIC_TABLE]].link).read()
@@ -169,7 +171,7 @@ def _read(file: Window, symbols: re.Pattern[bytes] | None) -> Elf | None:
     )
 
 
-def _device_code(sections: list[tuple[str, Window]]) -> Counter[DeviceCode]:
+def _device_code(sections: list[tuple[str, ByteRange]]) -> Counter[DeviceCode]:
     # Once it is linked, relocatable code is only the leftover input.
     linked = any(title == fatbin.SECTION for title, _ in sections)
     readers = {
@@ -185,7 +187,7 @@ def _device_code(sections: list[tuple[str, Window]]) -> Counter[DeviceCode]:
     return code
 
 
-def _check_segments(file: Window, table: bytes) -> None:
+def _check_segments(file: ByteRange, table: bytes) -> None:
     for kind, offset, address, size, alignment in _SEGMENT.iter_unpack(table):
         if kind == _LOAD and size:
             file.part(offset, size)
@@ -193,7 +195,7 @@ def _check_segments(file: Window, table: bytes) -> None:
                 raise Damaged(f"its segment at byte {offset} is not aligned with its address")
 
 
-def _sections(file: Window, table: int, count: int) -> list[_Section]:
+def _sections(file: ByteRange, table: int, count: int) -> list[_Section]:
     if table and not count:  # too many for the header's field
         count = _Section(*file.unpack(_SECTION, table)).size
     if count > 1_000_000:
@@ -201,7 +203,7 @@ def _sections(file: Window, table: int, count: int) -> list[_Section]:
     return list(map(_Section._make, _SECTION.iter_unpack(file.read(table, count * _SECTION.size))))
 
 
-def _tags(table: Window, strings: bytes) -> dict[int, list[str]]:
+def _tags(table: ByteRange, strings: bytes) -> dict[int, list[str]]:
     tags: dict[int, list[str]] = {_NEEDED: [], _SONAME: [], _RPATH: [], _RUNPATH: []}
     for number in range(min(table.size // _DYNAMIC.size, _MOST)):
         tag, value = table.unpack(_DYNAMIC, number * _DYNAMIC.size)
@@ -212,7 +214,7 @@ def _tags(table: Window, strings: bytes) -> dict[int, list[str]]:
     return tags
 
 
-def _needed_versions(table: Window, strings: bytes) -> Iterator[str]:
+def _needed_versions(table: ByteRange, strings: bytes) -> Iterator[str]:
     position, step = 0, table.size
     while step:
         count, _, offset, step = table.unpack(_NEED, position)
@@ -234,7 +236,7 @@ def _newest(names: Iterator[str]) -> dict[str, str]:
 
 
 def _symbols(
-    table: Window, strings: bytes, wanted: re.Pattern[bytes] | None
+    table: ByteRange, strings: bytes, wanted: re.Pattern[bytes] | None
 ) -> tuple[frozenset[str], frozenset[str]]:
     defined, undefined = set(), set()
     if wanted:

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cubake.formats.window import Damaged, Window
+from cubake.formats.byte_range import ByteRange, Damaged
 
 SECTION = ".nv_fatbin"
 RELOCATABLE_SECTION = "__nv_relfatbin"
@@ -34,7 +34,7 @@ class DeviceCode(NamedTuple):
     """It has no function, as what nvcc's link step adds. Not told after one of its name has."""
 
 
-def read_fatbins(section: Window) -> Iterator[tuple[DeviceCode, int]]:
+def read_fatbins(section: ByteRange) -> Iterator[tuple[DeviceCode, int]]:
     """Each cubin and PTX, with its bytes. Beyond headers, only the first few are read."""
     position, cuda, tries = 0, 0, 3
     filled: set[str] = set()
@@ -57,7 +57,7 @@ def read_fatbins(section: Window) -> Iterator[tuple[DeviceCode, int]]:
         position += header + payload
 
 
-def _entries(container: Window) -> Iterator[Window]:
+def _entries(container: ByteRange) -> Iterator[ByteRange]:
     position = 0
     while position < container.size:
         _, header, payload, *_ = container.unpack(_ENTRY, position)
@@ -67,14 +67,14 @@ def _entries(container: Window) -> Iterator[Window]:
         position += header + payload
 
 
-def _is_empty(entry: Window) -> bool:
+def _is_empty(entry: ByteRange) -> bool:
     content = _content(entry) if entry.size <= _MAX_EMPTY else b""
     if content.startswith(b"\x7fELF"):
         return b".text." not in content
     return b".target" in content and b".entry" not in content and b".func" not in content
 
 
-def _cuda_major(entry: Window) -> int:
+def _cuda_major(entry: ByteRange) -> int:
     cubin = _content(entry)
     if note := re.search(rb"Cuda compilation tools, release (\d\d)\.", cubin):
         return int(note[1])
@@ -82,7 +82,7 @@ def _cuda_major(entry: Window) -> int:
     return cubin[20] // 10 if cubin[:4] == b"\x7fELF" and len(cubin) > 20 and cubin[8] == 7 else 0
 
 
-def _content(entry: Window) -> bytes:
+def _content(entry: ByteRange) -> bytes:
     """Nothing if it is large, or compressed in a way that is not known."""
     import lz4.block
     import zstandard

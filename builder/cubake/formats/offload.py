@@ -6,8 +6,8 @@ import struct
 import zlib
 from collections.abc import Iterator
 
+from cubake.formats.byte_range import ByteRange, Damaged, whole
 from cubake.formats.fatbin import DeviceCode
-from cubake.formats.window import Damaged, Window, whole
 
 SECTION = ".hip_fatbin"
 
@@ -20,7 +20,7 @@ _SIZES = {2: struct.Struct("<8xII8x"), 3: struct.Struct("<8xQQ8x")}  # whole siz
 _MAX_TABLE = 2**16
 
 
-def read_bundles(section: Window) -> Iterator[tuple[DeviceCode, int]]:
+def read_bundles(section: ByteRange) -> Iterator[tuple[DeviceCode, int]]:
     """Each code object, with its bytes; in a compressed bundle, its share of them."""
     position = 0
     while (position := section.after_padding(position)) < section.size:
@@ -39,7 +39,7 @@ def read_bundles(section: Window) -> Iterator[tuple[DeviceCode, int]]:
         position += size
 
 
-def _table(bundle: Window) -> tuple[list[tuple[str, int]], int]:
+def _table(bundle: ByteRange) -> tuple[list[tuple[str, int]], int]:
     """Each entry's id and size, and where the bundle ends."""
     if bundle.peek(0, len(_MAGIC)) != _MAGIC:
         raise Damaged(f"there is no offload bundle at byte {bundle.start}")
@@ -53,7 +53,7 @@ def _table(bundle: Window) -> tuple[list[tuple[str, int]], int]:
     return entries, max(end, position)
 
 
-def _open_compressed(bundle: Window) -> tuple[int, int, Window]:
+def _open_compressed(bundle: ByteRange) -> tuple[int, int, ByteRange]:
     """Its size, its size unpacked, and the start of what it holds."""
     import zstandard
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cubake.formats.elf import Elf, read_tree
-from cubake.journal import Journal
+from cubake.log import JobLog
 from cubake.plan.job import Job
-from cubake.sandbox.box import Sandbox
-from cubake.sandbox.workshop import triple
+from cubake.sandbox.build_sandbox import triple
+from cubake.sandbox.spec import Sandbox
 
 
 def linked(root: Path) -> dict[Path, Elf]:
@@ -15,20 +15,20 @@ def linked(root: Path) -> dict[Path, Elf]:
 
 
 def strip(
-    job: Job, root: Path, binaries: Mapping[Path, Elf], box: Sandbox, journal: Journal
+    job: Job, root: Path, binaries: Mapping[Path, Elf], sandbox: Sandbox, log: JobLog
 ) -> None:
     """Do this before `set_rpaths`: stripping after patchelf breaks a file's alignment."""
     if binaries and job.settings.wheel.strip:
-        members = [str(box.to_inside(root / member)) for member in binaries]
-        box.run([f"{triple(job)}-strip", "--strip-unneeded", *members], journal)
+        members = [str(sandbox.to_inside(root / member)) for member in binaries]
+        sandbox.run([f"{triple(job)}-strip", "--strip-unneeded", *members], log)
 
 
 def set_rpaths(
     root: Path,
     binaries: Mapping[Path, Elf],
     wanted: Mapping[Path, Sequence[str]],
-    box: Sandbox,
-    journal: Journal,
+    sandbox: Sandbox,
+    log: JobLog,
 ) -> None:
     for member, rpaths in wanted.items():
         if tuple(rpaths) != binaries[member].rpaths:
@@ -37,4 +37,4 @@ def set_rpaths(
             change = (
                 ["--force-rpath", "--set-rpath", ":".join(rpaths)] if rpaths else ["--remove-rpath"]
             )
-            box.run(["patchelf", *change, box.to_inside(root / member)], journal)
+            sandbox.run(["patchelf", *change, sandbox.to_inside(root / member)], log)

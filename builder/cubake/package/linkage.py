@@ -21,7 +21,7 @@ class Linkage:
     requirements: set[str] = field(default_factory=set)
 
 
-class Providers:
+class LibraryResolver:
     """Knows which libraries the driver, NVIDIA's wheels and other Python packages bring."""
 
     def __init__(self, job: Job, site: Path, site_inside: Sequence[Path]) -> None:
@@ -72,6 +72,6 @@ class Providers:
 
 def framework_folder(job: Job, site: Path, soname: str) -> Path | None:
     """Where in site-packages the job's framework keeps a library, if it has it."""
-    packages = job.cell.framework.facts.packages if job.cell.framework else ()
+    packages = job.cell.framework.config.packages if job.cell.framework else ()
     folders = (Path(package, sub) for package in packages for sub in ("", "lib", "python"))
     return next((folder for folder in folders if (site / folder / soname).exists()), None)

@@ -9,10 +9,10 @@ from urllib.parse import quote
 
 from cubake import __version__
 from cubake.envs.installed import read_installed
-from cubake.envs.locks import JobPins
-from cubake.envs.pins import Pins
+from cubake.envs.job_locks import JobLocks
+from cubake.envs.locked_env import LockedEnv
 from cubake.plan.job import Job
-from cubake.sandbox.box import Sandbox
+from cubake.sandbox.spec import Sandbox
 from cubake.spec.names import split_conda_name
 
 FILE = "cubake.cdx.json"
@@ -21,12 +21,12 @@ Component = dict[str, object]
 
 
 def bill_of_materials(
-    job: Job, name: str, version: str, bundled: Iterable[str], pins: JobPins, box: Sandbox
+    job: Job, name: str, version: str, bundled: Iterable[str], pins: JobLocks, sandbox: Sandbox
 ) -> str:
     """`bundled` names the shared libraries that were copied in. Nothing here reads the clock."""
     components = [
-        *(_library(file, "bundled", box) for file in sorted(bundled)),
-        *(_library(file, "static", box) for file in sorted(_static_archives(box))),
+        *(_library(file, "bundled", sandbox) for file in sorted(bundled)),
+        *(_library(file, "static", sandbox) for file in sorted(_static_archives(sandbox))),
         *_packages(pins.toolchain, "toolchain"),
         *(
             c
@@ -40,7 +40,7 @@ def bill_of_materials(
         components.append(
             component(f"{job.toolkit.kind}-toolkit", job.toolkit.version, "toolchain")
         )
-    return render({"type": "library", "name": name, "version": version}, components, box.epoch)
+    return render({"type": "library", "name": name, "version": version}, components, sandbox.epoch)
 
 
 def render(subject: Mapping[str, str], components: list[Component], epoch: int) -> str:
@@ -71,7 +71,7 @@ def component(name: str, version: str | None, role: str) -> Component:
     }
 
 
-def _packages(pins: Pins, role: str) -> Iterator[Component]:
+def _packages(pins: LockedEnv, role: str) -> Iterator[Component]:
     for pin, hashes in pins.hashes.items():
         if pins.request.kind == "conda":
             name, version, build = split_conda_name(pin)
@@ -83,25 +83,25 @@ def _packages(pins: Pins, role: str) -> Iterator[Component]:
         yield component(name, version, role) | {"purl": purl, "hashes": digests}
 
 
-def _library(file: str, role: str, box: Sandbox) -> Component:
+def _library(file: str, role: str, sandbox: Sandbox) -> Component:
     """With the version of the package that it came from."""
     original = re.sub(r"-[0-9a-f]{8}(?=\.)", "", file)
-    for prefix in (name for name in ("needs", "target", "toolchain") if name in box.mounts):
-        for package in read_installed(box.host(prefix)).values():
+    for prefix in (name for name in ("needs", "target", "toolchain") if name in sandbox.mounts):
+        for package in read_installed(sandbox.host(prefix)).values():
             if any(Path(path).name == original for path in package.libraries):
                 return component(file, package.version, role) | {"group": package.name}
     return component(file, None, role)
 
 
-def _static_archives(box: Sandbox) -> set[str]:
+def _static_archives(sandbox: Sandbox) -> set[str]:
     """Those from outside the project that the linker took members of, by its map files."""
     found = set()
-    for file in box.host("tmp").glob("link-*.map"):
+    for file in sandbox.host("tmp").glob("link-*.map"):
         with file.open(errors="replace") as lines:
             for line in lines:
                 if line.startswith(("Discarded input sections", "Memory Configuration")):
                     break
                 if member := re.match(r"(/\S+\.a)\(", line):
                     found.add(Path(member[1]))
-    own = [box[name] for name in ("src", "build", "tmp", "runtime")]
+    own = [sandbox[name] for name in ("src", "build", "tmp", "runtime")]
     return {path.name for path in found if not any(map(path.is_relative_to, own))}

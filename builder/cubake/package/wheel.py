@@ -11,22 +11,22 @@ from cubake import files
 from cubake.errors import CommandError, CubakeError
 from cubake.formats.elf import Elf
 from cubake.formats.wheel import UnpackedWheel
-from cubake.journal import Journal
+from cubake.log import JobLog
 from cubake.package.binaries import linked, set_rpaths, strip
+from cubake.package.embedded_metadata import EmbeddedMetadata
 from cubake.package.licenses import license_files
-from cubake.package.linkage import Linkage, Providers
-from cubake.package.supplements import Supplements
+from cubake.package.linkage import LibraryResolver, Linkage
 from cubake.plan.artifacts import platform_tag, wheel_version
 from cubake.plan.job import Job
 from cubake.plan.requirements import framework_to_run_with
 from cubake.redaction import has_login, redact, strip_credentials
-from cubake.sandbox.box import Sandbox
-from cubake.sandbox.workshop import cuda_files, framework_site, library_prefixes, triple
+from cubake.sandbox.build_sandbox import cuda_files, framework_site, library_prefixes, triple
+from cubake.sandbox.spec import Sandbox
 from cubake.spec.names import version_of
 
 
 @dataclass(frozen=True)
-class FinishedWheel:
+class PackagedWheel:
     file: Path
     requires: list[str]
     provided: set[str]
@@ -34,36 +34,36 @@ class FinishedWheel:
 
 
 def finish_wheel(
-    job: Job, wheel: UnpackedWheel, supplements: Supplements, box: Sandbox, journal: Journal
-) -> FinishedWheel:
+    job: Job, wheel: UnpackedWheel, supplements: EmbeddedMetadata, sandbox: Sandbox, log: JobLog
+) -> PackagedWheel:
     """Name, strip and repair `wheel`, which is unpacked under the sandbox's `out` folder."""
     _check_abi(job, wheel)
     refuse_credentials(wheel)
     wheel.rename(job.wheel_name, wheel_version(job))
     if number := job.settings.package.build_number:
         wheel.wheel.set("Build", [str(number)])
-    site = framework_site(box, job)
-    providers = Providers(job, site, [box.to_inside(site), box["kit"] / "site"])
+    site = framework_site(sandbox, job)
+    providers = LibraryResolver(job, site, [sandbox.to_inside(site), sandbox["kit"] / "site"])
     linkage = Linkage()
     if binaries := linked(wheel.root):
-        strip(job, wheel.root, binaries, box, journal)
+        strip(job, wheel.root, binaries, sandbox, log)
         linkage = providers.link(wheel, binaries)
-        set_rpaths(wheel.root, binaries, linkage.rpaths, box, journal)
-        wheel = _repair(job, wheel, binaries, linkage, box, journal)
+        set_rpaths(wheel.root, binaries, linkage.rpaths, sandbox, log)
+        wheel = _repair(job, wheel, binaries, linkage, sandbox, log)
         binaries = linked(wheel.root)
         linkage = providers.link(wheel, binaries)  # again, for the libraries that were bundled
-        set_rpaths(wheel.root, binaries, linkage.rpaths, box, journal)
+        set_rpaths(wheel.root, binaries, linkage.rpaths, sandbox, log)
     else:
         tags = [
             tag.replace(f"-linux_{job.cell.platform}", f"-{platform_tag(job)}")
             for tag in wheel.tags
         ]
         wheel.wheel.set("Tag", tags)
-    _describe(job, wheel, box.host("src"), linkage.requirements)
+    _describe(job, wheel, sandbox.host("src"), linkage.requirements)
     bundled = [path.name for path in wheel.root.glob("*.libs/*")]
-    supplements.write(wheel.info, job, job.wheel_name, wheel_version(job), bundled, box)
-    return FinishedWheel(
-        wheel.pack(box.host("out") / "final", box.epoch),
+    supplements.write(wheel.info, job, job.wheel_name, wheel_version(job), bundled, sandbox)
+    return PackagedWheel(
+        wheel.pack(sandbox.host("out") / "final", sandbox.epoch),
         wheel.metadata.all("Requires-Dist"),
         linkage.provided,
     )
@@ -96,23 +96,23 @@ def _repair(
     wheel: UnpackedWheel,
     binaries: Mapping[Path, Elf],
     linkage: Linkage,
-    box: Sandbox,
-    journal: Journal,
+    sandbox: Sandbox,
+    log: JobLog,
 ) -> UnpackedWheel:
     """Let auditwheel bundle what nobody provides, and vouch for the platform tag."""
-    out = box.host("out")
+    out = sandbox.host("out")
     # auditwheel refuses libraries in a wheel that calls itself pure, as ctypes projects' do.
     wheel.wheel.set("Root-Is-Purelib", ["false"])
     wheel.wheel.set(
         "Tag",
         dict.fromkeys(f"{tag.rpartition('-')[0]}-linux_{job.cell.platform}" for tag in wheel.tags),
     )
-    packed = wheel.pack(out / "unrepaired", box.epoch, compress=False)
+    packed = wheel.pack(out / "unrepaired", sandbox.epoch, compress=False)
     search = [path for elf in binaries.values() for path in elf.rpaths if path.startswith("/")]
-    search += [f"{box['toolchain']}/lib", str(box.to_inside(cuda_files(box, job)[1]))]
-    search += [f"{prefix}/lib" for prefix in library_prefixes(box)]
-    search.append(f"{box['toolchain']}/{triple(job)}/lib")
-    search.append(f"{box['toolchain']}/{triple(job)}/sysroot/lib64")
+    search += [f"{sandbox['toolchain']}/lib", str(sandbox.to_inside(cuda_files(sandbox, job)[1]))]
+    search += [f"{prefix}/lib" for prefix in library_prefixes(sandbox)]
+    search.append(f"{sandbox['toolchain']}/{triple(job)}/lib")
+    search.append(f"{sandbox['toolchain']}/{triple(job)}/sysroot/lib64")
     cuda = [
         f"{name}.so*"
         for library in job.catalog.libraries.library.values()
@@ -122,15 +122,15 @@ def _repair(
         {*linkage.provided, *cuda, *job.catalog.libraries.driver, *job.catalog.libraries.rocm}
     )
     command: list[str | Path] = [
-        *(str(box["tools"] / "bin/python"), "-P", "-m", "auditwheel", "repair", "-z", "0"),
+        *(str(sandbox["tools"] / "bin/python"), "-P", "-m", "auditwheel", "repair", "-z", "0"),
         # It knows only this machine's tags by name. The audit holds the wheel to the one set below.
         *(() if job.cell.is_cross else ("--plat", platform_tag(job), "--only-plat")),
         *("--ldpaths", ":".join(dict.fromkeys(search))),
         *(f"--exclude={name}" for name in excluded),
-        *("-w", str(box["out"] / "repaired"), str(box.to_inside(packed))),
+        *("-w", str(sandbox["out"] / "repaired"), str(sandbox.to_inside(packed))),
     ]
     try:
-        box.run(command, journal, env={"PYTHONPATH": str(box["drivers"])})
+        sandbox.run(command, log, env={"PYTHONPATH": str(sandbox["drivers"])})
     except CommandError as error:
         cause = error.output.strip().rpartition("\n")[2]
         raise CubakeError(

@@ -67,13 +67,15 @@ def merge_equivalent(jobs: Sequence[Job]) -> list[Job]:
     """Where one file serves several Pythons or framework releases, keep the oldest's job."""
     groups: dict[object, list[Job]] = {}
     for job in jobs:
-        groups.setdefault(_sameness(job), []).append(job)
+        groups.setdefault(merge_key(job), []).append(job)
     merged = []
     for group in groups.values():
         first, *rest = sorted(group, key=_age)
         pythons = {job.cell.python or "" for job in rest} - {first.cell.python or ""}
-        covers, others = tuple(job.id for job in rest), tuple(sorted(pythons, key=version_of))
-        merged.append(replace(first, covers=covers, other_pythons=others) if rest else first)
+        merged_ids, others = tuple(job.id for job in rest), tuple(sorted(pythons, key=version_of))
+        merged.append(
+            replace(first, merged_ids=merged_ids, other_pythons=others) if rest else first
+        )
     return merged
 
 
@@ -106,11 +108,11 @@ def _conda_mistakes(job: Job) -> Iterator[InputError]:
         yield InputError(message, "shorten the axes' values", locate("matrix"))
 
 
-def _sameness(job: Job) -> object:
+def merge_key(job: Job) -> object:
     axes, framework = job.cell.axes, job.cell.framework
     if job.abi != "cpython":
         axes.pop("python", None)
-    if framework and (job.stable_abi or framework.facts.abi == "forward"):
+    if framework and (job.stable_abi or framework.config.abi == "forward"):
         axes["framework"] = framework.name
     if axes == job.cell.axes or job.settings.conda.recipe or "image" in job.outputs:
         return job.id

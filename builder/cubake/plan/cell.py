@@ -15,7 +15,7 @@ NONE = "none"
 
 
 @dataclass(frozen=True)
-class Cell:
+class MatrixCell:
     toolchain: Toolchain
     framework: Framework | None
     python: str | None
@@ -27,7 +27,7 @@ class Cell:
 
     @property
     def is_cross(self) -> bool:
-        return self.platform != host.machine() and bool(self.toolchain.facts.cross_packages)
+        return self.platform != host.machine() and bool(self.toolchain.config.cross_packages)
 
     @property
     def build_platform(self) -> str:
@@ -62,7 +62,7 @@ class Cell:
             for axis, globs in patterns.items()
         )
 
-    def placeholders_unlike(self, other: "Cell") -> str:
+    def placeholders_unlike(self, other: "MatrixCell") -> str:
         """For a hint on telling the two apart."""
         theirs = other.axes
         names = [f"{{{axis}}}" for axis, value in self.axes.items() if value != theirs.get(axis)]
@@ -72,12 +72,12 @@ class Cell:
 class CellIndex:
     """Finds cells by their axes, without a pass over all of them for each question."""
 
-    def __init__(self, cells: Sequence[Cell]) -> None:
+    def __init__(self, cells: Sequence[MatrixCell]) -> None:
         self._cells = cells
-        self._by_values: dict[tuple[str, ...], dict[tuple[str | None, ...], list[Cell]]] = {}
+        self._by_values: dict[tuple[str, ...], dict[tuple[str | None, ...], list[MatrixCell]]] = {}
         self._shapes = list(dict.fromkeys(tuple(cell.axes) for cell in cells))
 
-    def agreeing_with(self, axes: Mapping[str, str]) -> list[Cell]:
+    def agreeing_with(self, axes: Mapping[str, str]) -> list[MatrixCell]:
         """Those with the same value on every axis that both have."""
         names = tuple(axes)
         if names not in self._by_values:

@@ -40,7 +40,7 @@ def changed_files(ref: str, root: Path) -> frozenset[Path]:
     """What differs from where HEAD left `ref`, committed or not."""
 
     def git(*arguments: str) -> str | None:
-        return process.ask(["git", *arguments], env=host.environment(), cwd=root)
+        return process.capture(["git", *arguments], env=host.environment(), cwd=root)
 
     where = Location("--changed-since")
     if not (top := git("rev-parse", "--show-toplevel")):
@@ -63,7 +63,7 @@ def affected(jobs: Sequence[Job], changed: Collection[Path], workspace: Workspac
     touched = {job.id for job in jobs if any(map(is_changed, watched_by(job, workspace)))}
     kept: set[str] = set()
     for job in jobs:
-        if touched & (ids := {each.id for each in (job, *job.all_needs)}):
+        if touched & (ids := {each.id for each in (job, *job.all_dependencies)}):
             kept |= ids
     return [job for job in jobs if job.id in kept]
 

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cubake.plan.cell import Cell
+from cubake.plan.cell import MatrixCell
 from cubake.spec.archs import Arch, parse_archs
 from cubake.spec.catalog import Catalog, Framework, Toolchain
-from cubake.spec.model import Mistake
+from cubake.spec.model import InvalidValue
 from cubake.spec.names import nearest, version_of
 from cubake.spec.recipe import Settings
 
 
 @dataclass(frozen=True)
-class Conflict:
+class Incompatibility:
     axes: tuple[str, ...]
     reason: str
     nearest: str
@@ -20,51 +20,53 @@ class Conflict:
     """Just the CUDA minor version differs, which usually works."""
 
 
-def conflict(cell: Cell, settings: Settings, catalog: Catalog) -> Conflict | None:
+def conflict(cell: MatrixCell, settings: Settings, catalog: Catalog) -> Incompatibility | None:
     toolchain, framework = cell.toolchain, cell.framework
     if settings.outputs == ("image",):
         return None  # it uses no toolchain, and installs no framework
-    if cell.platform not in toolchain.facts.platforms:
-        able = [t.name for t in catalog.toolchains.values() if cell.platform in t.facts.platforms]
+    if cell.platform not in toolchain.config.platforms:
+        able = [t.name for t in catalog.toolchains.values() if cell.platform in t.config.platforms]
         reason = f"{toolchain.name} has no packages for {cell.platform}"
         hint = (
             f"use {' or '.join(able)}; or, if your conda-forge has them, add the platform in "
             f"toolchains/{toolchain.name}.toml and run `cubake lock`"
         )
-        return Conflict(("toolchain", "platform"), reason, hint)
+        return Incompatibility(("toolchain", "platform"), reason, hint)
     if settings.conda.recipe and (toolchain.is_rocm or cell.is_cross):
         what = "ROCm" if toolchain.is_rocm else "another platform"
         reason = f"conda-build is not set up to build for {what}"
-        return Conflict(("toolchain", "platform"), reason, "build without conda.recipe")
+        return Incompatibility(("toolchain", "platform"), reason, "build without conda.recipe")
     if framework is None:
         return None
-    if cell.is_cross and framework.facts.libraries:
+    if cell.is_cross and framework.config.libraries:
         reason = f"what links {framework} cannot be cross-compiled"
-        return Conflict(("framework", "platform"), reason, f"build it on {cell.platform}")
+        return Incompatibility(("framework", "platform"), reason, f"build it on {cell.platform}")
     pythons = framework.release.pythons
     if cell.python and cell.python not in pythons:
         reason = f"{framework} has no wheel for Python {cell.python}"
-        return Conflict(
+        return Incompatibility(
             ("framework", "python"), reason, f"use Python {nearest(cell.python, pythons)}"
         )
     floor = stable_abi(cell, settings)
     if floor and version_of(framework.version) < version_of(floor):
         reason = f"{framework} is older than wheel.stable-abi, {floor}"
-        return Conflict(("framework",), reason, f"use torch{floor} or later")
+        return Incompatibility(("framework",), reason, f"use torch{floor} or later")
     if settings.outputs == ("conda",) and (why := why_no_conda(cell, settings)):
-        return Conflict(("framework",), why, "build a wheel, or a meta.yaml through conda.recipe")
+        return Incompatibility(
+            ("framework",), why, "build a wheel, or a meta.yaml through conda.recipe"
+        )
     return pair_conflict(toolchain, framework, catalog)
 
 
-def stable_abi(cell: Cell, settings: Settings) -> str | None:
+def stable_abi(cell: MatrixCell, settings: Settings) -> str | None:
     """The oldest torch that the cell's wheel serves. The key means nothing for other frameworks."""
     return settings.wheel.stable_abi if cell.framework and cell.framework.name == "torch" else None
 
 
-def why_no_conda(cell: Cell, settings: Settings) -> str | None:
+def why_no_conda(cell: MatrixCell, settings: Settings) -> str | None:
     """Why what is compiled for the wheel cannot also be the conda package."""
     framework = cell.framework
-    if framework is None or framework.facts.conda_compatible or settings.conda.recipe:
+    if framework is None or framework.config.conda_compatible or settings.conda.recipe:
         return None
     if stable_abi(cell, settings):
         return None
@@ -74,14 +76,18 @@ def why_no_conda(cell: Cell, settings: Settings) -> str | None:
     return reason + " (wheel.stable-abi fits both)" * (framework.name == "torch")
 
 
-def pair_conflict(toolchain: Toolchain, framework: Framework, catalog: Catalog) -> Conflict | None:
+def pair_conflict(
+    toolchain: Toolchain, framework: Framework, catalog: Catalog
+) -> Incompatibility | None:
     if not toolchain.is_gpu or framework.is_built_for(toolchain.name):
         return None
     if framework.release.toolchain == "cpu":
         reason = f"this {framework} is built for the CPU, so kernels built on it would crash"
-        return Conflict(("toolchain",), reason, "install its CUDA build, or use --toolchain cpu")
+        return Incompatibility(
+            ("toolchain",), reason, "install its CUDA build, or use --toolchain cpu"
+        )
     able = [name for name in catalog.toolchains if framework.is_built_for(name)]
-    able = [n for n in able if catalog.toolchains[n].facts.kind == toolchain.facts.kind] or able
+    able = [n for n in able if catalog.toolchains[n].config.kind == toolchain.config.kind] or able
     others = [
         name
         for name, other in catalog.frameworks.items()
@@ -89,7 +95,7 @@ def pair_conflict(toolchain: Toolchain, framework: Framework, catalog: Catalog) 
     ]
     advice = [f"{framework} with {nearest(toolchain.name, able)}"] if able else []
     advice += [f"{nearest(str(framework), others)} with {toolchain.name}"] if others else []
-    return Conflict(
+    return Incompatibility(
         ("toolchain", "framework"),
         f"{framework} has no build for {toolchain.name}",
         f"the nearest that works: {', or '.join(advice) or 'none'}",
@@ -117,18 +123,18 @@ def framework_build(
 def archs_for(toolchain: Toolchain, settings: Settings) -> tuple[Arch, ...]:
     if not toolchain.is_gpu:
         return ()
-    asked = parse_archs(settings.build.archs or toolchain.facts.default_archs)
-    return tuple(arch for arch in asked if arch.kind == toolchain.facts.kind) or asked
+    asked = parse_archs(settings.build.archs or toolchain.config.default_archs)
+    return tuple(arch for arch in asked if arch.kind == toolchain.config.kind) or asked
 
 
 def check_archs(archs: Sequence[Arch], toolchain: Toolchain, catalog: Catalog) -> None:
     for arch in archs:
-        if arch.name not in toolchain.facts.archs:
-            able = [t.name for t in catalog.toolchains.values() if arch.name in t.facts.archs]
-            hint = f"it can build {', '.join(toolchain.facts.archs)}"
+        if arch.name not in toolchain.config.archs:
+            able = [t.name for t in catalog.toolchains.values() if arch.name in t.config.archs]
+            hint = f"it can build {', '.join(toolchain.config.archs)}"
             if able:
                 hint = (
                     f"the nearest that can is {nearest(toolchain.name, able)} "
                     f"(all: {', '.join(able)}); an [[override]] can give each its own list"
                 )
-            raise Mistake(f"{toolchain.name} cannot compile for {arch.name}", hint)
+            raise InvalidValue(f"{toolchain.name} cannot compile for {arch.name}", hint)

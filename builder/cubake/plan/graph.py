@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cubake.errors import InputError
 from cubake.plan import images
-from cubake.plan.cell import Cell
-from cubake.plan.compatibility import Conflict, conflict
+from cubake.plan.cell import MatrixCell
+from cubake.plan.compatibility import Incompatibility, conflict
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile, find_needed
 from cubake.plan.resolver import Resolver
@@ -34,8 +34,8 @@ class Graph:
         return self._resolvers[_key(file)]
 
     def conflict(
-        self, file: RecipeFile, cell: Cell, chain: Sequence[RecipeFile] = ()
-    ) -> Conflict | None:
+        self, file: RecipeFile, cell: MatrixCell, chain: Sequence[RecipeFile] = ()
+    ) -> Incompatibility | None:
         """Why the cell, or one that it needs, cannot be built."""
         if _key(file) in map(_key, chain):
             cycle = [*chain[list(map(_key, chain)).index(_key(file)) :], file]
@@ -46,22 +46,26 @@ class Graph:
             )
         selection, settings = self._for_needed, self.resolver(file).settings(cell)
         compiles = selection.building and settings.outputs != ("image",)
-        if cell.toolchain.facts.needs_toolkit and compiles and not selection.toolkit:
+        if cell.toolchain.config.needs_toolkit and compiles and not selection.toolkit:
             reason = f"{cell.toolchain.name} cannot be downloaded"
-            return Conflict(("toolchain",), reason, "name an installed one with --toolkit PATH")
+            return Incompatibility(
+                ("toolchain",), reason, "name an installed one with --toolkit PATH"
+            )
         own = conflict(cell, settings, self._workspace.catalog)
         for needed in self._needed(file, cell):
             match = self._match(needed, file, cell)
             if match is None:
                 reason = f"{file.name} needs {needed.name}, which has no job that fits {cell.name}"
-                return Conflict(("toolchain",), reason, f"add it to the matrix of {needed.name}")
+                return Incompatibility(
+                    ("toolchain",), reason, f"add it to the matrix of {needed.name}"
+                )
             if (theirs := self.conflict(needed, match, [*chain, file])) and not theirs.minor:
-                return Conflict(
+                return Incompatibility(
                     ("toolchain",), f"in {needed.name}, {theirs.reason}", theirs.nearest
                 )
         return own
 
-    def job(self, file: RecipeFile, cell: Cell) -> Job:
+    def job(self, file: RecipeFile, cell: MatrixCell) -> Job:
         """The job of a cell that has no conflict."""
         key = _key(file), cell.name
         if key not in self._jobs:
@@ -69,14 +73,14 @@ class Graph:
             matches = [
                 (needed, self._match(needed, file, cell)) for needed in self._needed(file, cell)
             ]
-            needs = tuple(self.job(needed, match) for needed, match in matches if match)
-            self._jobs[key] = job = replace(job, needs=needs) if needs else job
+            dependencies = tuple(self.job(needed, match) for needed, match in matches if match)
+            self._jobs[key] = job = replace(job, dependencies=dependencies) if dependencies else job
             if (base := images.needed_base(job)) and "image" not in base.outputs:
                 where = file.document.locate("image", "base")
                 raise InputError(f"{base.id} makes no image", "give it an [image] table", where)
         return self._jobs[key]
 
-    def _needed(self, file: RecipeFile, cell: Cell) -> list[RecipeFile]:
+    def _needed(self, file: RecipeFile, cell: MatrixCell) -> list[RecipeFile]:
         settings = self.resolver(file).settings(cell)
         names = list(settings.build.recipes)
         if "image" in settings.outputs and settings.image.base:
@@ -90,7 +94,7 @@ class Graph:
                 self._found[_key(file), name] = self.resolver(needed).file
         return [self._found[_key(file), name] for name in names]
 
-    def _match(self, needed: RecipeFile, by: RecipeFile, cell: Cell) -> Cell | None:
+    def _match(self, needed: RecipeFile, by: RecipeFile, cell: MatrixCell) -> MatrixCell | None:
         cells = self.resolver(needed).cells_like(cell)
         if len(cells) > 1:
             axes = [a for a in cells[0].axes if len({each.axes.get(a) for each in cells}) > 1]
@@ -104,13 +108,13 @@ class Graph:
 
 def in_order(jobs: Sequence[Job]) -> list[Job]:
     """Each job after those that it needs, which are now those that were kept in a merge."""
-    serving = {id: job for job in jobs for id in (job.id, *job.covers)}
+    serving = {id: job for job in jobs for id in (job.id, *job.merged_ids)}
     ordered: dict[str, Job] = {}
 
     def add(job: Job) -> Job:
         if job.id not in ordered:
-            needs = tuple(add(serving[need.id]) for need in job.needs)
-            ordered[job.id] = replace(job, needs=needs) if needs else job
+            dependencies = tuple(add(serving[dependency.id]) for dependency in job.dependencies)
+            ordered[job.id] = replace(job, dependencies=dependencies) if dependencies else job
         return ordered[job.id]
 
     for job in jobs:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cubake.errors import InputError
 from cubake.plan.job import Job
-from cubake.spec.model import Mistake
+from cubake.spec.model import InvalidValue
 from cubake.spec.project import read_version
 from cubake.spec.recipe import parse_version
 
@@ -27,20 +27,20 @@ def with_built_version(job: Job, name: str | None, built: str | None, *, edited:
     """
     chosen = job.settings.package.version
     if not built or chosen.value or chosen.file:
-        return identify(job, name, built)
+        return with_name_and_version(job, name, built)
     try:
         version = parse_version(built)
-    except Mistake:
-        return identify(job, name, built)
+    except InvalidValue:
+        return with_name_and_version(job, name, built)
     if job.version:
         # A stale PKG-INFO or a `before` command can make planning wrong. 0.0.0 is no version.
         if not any(version.release) or version.release == parse_version(job.version).release:
-            return identify(job, name, built)
+            return with_name_and_version(job, name, built)
         job = replace(job, version=None)
     # versioneer and `git describe` tell later commits from the tag by the local part alone.
     local = version.local or ""
     after_tag = not version.is_devrelease and _AFTER_TAG.fullmatch(local)
-    job = identify(job, name, built)
+    job = with_name_and_version(job, name, built)
     public = parse_version(job.version or built)
     if public.is_devrelease:
         return job
@@ -55,7 +55,9 @@ def _has_suffix(version: str, suffix: str) -> bool:
     return suffix.strip(".-")[:1].isalpha() and version.endswith(suffix.strip(".-"))
 
 
-def identify(job: Job, name: str | None, version: str | None, source: Path | None = None) -> Job:
+def with_name_and_version(
+    job: Job, name: str | None, version: str | None, source: Path | None = None
+) -> Job:
     """`job` with what it did not know yet, from the project's own `name` and `version`."""
     package = job.settings.package
     job = replace(job, name=job.name or package.name or name)
@@ -71,6 +73,6 @@ def identify(job: Job, name: str | None, version: str | None, source: Path | Non
         if package.version_suffix.lstrip(".-").startswith("dev"):
             public = public.partition(".dev")[0]  # a version has room for one
         return replace(job, version=str(parse_version(public + job.fill(package.version_suffix))))
-    except Mistake as mistake:
+    except InvalidValue as mistake:
         hint = f'{mistake.hint}; a suffix looks like ".dev{{date}}"'
         raise InputError(str(mistake), hint, job.recipe.document.locate("package")) from None

@@ -7,7 +7,7 @@ from pathlib import Path
 from cubake import host
 from cubake.errors import InputError, InputErrors
 from cubake.plan.job import Job
-from cubake.spec.model import Mistake
+from cubake.spec.model import InvalidValue
 from cubake.spec.recipe import DEFAULTS, RECIPE_BASE
 
 LAYOUT = "images"
@@ -25,7 +25,7 @@ def base_of(job: Job) -> str:
 def needed_base(job: Job) -> Job | None:
     """The job whose image this one stands on. It is the last of its needs."""
     chained = "image" in job.outputs and base_of(job).startswith(RECIPE_BASE)
-    return job.needs[-1] if chained else None
+    return job.dependencies[-1] if chained else None
 
 
 def tags(job: Job) -> list[str]:
@@ -46,20 +46,23 @@ def why_unchecked(job: Job) -> str:
     return ""
 
 
-def problems(job: Job) -> Iterator[tuple[tuple[str, ...], Mistake]]:
+def problems(job: Job) -> Iterator[tuple[tuple[str, ...], InvalidValue]]:
     image, relative = job.settings.image, "give a path relative to the recipe's folder"
     if image.containerfile and not (job.recipe.folder / image.containerfile).is_file():
         yield (
             ("image", "containerfile"),
-            Mistake(f"{image.containerfile!r} does not exist", relative),
+            InvalidValue(f"{image.containerfile!r} does not exist", relative),
         )
     if not (job.recipe.folder / image.context).is_dir():
-        yield ("image", "context"), Mistake(f"{image.context!r} is not a folder", relative)
+        yield ("image", "context"), InvalidValue(f"{image.context!r} is not a folder", relative)
     if not image.containerfile and not compiles(job):
         hint = "set image.containerfile, or add a wheel or a conda package to outputs"
-        yield ("image",), Mistake("has nothing to install", hint)
+        yield ("image",), InvalidValue("has nothing to install", hint)
     elif not base_of(job) and (not image.containerfile or "{image.base}" in str(image.args)):
-        yield ("image", "base"), Mistake("is not set for this job", "name an image to start from")
+        yield (
+            ("image", "base"),
+            InvalidValue("is not set for this job", "name an image to start from"),
+        )
 
 
 def check_tags(jobs: Sequence[Job]) -> None:

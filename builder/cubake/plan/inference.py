@@ -19,7 +19,7 @@ def frameworks_used(project: Project, catalog: Catalog) -> list[str]:
     required = {canonicalize_name(Requirement(text).name) for text in project.build_requires}
     used = required | project.build_imports
     return list(
-        dict.fromkeys(f.name for f in catalog.frameworks.values() if used & set(f.facts.packages))
+        dict.fromkeys(f.name for f in catalog.frameworks.values() if used & set(f.config.packages))
     )
 
 
@@ -41,7 +41,7 @@ def allowed_releases(project: Project, name: str, catalog: Catalog) -> list[Fram
     wanted = SpecifierSet()
     for requirement in map(Requirement, (*project.build_requires, *(project.dependencies or ()))):
         if (
-            canonicalize_name(requirement.name) in releases[0].facts.packages
+            canonicalize_name(requirement.name) in releases[0].config.packages
             and not requirement.marker
         ):
             wanted &= requirement.specifier
@@ -88,7 +88,7 @@ def best_release(releases: list[Framework], toolchain: str | None, python: str |
     def merit(framework: Framework) -> tuple[bool, bool, bool, Version]:
         fits = toolchain is None or framework.is_built_for(toolchain)
         on_pypi = (
-            not framework.facts.build_per_toolchain or framework.release.toolchain == toolchain
+            not framework.config.build_per_toolchain or framework.release.toolchain == toolchain
         )
         return python in framework.release.pythons, fits, on_pypi, version_of(framework.version)
 

@@ -62,7 +62,7 @@ def find_framework(python: str, wanted: str | None, catalog: Catalog) -> Install
     program = host.program(python) or host.program(f"{python}/bin/python")
     if program is None:
         raise InputError("is not a program", "name the Python that has the framework", where)
-    said = process.ask(
+    said = process.capture(
         [os.path.abspath(program), "-c", _PROBE, *modules], env=host.environment(), cwd=Path("/")
     )
     try:
@@ -99,10 +99,10 @@ def with_framework(catalog: Catalog, installed: InstalledFramework) -> Catalog:
     kin = [f for f in catalog.frameworks.values() if installed.name.startswith(f.name)]
     like = catalog.frameworks.get(installed.name, kin[-1])
     release = like.release.model_copy(update={"pythons": (installed.python,)})
-    if like.facts.build_per_toolchain:
+    if like.config.build_per_toolchain:
         release = Release(pythons=(installed.python,), toolchain=installed.toolchain or "cpu")
     version = str(version_of(installed.name))
-    facts = like.facts.model_copy(update={"releases": {version: release}})
+    facts = like.config.model_copy(update={"releases": {version: release}})
     return replace(
         catalog,
         frameworks=catalog.frameworks | {installed.name: Framework(like.name, version, facts)},

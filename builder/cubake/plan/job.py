@@ -7,7 +7,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from cubake.errors import InputError
-from cubake.plan.cell import Cell
+from cubake.plan.cell import MatrixCell
 from cubake.plan.compatibility import stable_abi
 from cubake.plan.installed import InstalledFramework
 from cubake.plan.recipes import RecipeFile
@@ -15,7 +15,7 @@ from cubake.plan.toolkit import Toolkit
 from cubake.spec import archs as arch_spelling
 from cubake.spec.archs import Arch
 from cubake.spec.catalog import Catalog, Toolchain
-from cubake.spec.model import Mistake
+from cubake.spec.model import InvalidValue
 from cubake.spec.placeholders import fill, used_in
 from cubake.spec.recipe import DEFAULTS, Settings
 from cubake.spec.templates import templates
@@ -25,7 +25,7 @@ from cubake.spec.workspace import Workspace
 @dataclass(frozen=True, eq=False)
 class Job:
     recipe: RecipeFile
-    cell: Cell
+    cell: MatrixCell
     settings: Settings
     """The recipe after its overrides. Its text still holds placeholders: see `fill`."""
     catalog: Catalog
@@ -39,11 +39,11 @@ class Job:
     """The toolchain that the framework itself was built with."""
     index: str | None = None
     """Where the framework comes from, if the workspace says."""
-    covers: tuple[str, ...] = ()
+    merged_ids: tuple[str, ...] = ()
     """Other jobs of the matrix that this one's artifact serves."""
     other_pythons: tuple[str, ...] = ()
     """Their Pythons, each of which still needs a conda package of its own."""
-    needs: tuple["Job", ...] = ()
+    dependencies: tuple["Job", ...] = ()
     expects_kernels: bool = True
     """False for a job that is on a GPU toolchain only because another needs it there."""
     toolkit: Toolkit | None = None
@@ -54,9 +54,15 @@ class Job:
     """True if the job has no framework only because nothing named one, not even `none`."""
 
     @property
-    def all_needs(self) -> list["Job"]:
+    def all_dependencies(self) -> list["Job"]:
         """With what those need in turn."""
-        return list(dict.fromkeys(n for need in self.needs for n in (*need.all_needs, need)))
+        return list(
+            dict.fromkeys(
+                n
+                for dependency in self.dependencies
+                for n in (*dependency.all_dependencies, dependency)
+            )
+        )
 
     @property
     def pythons(self) -> list[str | None]:
@@ -109,7 +115,7 @@ class Job:
             "platform": self.cell.platform,
             "toolchain": toolchain.name,
             "toolchain.tag": toolchain.tag,
-            "toolchain.version": toolchain.facts.version or "",
+            "toolchain.version": toolchain.config.version or "",
             "toolchain.major": str(toolchain.version.major or ""),
             "toolchain.nodot": toolchain.nodot,
             "framework": str(framework or ""),
@@ -129,7 +135,7 @@ class Job:
         values = self.values() | {f"dir.{name}": str(path) for name, path in folders.items()}
         try:
             return fill(template, values, quote=True)
-        except Mistake as mistake:  # planning did not know the version yet
+        except InvalidValue as mistake:  # planning did not know the version yet
             raise InputError(str(mistake), mistake.hint, self.recipe.document.locate()) from None
 
     def imports(self, defaults: Iterable[str] = ()) -> list[str]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cubake.errors import InputError
-from cubake.plan.cell import NONE, Cell, Patterns
+from cubake.plan.cell import NONE, MatrixCell, Patterns
 from cubake.plan.inference import best_release, usual_toolchain
+from cubake.plan.known_names import expand, known_values
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
-from cubake.plan.vocabulary import expand, known_values
 from cubake.spec.catalog import Catalog, Framework
 from cubake.spec.document import Document
 from cubake.spec.overrides import assigned_matrix
@@ -32,10 +32,10 @@ class Defaults:
 
 def cells(
     file: RecipeFile, selection: Selection, catalog: Catalog, defaults: Defaults
-) -> list[Cell]:
+) -> list[MatrixCell]:
     """Every cell of the recipe. `defaults` fill the axes that a table leaves out."""
     tables = assigned_matrix(file.recipe.matrix, selection.assigned)
-    found: Iterator[Cell]
+    found: Iterator[MatrixCell]
     if tables:
         products = [(t.by_axis(), [e.by_axis() for e in t.exclude if e.by_axis()]) for t in tables]
         found = (
@@ -46,7 +46,7 @@ def cells(
         )
     else:
         found = _product(selection.axes, catalog, defaults, file.document)
-    unique: dict[str, Cell] = {}
+    unique: dict[str, MatrixCell] = {}
     for cell in found:
         if unique.setdefault(cell.name, cell).axes != cell.axes:
             hint = "rename a value of the recipe's own axes"
@@ -59,7 +59,7 @@ def cells(
 
 def _product(
     axes: Patterns, catalog: Catalog, defaults: Defaults, document: Document
-) -> Iterator[Cell]:
+) -> Iterator[MatrixCell]:
     known = known_values(catalog)
     values = {
         axis: list(dict.fromkeys(v for glob in globs for v in expand(axis, glob, known[axis])))
@@ -78,7 +78,9 @@ def _product(
             framework, defaults.toolchain, catalog
         )
         own = {axis: value for axis, value in point.items() if axis not in known}
-        yield Cell(toolchain, framework, python, point.get("platform", defaults.platform), own)
+        yield MatrixCell(
+            toolchain, framework, python, point.get("platform", defaults.platform), own
+        )
 
 
 def _check_size(count: int, document: Document) -> None:

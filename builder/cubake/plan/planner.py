@@ -6,14 +6,14 @@ from functools import cache, partial
 
 from cubake.errors import InputError, InputErrors
 from cubake.plan import artifacts, images
-from cubake.plan.cell import Cell
+from cubake.plan.cell import MatrixCell
 from cubake.plan.changes import affected
-from cubake.plan.compatibility import Conflict, pair_conflict
+from cubake.plan.compatibility import Incompatibility, pair_conflict
 from cubake.plan.graph import Graph, in_order
 from cubake.plan.job import Job
+from cubake.plan.known_names import unknown_in_selectors
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
-from cubake.plan.vocabulary import unknown_in_selectors
 from cubake.spec.catalog import Catalog
 from cubake.spec.workspace import Workspace
 
@@ -27,9 +27,9 @@ class Plan:
     is_whole: bool
     """Whether it holds every job of those recipes, as they are written."""
     jobs: list[Job] = field(default_factory=list)
-    unmerged: list[Job] = field(default_factory=list)
+    all_jobs: list[Job] = field(default_factory=list)
     """Also the jobs that another covers. A lock holds them all, since any can be selected."""
-    excluded: dict[str, Conflict] = field(default_factory=dict)
+    excluded: dict[str, Incompatibility] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     selections: dict[RecipeFile, Selection] = field(default_factory=dict)
     """The options that each job's recipe was planned with. A needed recipe gets only a few."""
@@ -41,7 +41,7 @@ def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Se
     plan = Plan(recipes, selection.is_whole)
     graph = Graph(recipes, workspace, selection)
     errors: list[InputError] = []
-    offered: list[Cell] = []
+    offered: list[MatrixCell] = []
     for file in recipes:
         try:
             cells = graph.resolver(file).cells()
@@ -55,23 +55,25 @@ def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Se
             errors.append(error)
     if errors:
         raise InputErrors(errors)
-    plan.unmerged = list(dict.fromkeys(j for job in plan.unmerged for j in (*job.all_needs, job)))
-    if not plan.unmerged:
+    plan.all_jobs = list(
+        dict.fromkeys(j for job in plan.all_jobs for j in (*job.all_dependencies, job))
+    )
+    if not plan.all_jobs:
         raise _nothing_selected(plan, offered, selection, workspace.catalog)
-    plan.jobs = in_order(artifacts.merge_equivalent(plan.unmerged))
-    plan.selections = dict.fromkeys((job.recipe for job in plan.unmerged), selection.for_needed())
+    plan.jobs = in_order(artifacts.merge_equivalent(plan.all_jobs))
+    plan.selections = dict.fromkeys((job.recipe for job in plan.all_jobs), selection.for_needed())
     plan.selections |= dict.fromkeys(recipes, selection)
     artifacts.check_names(plan.jobs)
     images.check_tags(plan.jobs)
     if selection.changed is not None:
         plan.jobs = affected(plan.jobs, selection.changed, workspace)
-        kept = {id for job in plan.jobs for id in (job.id, *job.covers)}
-        plan.unmerged = [job for job in plan.unmerged if job.id in kept]
+        kept = {id for job in plan.jobs for id in (job.id, *job.merged_ids)}
+        plan.all_jobs = [job for job in plan.all_jobs if job.id in kept]
     return plan
 
 
 def _add(
-    plan: Plan, graph: Graph, file: RecipeFile, cells: Sequence[Cell], selection: Selection
+    plan: Plan, graph: Graph, file: RecipeFile, cells: Sequence[MatrixCell], selection: Selection
 ) -> None:
     errors: dict[str, InputError] = {}
     only_choice = cache(partial(_all_agree, cells))
@@ -90,7 +92,7 @@ def _add(
                 else:
                     plan.excluded[f"{file.name}/{cell.name}"] = found
                     continue
-            plan.unmerged.append(graph.job(file, cell))
+            plan.all_jobs.append(graph.job(file, cell))
         except InputError as error:
             errors[str(error)] = error
             if len(errors) == _MAX_ERRORS:
@@ -99,12 +101,12 @@ def _add(
         raise InputErrors(list(errors.values()))
 
 
-def _all_agree(cells: Sequence[Cell], axes: tuple[str, ...]) -> bool:
+def _all_agree(cells: Sequence[MatrixCell], axes: tuple[str, ...]) -> bool:
     return len({tuple(map(cell.axes.get, axes)) for cell in cells if not cell.sdist}) <= 1
 
 
 def _nothing_selected(
-    plan: Plan, offered: Sequence[Cell], selection: Selection, catalog: Catalog
+    plan: Plan, offered: Sequence[MatrixCell], selection: Selection, catalog: Catalog
 ) -> InputError:
     if plan.excluded:
         return InputErrors([InputError(c.reason, c.nearest) for c in plan.excluded.values()])

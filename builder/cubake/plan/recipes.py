@@ -8,14 +8,14 @@ from pathlib import Path
 
 from cubake.errors import InputError, InputErrors, Location, suggest
 from cubake.plan.inference import frameworks_used
+from cubake.plan.known_names import unknown_in_recipe
 from cubake.plan.selection import Selection
-from cubake.plan.vocabulary import unknown_in_recipe
 from cubake.spec.document import Document, read_toml
-from cubake.spec.model import by_line, sound_part, validate
-from cubake.spec.peek import SUFFIXES, read_source
+from cubake.spec.model import by_line, valid_subset, validate
 from cubake.spec.project import read_project
 from cubake.spec.recipe import Recipe, is_fetched
-from cubake.spec.survey import survey
+from cubake.spec.sdist import SUFFIXES, read_source
+from cubake.spec.source_scan import scan_sources
 from cubake.spec.workspace import load_workspace
 
 RECIPE_FILE = "recipe.toml"
@@ -111,7 +111,7 @@ def read_recipe(document: Document, root: Path) -> RecipeFile:
     except InputErrors as wrong:
         # Planning would find these next, and one round of fixes should be enough.
         catalog = load_workspace(root).catalog
-        unknown = unknown_in_recipe(sound_part(Recipe, body), document, Selection(), catalog)
+        unknown = unknown_in_recipe(valid_subset(Recipe, body), document, Selection(), catalog)
         raise by_line([*wrong.errors, *unknown]) from None
     path = Path(document.origin)
     folder = path.parent
@@ -145,7 +145,7 @@ def _implied(source: Path, root: Path, /, **tables: object) -> Recipe:
     catalog = load_workspace(root).catalog
     # torch's own NVIDIA wheels hold them all.
     if "torch" not in frameworks_used(read_source(source), catalog):
-        found = survey(source, catalog.libraries.optional)
+        found = scan_sources(source, catalog.libraries.optional)
         tables |= {"build": {"libraries": sorted(found.libraries)}} if found.libraries else {}
     return Recipe.model_validate(tables)
 

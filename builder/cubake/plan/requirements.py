@@ -16,15 +16,15 @@ def framework_to_build_with(job: Job) -> list[str]:
     if framework is None:
         return []
     # What also runs on later releases is built on the first, which is then a true floor.
-    version = framework.version + ".*" * (framework.facts.abi == "minor")
-    return [f"{package}=={version}" for package in framework.facts.packages]
+    version = framework.version + ".*" * (framework.config.abi == "minor")
+    return [f"{package}=={version}" for package in framework.config.packages]
 
 
 def framework_to_run_with(job: Job) -> list[str]:
     framework = job.cell.framework
-    if framework and (job.stable_abi or framework.facts.abi == "forward"):
+    if framework and (job.stable_abi or framework.config.abi == "forward"):
         floor = job.stable_abi or framework.version
-        return [f"{package}>={floor}" for package in framework.facts.packages]
+        return [f"{package}>={floor}" for package in framework.config.packages]
     return framework_to_build_with(job)
 
 
@@ -44,7 +44,7 @@ def runtime_requirement(job: Job, library: Library, soname_major: int | None = N
         if (
             job.framework_build
             and job.cell.framework
-            and job.cell.framework.facts.build_per_toolchain
+            and job.cell.framework.config.build_per_toolchain
         ):
             version = min(version, job.framework_build.version)
         return f"{wheel.name}>={version},<{version.major + 1}"
@@ -53,7 +53,7 @@ def runtime_requirement(job: Job, library: Library, soname_major: int | None = N
 
 def toolkit_libraries(job: Job) -> list[str]:
     """The job's own, and those that the recipes which it needs were built with."""
-    jobs = [job, *job.all_needs] if job.cell.toolchain.is_cuda else []
+    jobs = [job, *job.all_dependencies] if job.cell.toolchain.is_cuda else []
     return list(dict.fromkeys(name for each in jobs for name in each.settings.build.libraries))
 
 
@@ -64,12 +64,14 @@ def conda_to_build_with(job: Job) -> list[str]:
         names = [n for n in names if not any(toolkit.root.glob(f"lib64/{known[n].sonames[0]}.so*"))]
     specs = [spec for name in names for spec in known[name].conda]
     specs += [f"cuda-version {job.cell.toolchain.version}.*"] * bool(specs and job.toolkit)
-    return specs + [j.fill(spec) for j in (job, *job.all_needs) for spec in j.settings.build.conda]
+    return specs + [
+        j.fill(spec) for j in (job, *job.all_dependencies) for spec in j.settings.build.conda
+    ]
 
 
 def installed_packages(job: Job) -> tuple[str, ...]:
     framework = job.cell.framework
-    return framework.facts.packages if framework and job.installed_framework else ()
+    return framework.config.packages if framework and job.installed_framework else ()
 
 
 def undeclared_imports(job: Job, project: Project) -> list[str]:
@@ -80,7 +82,9 @@ def undeclared_imports(job: Job, project: Project) -> list[str]:
 def from_index(job: Job, requirements: Iterable[str]) -> list[str]:
     """Without those that another job's wheel, or an installed framework, meets."""
     built = {
-        canonicalize_name(need.wheel_name) for need in job.all_needs if "wheel" in need.outputs
+        canonicalize_name(dependency.wheel_name)
+        for dependency in job.all_dependencies
+        if "wheel" in dependency.outputs
     }
     built |= set(map(canonicalize_name, installed_packages(job)))
     return [text for text in requirements if canonicalize_name(Requirement(text).name) not in built]

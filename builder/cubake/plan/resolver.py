@@ -8,21 +8,21 @@ from pathlib import Path
 from cubake import host
 from cubake.errors import InputError, InputErrors, Location
 from cubake.plan import images, matrix
-from cubake.plan.cell import Cell, CellIndex
+from cubake.plan.cell import CellIndex, MatrixCell
 from cubake.plan.compatibility import archs_for, conflict, framework_build, stable_abi, why_no_conda
-from cubake.plan.identity import identify
+from cubake.plan.identity import with_name_and_version
 from cubake.plan.inference import default_python, infer_framework
 from cubake.plan.job import Job, with_index
+from cubake.plan.known_names import unknown_in_recipe
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
 from cubake.plan.validation import problems
-from cubake.plan.vocabulary import unknown_in_recipe
 from cubake.spec import overrides
 from cubake.spec.archs import parse_archs
 from cubake.spec.model import by_line
-from cubake.spec.peek import read_source
 from cubake.spec.project import Project, has_cuda_sources, has_only_hip_sources
 from cubake.spec.recipe import Output, Settings, is_fetched
+from cubake.spec.sdist import read_source
 from cubake.spec.workspace import Workspace
 
 
@@ -40,7 +40,7 @@ class Resolver:
         self._own_toolchains = cache(lambda: {cell.toolchain.name for cell in self.cells()})
         self._cells_with = cache(self._cells_defaulting_to)
 
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[MatrixCell]:
         catalog = self._workspace.catalog
         cells = matrix.cells(self.file, self._selection, catalog, self._defaults())
         sdists = (
@@ -51,7 +51,7 @@ class Resolver:
         )
         return [*(c for c in cells if self.settings(c).outputs != ("sdist",)), *islice(sdists, 1)]
 
-    def cells_like(self, other: Cell) -> list[Cell]:
+    def cells_like(self, other: MatrixCell) -> list[MatrixCell]:
         """The cells that agree with a cell of another recipe, on every axis that both have."""
         cells = self._cells_with(other.toolchain.name, other.python, other.platform)
         # A library that is only ever built for the CPU serves every toolchain.
@@ -60,10 +60,10 @@ class Resolver:
                 return found
         return []
 
-    def settings(self, cell: Cell) -> Settings:
+    def settings(self, cell: MatrixCell) -> Settings:
         return self._settings(self._overrides(cell))
 
-    def job(self, cell: Cell) -> Job:
+    def job(self, cell: MatrixCell) -> Job:
         settings, catalog = self.settings(cell), self._workspace.catalog
         if "sdist" in settings.outputs:
             others = tuple(output for output in settings.outputs if output != "sdist")
@@ -71,7 +71,7 @@ class Resolver:
         toolchain, framework = cell.toolchain, cell.framework
         project = self._project(settings)
         if overrides.extends_default(self._layers(self._overrides(cell)), "build", "archs"):
-            archs = parse_archs([*toolchain.facts.default_archs, *settings.build.archs])
+            archs = parse_archs([*toolchain.config.default_archs, *settings.build.archs])
             build = settings.build.model_copy(update={"archs": tuple(map(str, archs))})
             settings = settings.model_copy(update={"build": build})
         job = Job(
@@ -98,11 +98,11 @@ class Resolver:
             outputs = tuple(output for output in job.outputs if output != "conda")
             without = settings.model_copy(update={"outputs": outputs})
             job = replace(job, settings=without, notes=(f"no conda package: {reason}",))
-        if toolchain.facts.experimental and not job.toolkit and images.compiles(job):
-            note = f"{toolchain.name} is experimental: {toolchain.facts.experimental}"
+        if toolchain.config.experimental and not job.toolkit and images.compiles(job):
+            note = f"{toolchain.name} is experimental: {toolchain.config.experimental}"
             job = replace(job, notes=(*job.notes, note))
         job = with_index(job, self._workspace)
-        return identify(job, project.name, project.version, self._folder(settings))
+        return with_name_and_version(job, project.name, project.version, self._folder(settings))
 
     def _cells_defaulting_to(self, toolchain: str, python: str | None, platform: str) -> CellIndex:
         defaults = replace(self._defaults(), toolchain=toolchain, platform=platform)
@@ -138,7 +138,7 @@ class Resolver:
             else infer_framework(project, axes, catalog),
         )
 
-    def _overrides(self, cell: Cell) -> tuple[int, ...]:
+    def _overrides(self, cell: MatrixCell) -> tuple[int, ...]:
         cell = replace(cell, sdist=False) if cell.sdist else cell
         return tuple(number for number, when in enumerate(self._conditions) if cell.fits(when))
 
@@ -146,7 +146,7 @@ class Resolver:
         recipe = self.file.recipe
         return [recipe, *(recipe.override[n] for n in numbers), self._selection.assigned]
 
-    def _omits_framework(self, cell: Cell) -> bool:
+    def _omits_framework(self, cell: MatrixCell) -> bool:
         """Tell whether no selector and no matrix table that gives `cell` names a framework."""
         tables = overrides.assigned_matrix(self.file.recipe.matrix, self._selection.assigned)
         named = any(table.framework and cell.fits(table.by_axis()) for table in tables)
@@ -208,7 +208,7 @@ class Resolver:
             return Project(is_python=False, backend="cmake")
         return Project(is_python=True, name=name or None, version=version or None)
 
-    def _locate(self, cell: Cell, key: tuple[str, ...]) -> Location:
+    def _locate(self, cell: MatrixCell, key: tuple[str, ...]) -> Location:
         """Where the job's value of `key` was last set."""
         if _sets(self._selection.assigned, key):
             return Location("--set", key=".".join(key))

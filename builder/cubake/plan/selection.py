@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from cubake.errors import InputError, Location
-from cubake.plan.cell import Cell, Patterns, matches
+from cubake.plan.cell import MatrixCell, Patterns, matches
 from cubake.plan.installed import InstalledFramework
 from cubake.plan.toolkit import Toolkit
 from cubake.spec.names import is_glob
@@ -77,12 +77,12 @@ class Selection:
         if globs and not any(matches(axis, value, glob) for glob in globs):
             raise InputError(f"{fact}, not {', '.join(globs)}", f"leave --{axis} out")
 
-    def takes(self, recipe: str, cell: Cell, *, narrowing: bool) -> bool:
+    def takes(self, recipe: str, cell: MatrixCell, *, narrowing: bool) -> bool:
         ids = (f"{recipe}/{cell.name}", cell.name, recipe)
         wanted = not self.only or any(fnmatchcase(id, glob) for id in ids for glob in self.only)
         return wanted and (cell.fits(self.axes) or not narrowing)
 
-    def names(self, recipe: str, cell: Cell, axes: Sequence[str]) -> bool:
+    def names(self, recipe: str, cell: MatrixCell, axes: Sequence[str]) -> bool:
         """Whether this very job, or its value on each of `axes`, was asked for by name."""
         if {f"{recipe}/{cell.name}", cell.name} & set(self.only):
             return True

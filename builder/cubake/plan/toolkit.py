@@ -74,7 +74,7 @@ def hip_version(headers: Path) -> list[str]:
 def find_toolkit(path: Path, catalog: Catalog) -> Toolkit:
     where, root = Location(f"--toolkit {path}"), path.resolve()
     if (root / "bin/nvcc").is_file() and (root / "nvvm").is_dir():
-        said = process.ask([root / "bin/nvcc", "--version"], env={}) or ""
+        said = process.capture([root / "bin/nvcc", "--version"], env={}) or ""
         if not (found := re.search(r", V(\d+\.\d+[\d.]*)", said)):
             raise InputError("its nvcc does not run here", "check the installation", where)
         toolkit = Toolkit(root, found[1])

@@ -8,13 +8,13 @@ from cubake.plan import images
 from cubake.plan.compatibility import check_archs
 from cubake.plan.job import Job
 from cubake.redaction import redact
-from cubake.spec.model import Mistake, parse_requirement
+from cubake.spec.model import InvalidValue, parse_requirement
 from cubake.spec.overrides import ORIGINS
 from cubake.spec.placeholders import fill, used_in
 from cubake.spec.recipe import NAME
 from cubake.spec.templates import COMMANDS, REQUIREMENTS, stage_templates, templates
 
-Problem = tuple[tuple[str, ...], Mistake]
+Problem = tuple[tuple[str, ...], InvalidValue]
 
 _FOLDERS = ("source", "recipe", "prefix")
 _IGNORED_BY_CONDA_BUILD = (
@@ -34,16 +34,19 @@ def problems(job: Job) -> Iterator[Problem]:
     yield from _source(job)
     yield from _conda_build(job)
     if re.search(r"\s", job.settings.package.homepage or ""):
-        yield ("package", "homepage"), Mistake("holds white space", "give one address on one line")
+        yield (
+            ("package", "homepage"),
+            InvalidValue("holds white space", "give one address on one line"),
+        )
     try:
         check_archs(job.archs, job.cell.toolchain, job.catalog)
-    except Mistake as mistake:
+    except InvalidValue as mistake:
         yield ("build", "archs"), mistake
     sound = True
     for path, template in templates(job.settings):
         try:
             _check_template(job, path, template)
-        except Mistake as mistake:
+        except InvalidValue as mistake:
             sound = False
             yield path, mistake
             if path[0] == "vars":
@@ -56,7 +59,7 @@ def problems(job: Job) -> Iterator[Problem]:
 def _stages(job: Job) -> Iterator[Problem]:
     names = [stage.name for stage in job.settings.test]
     if twice := next((name for name in names if names.count(name) > 1), None):
-        yield ("test",), Mistake(f"has two stages called {twice!r}", "rename one")
+        yield ("test",), InvalidValue(f"has two stages called {twice!r}", "rename one")
     later = [*(f"dir.{name}" for name in (*_FOLDERS, "suite", "cache")), "target"]
     later += [f"target.{part}" for part in ("name", "arch", "marker")]
     for path, template in stage_templates(job.settings):
@@ -65,23 +68,23 @@ def _stages(job: Job) -> Iterator[Problem]:
                 fill(template, job.values() | dict.fromkeys(later, ""), quote=path[1] == "command")
             elif text := job.fill(template):
                 _check_requirement(job, text)
-        except Mistake as mistake:
-            yield path[:1], Mistake(f"{path[1]}: {mistake}", mistake.hint)
+        except InvalidValue as mistake:
+            yield path[:1], InvalidValue(f"{path[1]}: {mistake}", mistake.hint)
 
 
 def _source(job: Job) -> Iterator[Problem]:
     source = job.settings.source
     origins = [key for key in ORIGINS if getattr(source, key)]
     if len(origins) > 1:
-        yield ("source", origins[1]), Mistake(f"cannot be set with {origins[0]}", "keep one")
+        yield ("source", origins[1]), InvalidValue(f"cannot be set with {origins[0]}", "keep one")
     if (source.pypi or source.url) and not source.sha256:
         hint = 'add sha256 = "…", as sha256sum prints it for the file'
-        yield ("source", origins[0]), Mistake("has no hash to check the download by", hint)
+        yield ("source", origins[0]), InvalidValue("has no hash to check the download by", hint)
     if source.git and not source.rev:
-        yield ("source", "git"), Mistake("has no commit", 'add rev = "…", a whole commit hash')
+        yield ("source", "git"), InvalidValue("has no commit", 'add rev = "…", a whole commit hash')
     if source.path and not (job.recipe.folder / source.path).exists():
         hint = "give a path relative to the recipe's folder"
-        yield ("source", "path"), Mistake(f"{source.path!r} does not exist", hint)
+        yield ("source", "path"), InvalidValue(f"{source.path!r} does not exist", hint)
 
 
 def _conda_build(job: Job) -> Iterator[Problem]:
@@ -91,9 +94,9 @@ def _conda_build(job: Job) -> Iterator[Problem]:
     for table, key in _IGNORED_BY_CONDA_BUILD:
         if getattr(getattr(job.settings, table), key.replace("-", "_")):
             hint = "remove it, and say the same in meta.yaml or its build script"
-            yield (table, key), Mistake("has no effect with conda.recipe", hint)
+            yield (table, key), InvalidValue("has no effect with conda.recipe", hint)
     if len(job.settings.conda.formats) > 1:
-        yield ("conda", "formats"), Mistake("conda-build writes only one format", "keep one")
+        yield ("conda", "formats"), InvalidValue("conda-build writes only one format", "keep one")
 
 
 def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
@@ -106,26 +109,32 @@ def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
         return
     if path[0] == "vars":
         if any(name.startswith("vars.") for name in used_in(template)):
-            raise Mistake("cannot refer to {vars.…}", "write the value out")
+            raise InvalidValue("cannot refer to {vars.…}", "write the value out")
         fill(template, job.own_values())
         return
     text = job.fill(template) if "{" in template or "}" in template else template
     if key not in _MULTILINE and text.splitlines() not in ([], [text]):
-        raise Mistake(f"gives {text!r}, which has a line break", "write it on one line")
+        raise InvalidValue(f"gives {text!r}, which has a line break", "write it on one line")
     if key in _CONDA_SPECS and redact(text) != text:
         hint = "name only the package, and give the channel's login in conda's own settings"
-        raise Mistake("holds a login or a token, which the package would carry", hint)
+        raise InvalidValue("holds a login or a token, which the package would carry", hint)
     if key == ("source", "patches") and not os.path.isfile(job.recipe.folder / text):
-        raise Mistake(f"{text!r} does not exist", "give a path relative to the recipe's folder")
+        raise InvalidValue(
+            f"{text!r} does not exist", "give a path relative to the recipe's folder"
+        )
     if key in REQUIREMENTS:
         _check_requirement(job, text)
     if key[1:] == ("name",) and key[0] in job.outputs and not re.fullmatch(NAME, text):
-        raise Mistake(f"gives {text!r}, which is not a name", "it must end in a letter or a digit")
+        raise InvalidValue(
+            f"gives {text!r}, which is not a name", "it must end in a letter or a digit"
+        )
     if key == ("wheel", "local") and not re.fullmatch(r"([a-z0-9]+([._-][a-z0-9]+)*)?", text, re.I):
-        raise Mistake(f"gives {text!r}, not a local version", "join letters and digits with dots")
+        raise InvalidValue(
+            f"gives {text!r}, not a local version", "join letters and digits with dots"
+        )
 
 
 def _check_requirement(job: Job, text: str) -> None:
     """Those of a job with no Python are conda's."""
     if job.cell.python and parse_requirement(text).url:
-        raise Mistake("is a URL, which a lock cannot hold", "name a package of an index")
+        raise InvalidValue("is a URL, which a lock cannot hold", "name a package of an index")

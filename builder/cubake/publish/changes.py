@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, Protocol
 
+from cubake.dist.read import DistContents, DistFile
 from cubake.errors import CubakeError
-from cubake.plan.records import Record
-from cubake.store.built import Built, BuiltFile
+from cubake.records.manifest import Record
 
 
 class Change(Record):
@@ -21,14 +21,14 @@ class Publisher(Protocol):
     def kinds(self) -> Sequence[str]:
         """The kinds of artifact that it takes."""
 
-    def plan(self, built: Built) -> list[Change]:
+    def plan(self, built: DistContents) -> list[Change]:
         """Writes nothing, and raises for all that the destination would refuse."""
 
-    def apply(self, built: Built, changes: Sequence[Change]) -> None:
+    def apply(self, built: DistContents, changes: Sequence[Change]) -> None:
         """Makes the changes that `plan` gave, though others may be publishing too."""
 
 
-def file_change(file: BuiltFile, path: str, *, present: bool) -> Change:
+def file_change(file: DistFile, path: str, *, present: bool) -> Change:
     size, sha256 = file.file.stat().st_size, file.artifact.sha256
     return Change(action="keep" if present else "upload", path=path, size=size, sha256=sha256)
 
@@ -37,8 +37,8 @@ def uploads(changes: Sequence[Change]) -> set[str]:
     return {change.path for change in changes if change.action == "upload"}
 
 
-def by_name(files: Sequence[BuiltFile], name: Callable[[BuiltFile], str]) -> dict[str, BuiltFile]:
-    named: dict[str, BuiltFile] = {}
+def by_name(files: Sequence[DistFile], name: Callable[[DistFile], str]) -> dict[str, DistFile]:
+    named: dict[str, DistFile] = {}
     for file in files:
         other = named.setdefault(name(file), file)
         if other.artifact.sha256 != file.artifact.sha256:

@@ -13,28 +13,28 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
+from cubake.dist.read import DistFile
 from cubake.errors import InputError, Location
 from cubake.formats import archives
-from cubake.publish.ledger import Listing
-from cubake.publish.ties import tied_minor
+from cubake.publish.framework_pins import pinned_minor
+from cubake.publish.published_manifest import IndexMetadata
 from cubake.spec.catalog import Catalog
 from cubake.spec.names import split_conda_name
-from cubake.spec.peek import DAMAGE
-from cubake.store.built import BuiltFile
+from cubake.spec.sdist import DAMAGE
 
 _MAX_METADATA = 16 << 20
 
 
 @dataclass(frozen=True)
 class Description:
-    listing: Listing
+    listing: IndexMetadata
     version: str
     requires: tuple[Requirement, ...] = ()
     metadata: bytes | None = None
     """A wheel's METADATA, which installers can fetch without the wheel (PEP 658)."""
 
 
-def describe(built: BuiltFile, catalog: Catalog) -> Description:
+def describe(built: DistFile, catalog: Catalog) -> Description:
     try:
         if built.artifact.kind == "wheel":
             return _wheel(built, catalog)
@@ -45,7 +45,7 @@ def describe(built: BuiltFile, catalog: Catalog) -> Description:
         raise InputError(f"is not a valid package: {reason}", hint, Location(built.file)) from None
 
 
-def _wheel(built: BuiltFile, catalog: Catalog) -> Description:
+def _wheel(built: DistFile, catalog: Catalog) -> Description:
     project, version, _, _ = parse_wheel_filename(built.file.name)
     with zipfile.ZipFile(built.file) as wheel:
         names = [n for n in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n)]
@@ -57,7 +57,7 @@ def _wheel(built: BuiltFile, catalog: Catalog) -> Description:
     frameworks = _frameworks(requires, catalog)
     local = re.search(r"(?<![a-z])(cu\d+|rocm\d+(\.\d+)?)", version.local or "")
     tag = built.job and built.job.toolchain_tag
-    listing = Listing(
+    listing = IndexMetadata(
         project=project,
         requires_python=headers["Requires-Python"],
         metadata_sha256=hashlib.sha256(metadata).hexdigest(),
@@ -69,7 +69,7 @@ def _wheel(built: BuiltFile, catalog: Catalog) -> Description:
 
 
 def _frameworks(requires: tuple[Requirement, ...], catalog: Catalog) -> dict[str, str]:
-    names = {canonicalize_name(f.facts.packages[0]): f.name for f in catalog.frameworks.values()}
+    names = {canonicalize_name(f.config.packages[0]): f.name for f in catalog.frameworks.values()}
     found = {}
     for package, name in names.items():
         own = [r for r in requires if canonicalize_name(r.name) == package]
@@ -80,18 +80,18 @@ def _frameworks(requires: tuple[Requirement, ...], catalog: Catalog) -> dict[str
     return found
 
 
-def _built_for(built: BuiltFile, frameworks: dict[str, str], catalog: Catalog) -> str | None:
+def _built_for(built: DistFile, frameworks: dict[str, str], catalog: Catalog) -> str | None:
     for name, specifier in frameworks.items():
-        if minor := tied_minor(specifier):
+        if minor := pinned_minor(specifier):
             return name + minor
     stable = catalog.frameworks.get(built.job.axes.get("framework", "") if built.job else "")
-    return str(stable) if stable and stable.facts.abi == "minor" else None
+    return str(stable) if stable and stable.config.abi == "minor" else None
 
 
 def _sdist(file: Path) -> Description:
     project, version = parse_sdist_filename(file.name)
     headers = _headers(_member(file, r"[^/]+/PKG-INFO", "PKG-INFO"))
-    listing = Listing(project=project, requires_python=headers["Requires-Python"])
+    listing = IndexMetadata(project=project, requires_python=headers["Requires-Python"])
     return Description(listing, str(version), _requires(headers))
 
 
@@ -104,7 +104,7 @@ def _conda(file: Path) -> Description:
         md5 = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
     record |= {"md5": md5, "size": file.stat().st_size}
     subdir = record.get("subdir") or file.parent.name
-    return Description(Listing(project=name, subdir=subdir, repodata=record), version)
+    return Description(IndexMetadata(project=name, subdir=subdir, repodata=record), version)
 
 
 def _member(file: Path, pattern: str, what: str) -> bytes:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from cubake import files
 from cubake.errors import CubakeError, InputError, Location
-from cubake.journal import Journal
-from cubake.plan.records import read_record_file
+from cubake.log import JobLog
 from cubake.publish.storage import Stored, pieces
+from cubake.records.manifest import read_record_file
 
 # A file, since NFS locks nothing that is not open for writing.
 _LOCK = ".lock"
@@ -41,11 +41,11 @@ class Folder:
         path = self._root / key
         return files.sha256(path) if path.exists() else None
 
-    def send(self, key: str, file: Path, sha256: str, journal: Journal) -> bool:
-        content = pieces(file, sha256, 1 << 22, journal)
+    def send(self, key: str, file: Path, sha256: str, log: JobLog) -> bool:
+        content = pieces(file, sha256, 1 << 22, log)
         return self._place(key, content, lambda: not (self._root / key).exists())
 
-    def fetch(self, key: str, file: Path, journal: Journal) -> bool:
+    def fetch(self, key: str, file: Path, log: JobLog) -> bool:
         if found := (self._root / key).is_file():
             files.copy(self._root / key, file)
         return found

@@ -9,15 +9,15 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from cubake import files, host, process
+from cubake.dist.read import DistContents, DistFile
 from cubake.errors import CommandError, CubakeError, InputError
-from cubake.journal import Journal
-from cubake.plan.records import Record
+from cubake.log import JobLog
 from cubake.publish.changes import Change, by_name, file_change, taken, uploads
 from cubake.publish.describing import describe
+from cubake.records.manifest import Record
 from cubake.redaction import redact
 from cubake.spec.catalog import Catalog
 from cubake.spec.workspace import Destination
-from cubake.store.built import Built, BuiltFile
 
 _MAX_SIZE = 2**31
 _MAX_ASSETS = 1000
@@ -42,7 +42,7 @@ class _Release(Record):
 class GitHub:
     kinds = ("wheel", "sdist", "conda")
 
-    def __init__(self, destination: Destination, catalog: Catalog, journal: Journal) -> None:
+    def __init__(self, destination: Destination, catalog: Catalog, log: JobLog) -> None:
         if not (found := _REPOSITORY.fullmatch(destination.url)):
             raise InputError(f"{redact(destination.url)!r} is not a repository", "write OWNER/NAME")
         if not (program := host.program("gh")):
@@ -52,10 +52,10 @@ class GitHub:
         self._repository = found[1]
         self._tag = destination.tag
         self._catalog = catalog
-        self._journal = journal
+        self._log = log
         self._drafts: set[str] = set()
 
-    def plan(self, built: Built) -> list[Change]:
+    def plan(self, built: DistContents) -> list[Change]:
         if large := [f.file.name for f in built.files if f.file.stat().st_size >= _MAX_SIZE]:
             hint = "leave them out with --include, or publish to a bucket"
             raise CubakeError(f"GitHub refuses files of 2 GiB: {', '.join(large)}", hint)
@@ -78,7 +78,7 @@ class GitHub:
             raise taken(other)
         return changes
 
-    def apply(self, built: Built, changes: Sequence[Change]) -> None:
+    def apply(self, built: DistContents, changes: Sequence[Change]) -> None:
         missing = uploads(changes)
         for tag, named in self._by_tag(built).items():
             if Change(action="create", path=tag) in changes:
@@ -91,16 +91,16 @@ class GitHub:
                 if f"{tag}/{name}" in missing:
                     self._send(tag, file)
 
-    def _by_tag(self, built: Built) -> dict[str, dict[str, BuiltFile]]:
-        groups: dict[str, list[BuiltFile]] = {}
+    def _by_tag(self, built: DistContents) -> dict[str, dict[str, DistFile]]:
+        groups: dict[str, list[DistFile]] = {}
         for file in built.files:
             version = describe(file, self._catalog).version.partition("+")[0]
             groups.setdefault(self._tag.replace("{version}", version), []).append(file)
         return {tag: by_name(group, lambda file: file.file.name) for tag, group in groups.items()}
 
-    def _create(self, tag: str, first: Sequence[BuiltFile]) -> None:
+    def _create(self, tag: str, first: Sequence[DistFile]) -> None:
         """gh keeps it a draft until these are there: an immutable release takes none later."""
-        self._journal.stage(f"creating {tag}")
+        self._log.stage(f"creating {tag}")
         options = ["--title", tag, "--notes", ""]
         own = self._repository.split("/")[-2:] == str(host.variable("GITHUB_REPOSITORY")).split("/")
         # Otherwise a new tag would mark the default branch, not what the workflow built.
@@ -112,9 +112,9 @@ class GitHub:
             if self._assets(tag) is None:  # else another publisher made it
                 raise
 
-    def _send(self, tag: str, file: BuiltFile) -> None:
+    def _send(self, tag: str, file: DistFile) -> None:
         name = file.file.name
-        self._journal.stage(f"sending {name}")
+        self._log.stage(f"sending {name}")
         for last in (False, False, True):
             try:
                 self._attach("upload", tag, [file])
@@ -130,7 +130,7 @@ class GitHub:
                 if asset:  # an interrupted upload holds the name
                     self._gh("delete-asset", tag, name, "--yes")
 
-    def _attach(self, action: str, tag: str, sent: Sequence[BuiltFile], *options: str) -> None:
+    def _attach(self, action: str, tag: str, sent: Sequence[DistFile], *options: str) -> None:
         """Through links, since gh reads a path as a glob, and what follows a `#` as a label."""
         with tempfile.TemporaryDirectory() as folder:
             links = {Path(folder, file.file.name): file.file.absolute() for file in sent}
@@ -151,7 +151,7 @@ class GitHub:
             raise
         if release.draft and tag not in self._drafts:  # someone's own, or an interrupted `create`
             self._drafts.add(tag)
-            self._journal.warn(f"{tag} is a draft; run `gh release edit {tag} --draft=false` after")
+            self._log.warn(f"{tag} is a draft; run `gh release edit {tag} --draft=false` after")
         return {asset.name: asset for asset in release.assets or ()}
 
     def _sha256(self, tag: str, asset: _Asset | None) -> str | None:
@@ -168,7 +168,7 @@ class GitHub:
         env |= {"GH_NO_UPDATE_NOTIFIER": "1", "GH_PROMPT_DISABLED": "1", "NO_COLOR": "1"}
         command = [self._program, "release", action, *arguments, "--repo", self._repository]
         try:
-            return process.run(command, env=env, journal=self._journal, on_line=lambda _: None)
+            return process.run(command, env=env, log=self._log, on_line=lambda _: None)
         except CommandError as error:
             said = error.message
             for name in (name for name in env if re.fullmatch(r"(GH|GITHUB)\w*_TOKEN", name)):

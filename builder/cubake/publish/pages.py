@@ -7,8 +7,8 @@ from html import escape
 from typing import Any
 from urllib.parse import quote
 
-from cubake.publish.ledger import Entry, Listing
-from cubake.publish.ties import allows, tied_minor
+from cubake.publish.framework_pins import allows, pinned_minor
+from cubake.publish.published_manifest import Entry, IndexMetadata
 
 # Apart from the wheels, so that pip never falls back to compiling one.
 SDISTS = "sdist"
@@ -63,13 +63,13 @@ def _indexes(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
     return {name: members for name, members in indexes.items() if members}
 
 
-def _fits(wheel: Listing, release: str) -> bool:
+def _fits(wheel: IndexMetadata, release: str) -> bool:
     """`release` is such as `torch2.10`, or empty for the index of wheels that are tied to none."""
     framework = release.rstrip("0123456789.")
     return all(
         allows(specifier, release.removeprefix(name))
         if name == framework
-        else not tied_minor(specifier)
+        else not pinned_minor(specifier)
         for name, specifier in wheel.frameworks.items()
     )
 

@@ -14,16 +14,16 @@ from packaging.utils import canonicalize_name, canonicalize_version, parse_wheel
 from packaging.version import Version
 
 from cubake import host, process
+from cubake.dist.read import DistContents, DistFile
 from cubake.errors import CommandError, CubakeError, InputError
-from cubake.journal import Journal
+from cubake.log import JobLog
+from cubake.network.download import http_session
 from cubake.publish.changes import Change, by_name, file_change, taken, uploads
 from cubake.publish.describing import Description, describe
 from cubake.redaction import redact
 from cubake.spec.catalog import Catalog
 from cubake.spec.model import parse_size
 from cubake.spec.workspace import Destination
-from cubake.store.built import Built, BuiltFile
-from cubake.store.downloads import http_session
 
 if TYPE_CHECKING:
     import requests
@@ -40,15 +40,15 @@ _LOGIN = "set TWINE_USERNAME and TWINE_PASSWORD"
 class PackageIndex:
     kinds = ("wheel", "sdist")
 
-    def __init__(self, destination: Destination, catalog: Catalog, journal: Journal) -> None:
+    def __init__(self, destination: Destination, catalog: Catalog, log: JobLog) -> None:
         self._destination = destination
         self._catalog = catalog
-        self._journal = journal
+        self._log = log
         self._env = host.environment() | {"NO_COLOR": "1", "COLUMNS": "1000"}
         self._env.pop("TWINE_REPOSITORY_URL", None)  # it would override the destination
         self._address, self._index = self._addresses()
 
-    def plan(self, built: Built) -> list[Change]:
+    def plan(self, built: DistContents) -> list[Change]:
         named = by_name(built.files, lambda file: file.file.name)
         about = {name: describe(file, self._catalog) for name, file in named.items()}
         if problems := [
@@ -67,13 +67,13 @@ class PackageIndex:
             raise taken(other)
         if not self._destination.local_versions:  # an index that takes those is not PyPI
             for release in _closed([about[n] for n in named if n not in published], published):
-                self._journal.warn(
+                self._log.warn(
                     f"{release} was first uploaded over {_OPEN_FOR.days} days ago, and PyPI takes "
                     "no new file for such a release. If this index refuses, raise the version"
                 )
         return [file_change(file, name, present=name in published) for name, file in named.items()]
 
-    def apply(self, built: Built, changes: Sequence[Change]) -> None:
+    def apply(self, built: DistContents, changes: Sequence[Change]) -> None:
         missing = uploads(changes)
         url = self._destination.url
         where = ["--repository-url", self._address] if "://" in url else ["--repository", url]
@@ -81,7 +81,7 @@ class PackageIndex:
         for file in sorted(built.files, key=lambda file: file.artifact.kind == "sdist"):
             if (name := file.file.name) not in missing:
                 continue
-            self._journal.stage(f"sending {name}")
+            self._log.stage(f"sending {name}")
             # Only with --verbose does it show the reply's body, which holds PyPI's reason.
             arguments = ["--non-interactive", "--disable-progress-bar", "--verbose", *where]
             try:
@@ -123,7 +123,7 @@ class PackageIndex:
             usual = pypi_simple.PYPI_SIMPLE_ENDPOINT
         return address, (self._destination.index_url or usual).rstrip("/")
 
-    def _problems(self, file: BuiltFile, about: Description) -> Iterator[str]:
+    def _problems(self, file: DistFile, about: Description) -> Iterator[str]:
         if Version(about.version).local and not self._destination.local_versions:
             yield 'it has a local version; set wheel.local = "" and put the CUDA in wheel.name'
         size, limit = file.file.stat().st_size, self._destination.max_size
@@ -173,7 +173,7 @@ class PackageIndex:
     def _twine(self, action: str, arguments: Sequence[str | Path], hint: str) -> None:
         command = [sys.executable, "-P", "-m", "twine", action, *arguments]
         try:
-            process.run(command, env=self._env, journal=self._journal, on_line=lambda _: None)
+            process.run(command, env=self._env, log=self._log, on_line=lambda _: None)
         except CommandError as error:
             said = error.output.strip()
             if password := self._env.get("TWINE_PASSWORD"):
@@ -213,7 +213,7 @@ def _closed(new: list[Description], published: dict[str, "DistributionPackage"])
     ]
 
 
-def _same(file: BuiltFile, theirs: "DistributionPackage") -> bool:
+def _same(file: DistFile, theirs: "DistributionPackage") -> bool:
     digests = theirs.digests
     if "sha256" in digests:
         return digests["sha256"].lower() == file.artifact.sha256

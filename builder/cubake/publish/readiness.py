@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from cubake.dist.read import DistContents, DistFile
 from cubake.errors import CubakeError
-from cubake.plan.records import JobResult
-from cubake.store.built import Built, BuiltFile
+from cubake.records.manifest import JobResult
 
 _MOST_LISTED = 10
 
@@ -19,7 +19,7 @@ class Allowances:
     uncommitted: bool = False
 
 
-def require_ready(built: Built, allowed: Allowances) -> None:
+def require_ready(built: DistContents, allowed: Allowances) -> None:
     """Raise one error that names every fault which `allowed` does not cover."""
     problems, hints = [], []
     if built.unfinished and not allowed.failed:
@@ -41,7 +41,7 @@ def _why_unfinished(job: JobResult) -> str:
     return f"{job.id} {'failed' if job.status == 'failed' else 'was skipped'}: {reason}"
 
 
-def _unchecked(built: Built) -> list[str]:
+def _unchecked(built: DistContents) -> list[str]:
     """A test installs and imports an unchecked file, so its pass makes up for the check."""
     tested = {
         file.sha256
@@ -59,7 +59,7 @@ def _unchecked(built: Built) -> list[str]:
     ]
 
 
-def _uncommitted(files: Iterable[BuiltFile]) -> list[str]:
+def _uncommitted(files: Iterable[DistFile]) -> list[str]:
     return [
         f"{_name(file)} was built from uncommitted edits to "
         + ", ".join(_shortened(file.job.uncommitted))
@@ -68,7 +68,7 @@ def _uncommitted(files: Iterable[BuiltFile]) -> list[str]:
     ]
 
 
-def _name(file: BuiltFile) -> str:
+def _name(file: DistFile) -> str:
     return next(iter(file.artifact.tags), file.file.name)
 
 

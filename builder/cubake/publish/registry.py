@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cubake.dist.read import DistContents, DistFile
 from cubake.errors import CubakeError, InputError
 from cubake.formats import oci
+from cubake.network.skopeo import Hidden, Skopeo
 from cubake.publish.changes import Change
 from cubake.redaction import redact
-from cubake.store.built import Built, BuiltFile
-from cubake.store.registry import Hidden, Skopeo
 
 SCHEME = "oci://"
 
@@ -33,15 +33,15 @@ class Registry:
     skopeo: Skopeo
     kinds: Sequence[str] = ("image",)
 
-    def plan(self, built: Built) -> list[Change]:
+    def plan(self, built: DistContents) -> list[Change]:
         try:
             return self._plan(built, empty=False)
         except Hidden:
             # The first push makes the repository. If it is someone else's, that push fails.
-            self.skopeo.journal.warn(f"{self.repository} is new, or cannot be read with this login")
+            self.skopeo.log.warn(f"{self.repository} is new, or cannot be read with this login")
             return self._plan(built, empty=True)
 
-    def _plan(self, built: Built, *, empty: bool) -> list[Change]:
+    def _plan(self, built: DistContents, *, empty: bool) -> list[Change]:
         changes = []
         for file in built.files:
             sha256 = file.artifact.sha256
@@ -57,16 +57,16 @@ class Registry:
             changes.append(Change.model_validate({"action": action, "path": tag}))
         return changes
 
-    def apply(self, built: Built, changes: Sequence[Change]) -> None:
+    def apply(self, built: DistContents, changes: Sequence[Change]) -> None:
         wanted = {change.path for change in changes if change.action != "keep"}
         for file, tag in [(f, t) for f in built.files for t in f.artifact.tags if t in wanted]:
-            self.skopeo.journal.stage(f"pushing {tag}")
+            self.skopeo.log.stage(f"pushing {tag}")
             with tempfile.TemporaryDirectory(dir=self.skopeo.cache.area("tmp")) as scratch:
                 self._push(oci.view(file.file, Path(scratch)), tag)
         for tag, images in _by_shared_tag(built).items():
             self._list(tag, images)
 
-    def _list(self, tag: str, images: Sequence[BuiltFile]) -> None:
+    def _list(self, tag: str, images: Sequence[DistFile]) -> None:
         """Registries have no conditional write, so it reads the list back until it is right."""
         for _ in range(_ATTEMPTS):
             listed = self._listed(tag)
@@ -93,15 +93,15 @@ class Registry:
         )
 
 
-def _by_shared_tag(built: Built) -> dict[str, list[BuiltFile]]:
-    found: dict[str, list[BuiltFile]] = {}
+def _by_shared_tag(built: DistContents) -> dict[str, list[DistFile]]:
+    found: dict[str, list[DistFile]] = {}
     for file in built.files:
         for tag in getattr(file.artifact, "manifest_tags", ()):
             found.setdefault(tag, []).append(file)
     return found
 
 
-def _with(listed: list[oci.Descriptor], images: Sequence[BuiltFile]) -> list[oci.Descriptor]:
+def _with(listed: list[oci.Descriptor], images: Sequence[DistFile]) -> list[oci.Descriptor]:
     """Each image takes the place of its platform's old entry, which a client would find first."""
     ours = []
     for file in images:

@@ -4,27 +4,27 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cubake import files
+from cubake.dist.read import MANIFEST
 from cubake.errors import CubakeError, InputError
-from cubake.journal import Journal
-from cubake.plan.records import Artifact, JobResult, Manifest
-from cubake.publish.ledger import Entry, Release, path_in, read_ledger
+from cubake.log import JobLog
+from cubake.publish.published_manifest import Entry, PublishedJob, path_in, read_published_manifest
 from cubake.publish.storage import Storage
-from cubake.store.built import MANIFEST
+from cubake.records.manifest import Artifact, JobResult, Manifest
 
 
-def latest_releases(storage: Storage) -> dict[str, Release]:
-    if (found := read_ledger(storage)) is None:
+def latest_releases(storage: Storage) -> dict[str, PublishedJob]:
+    if (found := read_published_manifest(storage)) is None:
         hint = "check the address, or run `cubake publish` with --yes first"
         raise InputError(f"nothing has been published to {storage.address}", hint)
     return {release.id: release for release in found[0].jobs}
 
 
 def retrieve(
-    storage: Storage, wanted: Callable[[JobResult], bool], folder: Path, journal: Journal
+    storage: Storage, wanted: Callable[[JobResult], bool], folder: Path, log: JobLog
 ) -> None:
     latest, jobs = latest_releases(storage), []
     for release in (release for release in latest.values() if wanted(release)):
-        artifacts = [_fetch(storage, entry, folder, journal) for entry in release.artifacts]
+        artifacts = [_fetch(storage, entry, folder, log) for entry in release.artifacts]
         jobs.append(JobResult(**release.model_dump() | {"artifacts": artifacts}))
     if not jobs:
         message = f"{storage.address} holds none of the chosen jobs"
@@ -32,12 +32,12 @@ def retrieve(
     files.write_text(folder / MANIFEST, Manifest(jobs=tuple(jobs)).model_dump_json(indent=2) + "\n")
 
 
-def _fetch(storage: Storage, entry: Entry, folder: Path, journal: Journal) -> Artifact:
+def _fetch(storage: Storage, entry: Entry, folder: Path, log: JobLog) -> Artifact:
     path = path_in("index", entry.name, entry.listing.subdir)
     file, source = folder / path, f"{storage.address}/{entry.path}"
     if not (file.exists() and files.sha256(file) == entry.sha256):
-        journal.stage(f"fetching {entry.name}")
-        if not storage.fetch(entry.path, file, journal):
+        log.stage(f"fetching {entry.name}")
+        if not storage.fetch(entry.path, file, log):
             raise CubakeError(f"{source} is in the manifest, but missing", "publish it again")
         if files.sha256(file) != entry.sha256:
             file.unlink()

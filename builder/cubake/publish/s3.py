@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from cubake import files, process
 from cubake.errors import CubakeError, InputError, Location
-from cubake.journal import Journal
-from cubake.plan.records import require_record_size
+from cubake.log import JobLog
 from cubake.publish.storage import Stored, pieces
+from cubake.records.manifest import require_record_size
 from cubake.redaction import redact
 
 if TYPE_CHECKING:
@@ -105,9 +105,9 @@ class Bucket:
             return digest.hexdigest()
         return None
 
-    def send(self, key: str, file: Path, sha256: str, journal: Journal) -> bool:
+    def send(self, key: str, file: Path, sha256: str, log: JobLog) -> bool:
         size = file.stat().st_size
-        content = pieces(file, sha256, max(_PART, size // _MAX_PARTS + 1), journal)
+        content = pieces(file, sha256, max(_PART, size // _MAX_PARTS + 1), log)
         with self._explained(*_OVERTAKEN):
             if size <= _PART:
                 self._put(key, b"".join(content), IfNoneMatch="*", Metadata={"sha256": sha256})
@@ -116,13 +116,13 @@ class Bucket:
             return True
         return False
 
-    def fetch(self, key: str, file: Path, journal: Journal) -> bool:
+    def fetch(self, key: str, file: Path, log: JobLog) -> bool:
         with self._explained(*_MISSING), files.atomic(file) as partial, partial.open("wb") as out:
             reply = self._s3.get_object(**self._at(key))
             for piece in reply["Body"].iter_chunks(1 << 20):
                 process.check_stop()
                 out.write(piece)
-                journal.detail(f"{out.tell() / 1e6:.0f} of {reply['ContentLength'] / 1e6:.0f} MB")
+                log.detail(f"{out.tell() / 1e6:.0f} of {reply['ContentLength'] / 1e6:.0f} MB")
             return True
         return False
 

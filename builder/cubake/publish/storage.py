@@ -8,7 +8,7 @@ from typing import Protocol
 
 from cubake import process
 from cubake.errors import CubakeError, Location
-from cubake.journal import Journal
+from cubake.log import JobLog
 
 
 @dataclass(frozen=True)
@@ -29,17 +29,17 @@ class Storage(Protocol):
 
     def sha256(self, key: str) -> str | None: ...
 
-    def send(self, key: str, file: Path, sha256: str, journal: Journal) -> bool:
+    def send(self, key: str, file: Path, sha256: str, log: JobLog) -> bool:
         """Create the key from a file of any size. False if someone else got in the way."""
 
-    def fetch(self, key: str, file: Path, journal: Journal) -> bool:
+    def fetch(self, key: str, file: Path, log: JobLog) -> bool:
         """False if there is no such key."""
 
     def discard_partial(self, key: str) -> None:
         """Remove what unfinished sends left, now that the key exists."""
 
 
-def pieces(file: Path, sha256: str, size: int, journal: Journal) -> Iterator[bytes]:
+def pieces(file: Path, sha256: str, size: int, log: JobLog) -> Iterator[bytes]:
     """The file's content. It raises instead of ending if that has changed since it was checked."""
     digest, total = hashlib.sha256(), file.stat().st_size
     with file.open("rb") as stream:
@@ -47,7 +47,7 @@ def pieces(file: Path, sha256: str, size: int, journal: Journal) -> Iterator[byt
             process.check_stop()
             digest.update(piece)
             yield piece
-            journal.detail(f"{stream.tell() / 1e6:.0f} of {total / 1e6:.0f} MB")
+            log.detail(f"{stream.tell() / 1e6:.0f} of {total / 1e6:.0f} MB")
     if digest.hexdigest() != sha256:
         hint = "publish again when no build writes to its folder"
         raise CubakeError("changed while it was being sent", hint, Location(file))

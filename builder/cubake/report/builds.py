@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from cubake.plan.records import JobResult
+from cubake.records.manifest import JobResult
 from cubake.report.tests import fenced
 
 _MOST_FAILURES = 20  # GitHub drops a step's summary of over 1 MiB

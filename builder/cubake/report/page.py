@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path, PurePosixPath
 
-from cubake.plan.records import Artifact, JobResult
-from cubake.plan.verdicts import TargetResult
+from cubake.records.manifest import Artifact, JobResult
+from cubake.records.test_results import TargetResult
 from cubake.spec.names import split_conda_name
 
 PAGE = "report.html"

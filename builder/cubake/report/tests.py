@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 from xml.etree import ElementTree
 
-from cubake.plan.verdicts import StageResult, TargetResult
+from cubake.records.test_results import StageResult, TargetResult
 
 _NOT_XML = re.compile(r"\x1b\[[0-9;]*[mK]|[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 

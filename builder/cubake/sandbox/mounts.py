@@ -2,25 +2,32 @@
 
 from pathlib import Path
 
+from cubake.cache.cache import Cache
 from cubake.envs import conda
-from cubake.envs.pins import Pins
-from cubake.envs.pypi import Uv
-from cubake.journal import Journal
-from cubake.sandbox.box import Sandbox
-from cubake.store.cache import Cache
+from cubake.envs.locked_env import LockedEnv
+from cubake.envs.uv import Uv
+from cubake.log import JobLog
+from cubake.sandbox.spec import Sandbox
 
 
-def mount_conda(box: Sandbox, name: str, pins: Pins, cache: Cache, journal: Journal) -> Path:
-    return box.mount(name, conda.environment(pins, box.ground.seen_at(name), cache, journal))
+def mount_conda(sandbox: Sandbox, name: str, pins: LockedEnv, cache: Cache, log: JobLog) -> Path:
+    return sandbox.mount(
+        name, conda.environment(pins, sandbox.isolation.mount_point(name), cache, log)
+    )
 
 
 def mount_wheels(
-    box: Sandbox, name: str, pins: Pins, cache: Cache, journal: Journal, *options: str
+    sandbox: Sandbox, name: str, pins: LockedEnv, cache: Cache, log: JobLog, *options: str
 ) -> Path:
     """Mount Python packages in a plain folder. `options` are for `uv pip install`."""
 
     def fill(folder: Path) -> None:
-        where: list[str | Path] = ["--python", box.host("tools") / "bin/python", "--target", folder]
-        Uv(cache, journal).install(pins, [*where, *options])
+        where: list[str | Path] = [
+            "--python",
+            sandbox.host("tools") / "bin/python",
+            "--target",
+            folder,
+        ]
+        Uv(cache, log).install(pins, [*where, *options])
 
-    return box.mount(name, cache.folder("envs", pins.digest[:24], fill))
+    return sandbox.mount(name, cache.folder("envs", pins.digest[:24], fill))

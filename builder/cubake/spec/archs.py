@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from cubake.spec.model import Mistake
+from cubake.spec.model import InvalidValue
 
 _SPELLING = re.compile(r"(sm_?|compute_?)?(\d{1,2})\.?(\d)([af]?)(\+ptx|-real|-virtual)?")
 _GFX = re.compile(r"gfx(\d{1,2}\d[\da-f])")
@@ -43,7 +43,7 @@ def parse_arch(text: str) -> Arch:
     found = _SPELLING.fullmatch(plain)
     if not found:
         hint = 'write "80", "90a", "100+ptx" or "gfx942"'
-        raise Mistake(f"{text!r} is not a GPU architecture", hint)
+        raise InvalidValue(f"{text!r} is not a GPU architecture", hint)
     prefix, major, minor, variant, suffix = found.groups("")
     virtual = prefix.startswith("compute") or suffix == "-virtual"
     return Arch(int(major + minor), variant, cubin=not virtual, ptx=virtual or suffix == "+ptx")

@@ -15,12 +15,12 @@ from cubake.spec.archs import parse_archs
 from cubake.spec.document import read_toml
 from cubake.spec.machines import Hardware, Manylinux
 from cubake.spec.model import (
+    InvalidValue,
     M,
-    Many,
-    Mistake,
     Model,
+    OneOrMany,
+    SplitList,
     Text,
-    Words,
     matching,
     parse_requirement,
     parsed_by,
@@ -33,13 +33,13 @@ from cubake.spec.recipe import Archs, PlatformName, PythonName, ToolchainName
 
 def _filled(values: tuple[str, ...]) -> tuple[str, ...]:
     if not values:
-        raise Mistake("is empty", "list at least one")
+        raise InvalidValue("is empty", "list at least one")
     return values
 
 
 def _known_platform(name: str) -> str:
     if name not in SUBDIRS:
-        raise Mistake(f"{name!r} is not a known platform", suggest(name, SUBDIRS))
+        raise InvalidValue(f"{name!r} is not a known platform", suggest(name, SUBDIRS))
     return name
 
 
@@ -62,9 +62,9 @@ class ToolchainFile(Model):
     """What it compiles for. A GPU's needs `version`, `archs` and `default-archs`."""
     version: Annotated[Text, matching(r"\d{1,4}\.\d{1,4}", "a version", '"12.8"')] | None = None
     """The toolkit's major and minor version."""
-    packages: Many[Text]
+    packages: OneOrMany[Text]
     """Its conda-forge packages. `{subdir}` is conda's name for the platform."""
-    cross_packages: Many[Text] = ()
+    cross_packages: OneOrMany[Text] = ()
     """Those that compile for another platform, whose name `{subdir}` then is."""
     headers: HeaderWheel | None = None
     """Where HIP's headers come from, if its packages lack them."""
@@ -72,7 +72,7 @@ class ToolchainFile(Model):
     """Why it should not be trusted for a release."""
     needs_toolkit: bool = False
     """Its packages are only gcc's, so it works only with `--toolkit`."""
-    platforms: Words[Annotated[PlatformName, AfterValidator(_known_platform)]] = ("x86_64",)
+    platforms: SplitList[Annotated[PlatformName, AfterValidator(_known_platform)]] = ("x86_64",)
     """The platforms that those packages exist for."""
     archs: Annotated[Archs, AfterValidator(_arch_names)] = ()
     """Every architecture that it can compile for."""
@@ -84,7 +84,7 @@ class ToolchainFile(Model):
 class Toolchain:
     name: str
     file: Path
-    facts: ToolchainFile
+    config: ToolchainFile
 
     @property
     def lock(self) -> Path:
@@ -92,55 +92,55 @@ class Toolchain:
 
     @property
     def is_gpu(self) -> bool:
-        return self.facts.kind != "cpu"
+        return self.config.kind != "cpu"
 
     @property
     def is_cuda(self) -> bool:
-        return self.facts.kind == "cuda"
+        return self.config.kind == "cuda"
 
     @property
     def is_rocm(self) -> bool:
-        return self.facts.kind == "rocm"
+        return self.config.kind == "rocm"
 
     @property
     def series(self) -> tuple[str, int]:
         """Those of one series can mostly load each other's output."""
-        return self.facts.kind, self.version.major
+        return self.config.kind, self.version.major
 
     @property
     def version(self) -> Version:
-        return Version(self.facts.version or "0")
+        return Version(self.config.version or "0")
 
     @property
     def compilers(self) -> list[str]:
         """Its packages without the vendor's, to use beside an installed toolkit."""
         vendors = ("cuda-", "hip-", "rocm-", "clang", "compiler-rt", "lld", "llvm-")
-        return [spec for spec in self.facts.packages if not spec.startswith(vendors)]
+        return [spec for spec in self.config.packages if not spec.startswith(vendors)]
 
     @property
     def nodot(self) -> str:
-        return (self.facts.version or "").replace(".", "")
+        return (self.config.version or "").replace(".", "")
 
     @property
     def tag(self) -> str:
-        return f"cu{self.nodot}" if self.is_cuda else self.facts.kind + (self.facts.version or "")
+        return f"cu{self.nodot}" if self.is_cuda else self.config.kind + (self.config.version or "")
 
 
 class Release(Model):
-    pythons: Annotated[Words[PythonName], _FILLED]
+    pythons: Annotated[SplitList[PythonName], _FILLED]
     """The Pythons that it has wheels for."""
     toolchain: ToolchainName
     """The toolchain of its build on PyPI."""
-    also: Words[ToolchainName] = ()
+    also: SplitList[ToolchainName] = ()
     """Globs of the other toolchains that it works with."""
 
 
 class FrameworkFile(Model):
-    packages: Annotated[Many[Text], _FILLED]
+    packages: Annotated[OneOrMany[Text], _FILLED]
     """Its distributions. The first is the one that is imported."""
     abi: Literal["minor", "forward"]
     """An extension works with the minor version that built it, or with all later ones too."""
-    libraries: Many[Text] = ()
+    libraries: OneOrMany[Text] = ()
     """Globs, in site-packages, of the libraries that extensions link."""
     symbols: Text | None = None
     """A pattern for the start of the symbols that are its own."""
@@ -157,15 +157,15 @@ class FrameworkFile(Model):
 class Framework:
     name: str
     version: str
-    facts: FrameworkFile
+    config: FrameworkFile
 
     @property
     def release(self) -> Release:
-        return self.facts.releases[self.version]
+        return self.config.releases[self.version]
 
     @property
     def module(self) -> str:
-        return self.facts.packages[0]
+        return self.config.packages[0]
 
     def is_built_for(self, toolchain: str) -> bool:
         return any(fnmatchcase(toolchain, p) for p in (self.release.toolchain, *self.release.also))
@@ -181,9 +181,9 @@ class RuntimeWheel(Model):
 
 
 class Library(Model):
-    conda: Many[Text] = ()
+    conda: OneOrMany[Text] = ()
     """What to build with."""
-    sonames: Annotated[Many[Text], _FILLED]
+    sonames: Annotated[OneOrMany[Text], _FILLED]
     """Its shared libraries, without `.so` and version."""
     wheels: dict[str, RuntimeWheel]
     """NVIDIA's wheel of it, by CUDA major version."""
@@ -194,9 +194,9 @@ class _Frameworks(Model):
 
 
 class Libraries(Model):
-    driver: Many[Text]
+    driver: OneOrMany[Text]
     """Globs of the libraries that belong to the GPU driver."""
-    rocm: Many[Text]
+    rocm: OneOrMany[Text]
     """Globs of ROCm's libraries, which come from the user's own ROCm."""
     library: dict[str, Library]
 
@@ -220,19 +220,19 @@ class Libraries(Model):
         return next((lib for lib in self.library.values() if stem in lib.sonames), None)
 
 
-class Base(Model):
-    pythons: Words[PythonName]
+class BaseTools(Model):
+    pythons: SplitList[PythonName]
     default_python: PythonName
     default_toolchain: ToolchainName
     """For CUDA sources when neither a toolchain nor a framework is named."""
     default_rocm_toolchain: ToolchainName
-    conda: dict[str, Many[Text]]
+    conda: dict[str, OneOrMany[Text]]
     """The conda environments that all toolchains share."""
-    pypi: Many[Text]
+    pypi: OneOrMany[Text]
     """The Python programs that drive a build."""
-    on_demand: dict[str, Many[Text]]
+    on_demand: dict[str, OneOrMany[Text]]
     """conda environments that only some jobs need."""
-    target_system: Many[Text]
+    target_system: OneOrMany[Text]
     """The libraries that an emulated program runs on."""
     setup_imports: dict[str, Text]
     """For modules that a `setup.py` imports without declaring them, the requirement to add."""
@@ -245,7 +245,7 @@ class Catalog:
     toolchains: dict[str, Toolchain]
     frameworks: dict[str, Framework]
     libraries: Libraries
-    base: Base
+    base: BaseTools
     base_lock: Path
     hardware: Hardware
     manylinux: Manylinux
@@ -273,36 +273,36 @@ def load_catalog(own: Path | None = None) -> Catalog:
     base = [folder / "data" / "base.toml" for folder in folders]
     return Catalog(
         toolchains=dict(
-            sorted(toolchains.items(), key=lambda item: (item[1].facts.kind, version_of(item[0])))
+            sorted(toolchains.items(), key=lambda item: (item[1].config.kind, version_of(item[0])))
         ),
         frameworks={
-            name + version: Framework(name, version, facts)
-            for name, facts in frameworks.items()
-            for version in sorted(facts.releases, key=version_of)
+            name + version: Framework(name, version, config)
+            for name, config in frameworks.items()
+            for version in sorted(config.releases, key=version_of)
         },
         libraries=_merged(Libraries, folders, "libraries.toml"),
         hardware=_merged(Hardware, folders, "gpus.toml"),
         manylinux=_merged(Manylinux, folders, "manylinux.toml"),
-        base=_merged(Base, folders, "base.toml"),
+        base=_merged(BaseTools, folders, "base.toml"),
         base_lock=[file for file in base if file.exists()][-1].with_suffix(".lock"),
     )
 
 
 def _toolchain(file: Path) -> Toolchain:
     document = read_toml(file)
-    facts = validate(ToolchainFile, document.body(), document)
-    if facts.kind != "cpu" and not (facts.version and facts.archs and facts.default_archs):
+    config = validate(ToolchainFile, document.body(), document)
+    if config.kind != "cpu" and not (config.version and config.archs and config.default_archs):
         raise InputError(
             "a GPU toolchain needs version, archs and default-archs", "add them", Location(file)
         )
-    if beyond := [name for name in _arch_names(facts.default_archs) if name not in facts.archs]:
+    if beyond := [name for name in _arch_names(config.default_archs) if name not in config.archs]:
         where = document.locate("default-archs")
         raise InputError(f"{beyond[0]} is not among archs", "add it there, or remove it", where)
     named = re.fullmatch(r"(?:cuda|rocm)(\d+\.\d+)", file.stem)
-    if named and named[1] != facts.version:
+    if named and named[1] != config.version:
         hint = f'write "{named[1]}" here and in packages, or rename the file'
         raise InputError("differs from the file's name", hint, document.locate("version"))
-    return Toolchain(file.stem, file, facts)
+    return Toolchain(file.stem, file, config)
 
 
 def _merged(model: type[M], folders: Sequence[Path], name: str) -> M:

@@ -7,11 +7,11 @@ from pydantic import Field
 
 from cubake.spec.model import (
     Duration,
-    Many,
-    Mistake,
+    InvalidValue,
     Model,
+    OneOrMany,
+    SplitList,
     Text,
-    Words,
     matching,
     parsed_by,
 )
@@ -21,18 +21,18 @@ from cubake.spec.recipe import Name, ToolchainName, Variable
 def _parse_inert(text: str) -> None:
     """No quoting keeps GitHub from evaluating an expression in a workflow."""
     if "${{" in text:
-        raise Mistake("holds ${{, which GitHub would evaluate", "write the value itself")
+        raise InvalidValue("holds ${{, which GitHub would evaluate", "write the value itself")
     if not text.strip() or not text.isprintable():
-        raise Mistake(f"{text!r} is not one line of text", "remove its control characters")
+        raise InvalidValue(f"{text!r} is not one line of text", "remove its control characters")
 
 
 def _parse_cron(text: str) -> None:
     if not re.fullmatch(r"[\w*/,-]+( [\w*/,-]+){4}", text, re.ASCII):
-        raise Mistake(f"{text!r} is not a schedule", 'write five fields, like "0 13 * * *"')
+        raise InvalidValue(f"{text!r} is not a schedule", 'write five fields, like "0 13 * * *"')
 
 
 Inert = Annotated[Text, parsed_by(_parse_inert)]
-Labels = Annotated[Many[Inert], Field(min_length=1)]
+Labels = Annotated[OneOrMany[Inert], Field(min_length=1)]
 RepositoryName = Annotated[Text, matching(r"[\w.-]+/[\w.-]+", "a repository", '"owner/name"')]
 _Secret = Annotated[Text, matching(r"[A-Za-z_]\w*", "a secret's name", "PYPI_TOKEN")]
 
@@ -85,9 +85,9 @@ class Ci(Model):
     """The branch whose pushes are built and published."""
     cron: Annotated[Text, parsed_by(_parse_cron)] | None = None
     """When to build and publish everything, in UTC."""
-    recipes: Many[Annotated[Inert, matching(r"[^-].*", "a recipe", '"my-ops"')]] = ()
+    recipes: OneOrMany[Annotated[Inert, matching(r"[^-].*", "a recipe", '"my-ops"')]] = ()
     """The recipes to build. Default: those that `cubake build` finds."""
-    paths: Many[Annotated[Inert, matching(r"[^*?]+", "a file or a folder", '"scripts"')]] = ()
+    paths: OneOrMany[Annotated[Inert, matching(r"[^*?]+", "a file or a folder", '"scripts"')]] = ()
     """More files and folders whose change counts for every job, in `--changed-since` too."""
     runs_on: Labels = ("ubuntu-latest",)
     """The labels of the x86_64 runners that plan, build and publish."""
@@ -103,9 +103,9 @@ class Ci(Model):
     """When a runner stops building, so that it can still save its cache."""
     retention_days: Annotated[int, Field(ge=1, le=400)] = 7
     """How long GitHub keeps the artifacts."""
-    test: Words[Name] | None = None
+    test: SplitList[Name] | None = None
     """The targets to test on. Default: `cpu`, and each that has `runs-on`."""
-    publish: Words[Name] = ()
+    publish: SplitList[Name] = ()
     """The destinations to publish to."""
     environment: Inert | None = None
     """The GitHub environment that publishing runs in."""
@@ -115,5 +115,5 @@ class Ci(Model):
     """How publishing logs in to S3."""
     secrets: Secrets = Field(default_factory=Secrets)
     """For each stage, environment variables and the names of the GitHub secrets that fill them."""
-    save: Many[SavedImage] = ()
+    save: OneOrMany[SavedImage] = ()
     """Images to refresh on runners, once they are published."""

@@ -22,7 +22,7 @@ FileName = Annotated[str, matching(r"\w[\w.+!=-]*", "a file name", "zlib-1.3-h0_
 _Requirement = Annotated[str, parsed_by(parse_requirement)]
 
 
-class Request(Model):
+class EnvSpec(Model):
     """What an environment must hold. An equal request gets the same pins."""
 
     kind: Literal["conda", "pypi"]
@@ -35,7 +35,7 @@ class Request(Model):
     requires: tuple[str, ...]
 
 
-class Entry(Request):
+class Entry(EnvSpec):
     used_by: tuple[
         Annotated[str, matching(r"\S.*", "a job and its role", "cpu-x86_64 build")], ...
     ] = ()
@@ -43,11 +43,11 @@ class Entry(Request):
     pins: tuple[Annotated[str, matching(r"\w[\w.+!=-]*", "a pin", "numpy==2.0.0")], ...]
     """File names for conda; `name==version` for PyPI."""
 
-    def answers(self, request: Request) -> bool:
-        return all(getattr(self, key) == getattr(request, key) for key in Request.model_fields)
+    def answers(self, request: EnvSpec) -> bool:
+        return all(getattr(self, key) == getattr(request, key) for key in EnvSpec.model_fields)
 
 
-class Asked(Model):
+class DynamicRequirements(Model):
     """Requirements that show only when a project's build back end runs."""
 
     build: tuple[_Requirement, ...] = ()
@@ -58,7 +58,7 @@ class Asked(Model):
 
 class Lock(Model):
     env: tuple[Entry, ...] = ()
-    asked: dict[str, Asked] = {}
+    asked: dict[str, DynamicRequirements] = {}
     images: dict[str, Annotated[str, matching("sha256:[0-9a-f]{64}", "a digest", "sha256:…")]] = {}
     """Each base image's digest, by the name that the recipe gives it."""
     files: dict[str, dict[FileName, Sha256]] = {}

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from cubake.errors import suggest
 from cubake.spec.archs import parse_arch
-from cubake.spec.model import Many, Mistake, Model, Text
+from cubake.spec.model import InvalidValue, Model, OneOrMany, Text
 from cubake.spec.names import version_of
 
 _BRANDS = "nvidia|geforce|tesla|amd|instinct|radeon|pro"
@@ -16,7 +16,7 @@ class Hardware(Model):
     gpus: dict[str, Text]
     cubin_drivers: dict[int, int]
     ptx_drivers: dict[str, int]
-    generic: dict[str, Many[Text]]
+    generic: dict[str, OneOrMany[Text]]
 
     def find(self, text: str) -> str:
         """`sm_90` or `gfx942`, for an architecture in any spelling or a GPU's name."""
@@ -30,11 +30,11 @@ class Hardware(Model):
                 return arch
         try:
             return f"sm_{parse_arch(text).number}"
-        except Mistake:
+        except InvalidValue:
             hint = (
                 f"write sm_90, 9.0, gfx942, native, or a name; {suggest(text.upper(), self.gpus)}"
             )
-            raise Mistake(f"{text!r} is not a GPU", hint) from None
+            raise InvalidValue(f"{text!r} is not a GPU", hint) from None
 
     def cubin_driver(self, cuda_major: int) -> int:
         return max((d for major, d in self.cubin_drivers.items() if major <= cuda_major), default=0)
@@ -47,7 +47,7 @@ class Hardware(Model):
 
 
 class Manylinux(Model):
-    libraries: Many[Text]
+    libraries: OneOrMany[Text]
     aliases: dict[str, Text]
     limits: dict[str, dict[str, Text]]
     exceptions: dict[str, dict[str, Text]]

@@ -24,7 +24,7 @@ from cubake.errors import InputError, InputErrors, suggest
 from cubake.spec.document import Document, KeyPath
 
 
-class Mistake(ValueError):
+class InvalidValue(ValueError):
     """What a validator raises, so that the error has a fix as well as a cause."""
 
     def __init__(self, message: str, hint: str = "") -> None:
@@ -51,7 +51,7 @@ class Model(BaseModel):
         for key, value in data.items():
             name = key.replace("_", "-")
             if name in spelled:
-                raise Mistake(f"has {name!r} twice, spelled with - and with _", "keep one")
+                raise InvalidValue(f"has {name!r} twice, spelled with - and with _", "keep one")
             # An unknown key's value is never used, so it carries the suggestion to the error.
             spelled[name] = value if name in known else suggest(name.lower(), known)
         return spelled
@@ -74,7 +74,7 @@ def by_line(errors: Iterable[InputError]) -> InputErrors:
     return InputErrors(sorted(errors, key=lambda e: (e.location and e.location.line) or 0))
 
 
-def sound_part(model: type[M], data: dict[str, Any]) -> M:
+def valid_subset(model: type[M], data: dict[str, Any]) -> M:
     """`data` without the keys that are wrong, so that the rest can be checked further."""
     data = copy.deepcopy(data)
     while True:
@@ -123,7 +123,7 @@ def _explain(error: ErrorDetails, document: Document, within: KeyPath) -> InputE
         return InputError("is not a known key", str(error["input"]), where)
     if error["type"] == "missing":
         return InputError("is missing", "add this key", where)
-    if isinstance(cause, Mistake):
+    if isinstance(cause, InvalidValue):
         return InputError(str(cause), cause.hint, where)
     if expected := _EXPECTED.get(error["type"]):
         return InputError(f"cannot be {got}", f"write {expected}", where)
@@ -135,12 +135,12 @@ def as_text(value: object) -> object:
     if isinstance(value, float):
         written = getattr(value, "text", repr(value))
         if written != repr(float(value)):
-            raise Mistake(
+            raise InvalidValue(
                 f"{written} without quotes is the number {float(value)}", f'write "{written}"'
             )
         return written
     if isinstance(value, str) and "\0" in value:
-        raise Mistake("holds a NUL character", "remove it")
+        raise InvalidValue("holds a NUL character", "remove it")
     return str(value) if type(value) is int else value
 
 
@@ -161,7 +161,7 @@ def as_words(value: object) -> object:
 def matching(pattern: str, what: str, example: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text, re.ASCII):
-            raise Mistake(f"{text!r} is not {what}", f"write something like {example}")
+            raise InvalidValue(f"{text!r} is not {what}", f"write something like {example}")
         return text
 
     return AfterValidator(check)
@@ -180,7 +180,9 @@ def parsed_by(parse: Callable[[str], object]) -> AfterValidator:
 def parse_size(text: str) -> int:
     found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMGT])(?:I?B)?", text.strip().upper())
     if not found or not float(found[1]):
-        raise Mistake(f"{text!r} is not a size", 'write a number and a unit, like "2G" or "500M"')
+        raise InvalidValue(
+            f"{text!r} is not a size", 'write a number and a unit, like "2G" or "500M"'
+        )
     return int(float(found[1]) * 1024 ** ("KMGT".index(found[2]) + 1))
 
 
@@ -190,14 +192,16 @@ def parse_duration(text: str) -> float:
     plain = text.strip().lower()
     seconds = sum(float(number) * units[unit] for number, unit in re.findall(part, plain))
     if not re.fullmatch(f"(?:{part})+", plain) or not 0 < seconds <= 30 * 86400:
-        raise Mistake(f"{text!r} is not a duration of up to 30 days", 'write "90s", "20m" or "6h"')
+        raise InvalidValue(
+            f"{text!r} is not a duration of up to 30 days", 'write "90s", "20m" or "6h"'
+        )
     return seconds
 
 
 def parse_path(text: str) -> str:
     name = os.fsencode(text)
     if len(name) > 1024 or max(map(len, name.split(b"/"))) > 255:
-        raise Mistake("is too long for a path", "keep it to 1024 bytes, and each name to 255")
+        raise InvalidValue("is too long for a path", "keep it to 1024 bytes, and each name to 255")
     return text
 
 
@@ -205,13 +209,13 @@ def parse_requirement(text: str) -> Requirement:
     try:
         return Requirement(text)
     except (ValueError, RecursionError):
-        raise Mistake(
+        raise InvalidValue(
             f"{text!r} is not a Python requirement", 'write something like "numpy>=1.26"'
         ) from None
 
 
 @dataclass(frozen=True)
-class Also:
+class AlsoAccepts:
     """Tells the JSON Schema of a further form that a type reads, given its usual one."""
 
     form: Callable[[JsonSchemaValue], JsonSchemaValue]
@@ -224,12 +228,12 @@ class Also:
         return {"anyOf": [*forms, self.form(forms[0])]}
 
 
-_ONE_ITEM = Also(lambda usual: usual["items"])
-_SEVERAL_WORDS = Also(lambda _: {"type": "string", "pattern": "[,;]"})
+_ONE_ITEM = AlsoAccepts(lambda usual: usual["items"])
+_SEVERAL_WORDS = AlsoAccepts(lambda _: {"type": "string", "pattern": "[,;]"})
 
-Text = Annotated[str, BeforeValidator(as_text), Also(lambda _: {"type": "number"})]
-Many = Annotated[tuple[T, ...], BeforeValidator(as_list), _ONE_ITEM]
-Words = Annotated[tuple[T, ...], BeforeValidator(as_words), _ONE_ITEM, _SEVERAL_WORDS]
+Text = Annotated[str, BeforeValidator(as_text), AlsoAccepts(lambda _: {"type": "number"})]
+OneOrMany = Annotated[tuple[T, ...], BeforeValidator(as_list), _ONE_ITEM]
+SplitList = Annotated[tuple[T, ...], BeforeValidator(as_words), _ONE_ITEM, _SEVERAL_WORDS]
 Line = Annotated[Text, AfterValidator(lambda text: " ".join(text.split()))]
 """Text for a field of a package's metadata, in which a line break would end the field."""
 PathText = Annotated[Text, parsed_by(parse_path)]
@@ -243,5 +247,5 @@ Sha256 = Annotated[
 Value = Annotated[
     Text,
     BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value),
-    Also(lambda _: {"type": "boolean"}),
+    AlsoAccepts(lambda _: {"type": "boolean"}),
 ]

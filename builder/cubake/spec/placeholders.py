@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from cubake.errors import suggest
-from cubake.spec.model import Mistake
+from cubake.spec.model import InvalidValue
 from cubake.spec.shell import SLOT, insert_values
 
 _TOKEN = re.compile(r"\$\{[^}]*\}|\{\{|\}\}|\{([^{}]*)\}")
@@ -20,12 +20,14 @@ def fill(template: str, values: Mapping[str, str], *, quote: bool = False) -> st
             inner = re.search(r"(?<!\$)\{([^{}]*)\}", found[0])
             if inner and inner[1] in values:
                 hint = f"in a command, set a variable first, as in `value={inner[0]}`, and use that"
-                raise Mistake(f"the placeholder {inner[0]} is not filled in inside ${{…}}", hint)
+                raise InvalidValue(
+                    f"the placeholder {inner[0]} is not filled in inside ${{…}}", hint
+                )
             return found[0]
         if name is None:
             return found[0][0]
         if name not in values:
-            raise Mistake(
+            raise InvalidValue(
                 f"{{{name}}} is not a placeholder here",
                 f"{suggest(name, values)}; write {{{{ and }}}} for plain braces",
             )

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from cubake.errors import InputError, Location
 from cubake.spec.document import read_bytes, read_text, read_toml
-from cubake.spec.model import Mistake, parse_requirement, parsed_by, validate
+from cubake.spec.model import InvalidValue, parse_requirement, parsed_by, validate
 from cubake.spec.recipe import parse_version
 
 DESCRIBING = (
@@ -125,7 +125,7 @@ def read_version(file: Path) -> str:
     )
     try:
         return str(parse_version(found[1] if found else text.strip()))
-    except Mistake:
+    except InvalidValue:
         hint = 'it should hold __version__ = "1.0.0", or just the version'
         raise InputError("holds no version", hint, Location(file)) from None
 

@@ -8,18 +8,18 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from cubake.spec import names
 from cubake.spec.archs import parse_archs
 from cubake.spec.model import (
-    Also,
+    AlsoAccepts,
     Duration,
+    InvalidValue,
     Line,
-    Many,
-    Mistake,
     Model,
+    OneOrMany,
     PathText,
     Sha256,
     Size,
+    SplitList,
     Text,
     Value,
-    Words,
     matching,
     parsed_by,
 )
@@ -32,12 +32,12 @@ def parse_version(text: str) -> Version:
     try:
         return Version(text)
     except ValueError:
-        raise Mistake(f"{text!r} is not a version", 'write something like "1.0.0"') from None
+        raise InvalidValue(f"{text!r} is not a version", 'write something like "1.0.0"') from None
 
 
 def _check_pattern(text: str) -> None:
     if not is_pattern(text):
-        raise Mistake(f"{text!r} is not a pattern", "use .gitignore's syntax")
+        raise InvalidValue(f"{text!r} is not a pattern", "use .gitignore's syntax")
 
 
 RECIPE_BASE = "recipe:"
@@ -52,7 +52,7 @@ FrameworkName = Annotated[Text, AfterValidator(names.framework)]
 PythonName = Annotated[Text, AfterValidator(names.python)]
 PlatformName = Annotated[Text, AfterValidator(names.platform)]
 Archs = Annotated[
-    Words[Annotated[Text, parsed_by(lambda text: parse_archs([text]))]],
+    SplitList[Annotated[Text, parsed_by(lambda text: parse_archs([text]))]],
     AfterValidator(lambda texts: tuple(map(str, parse_archs(texts)))),
 ]
 Repository = Annotated[Text, matching(r"[^-\s].*", "a repository", '"https://…"')]
@@ -98,7 +98,7 @@ class Package(Model):
     version: Annotated[
         VersionSource,
         BeforeValidator(lambda v: v if isinstance(v, dict | VersionSource) else {"value": v}),
-        Also(lambda _: {"type": ["string", "number"]}),
+        AlsoAccepts(lambda _: {"type": ["string", "number"]}),
     ] = VersionSource()
     """`"1.0.0"`, or `{ file = "src/version.py" }`. Default: the project's own."""
     version_suffix: Text = ""
@@ -111,7 +111,7 @@ class Package(Model):
     """The project's address."""
     license: Line | None = None
     """An SPDX expression. Default: the project's own."""
-    license_files: Many[Text] = ()
+    license_files: OneOrMany[Text] = ()
     """Globs, relative to the source, of licence files to ship. Default: those that the project
     puts in its wheel; in a conda package, `LICENSE*`, `COPYING*` and `NOTICE*`."""
 
@@ -129,17 +129,19 @@ class Source(Model):
         | None
     ) = None
     """An sdist on the package index, as `name==version`. Needs `sha256`."""
-    url: Many[Annotated[Text, matching(r"(https?|file)://\S.*", "an address", '"https://…"')]] = ()
+    url: OneOrMany[
+        Annotated[Text, matching(r"(https?|file)://\S.*", "an address", '"https://…"')]
+    ] = ()
     """A tar or zip archive; several addresses are mirrors, tried in order. Needs `sha256`."""
     git: Repository | None = None
     """A git repository's address or folder. Needs `rev`."""
     rev: Commit | None = None
     """The commit to take, with its submodules."""
-    patches: Many[Text] = ()
+    patches: OneOrMany[Text] = ()
     """Patch files to apply, in order."""
     sha256: Sha256 | None = None
     """The hash of the downloaded file."""
-    exclude: Many[Annotated[Text, parsed_by(_check_pattern)]] = ()
+    exclude: OneOrMany[Annotated[Text, parsed_by(_check_pattern)]] = ()
     """Patterns in .gitignore's style, kept out of the build and of its digest."""
 
 
@@ -148,15 +150,15 @@ def is_fetched(source: Source) -> bool:
 
 
 class Axes(Model):
-    toolchain: Words[ToolchainName] = ()
+    toolchain: SplitList[ToolchainName] = ()
     """`cuda12.8`, `rocm6.3`, `cpu`, ... Default: the one that the framework's build needs."""
-    framework: Words[FrameworkName] = ()
+    framework: SplitList[FrameworkName] = ()
     """`torch2.10`, `jax0.10`, `tensorflow2.22`, ... or `none`, the default."""
-    python: Words[PythonName] = ()
+    python: SplitList[PythonName] = ()
     """`"3.10"` to `"3.14"`. Default: 3.12, or the nearest that the project allows."""
-    platform: Words[PlatformName] = ()
+    platform: SplitList[PlatformName] = ()
     """`x86_64` or `aarch64`. Default: this machine's."""
-    axis: dict[Name, Words[Value]] = {}
+    axis: dict[Name, SplitList[Value]] = {}
     """Axes of the recipe's own, each with its values."""
 
     def by_axis(self) -> dict[str, tuple[str, ...]]:
@@ -167,7 +169,7 @@ class Axes(Model):
 
 
 class Matrix(Axes):
-    exclude: Many[Axes] = ()
+    exclude: OneOrMany[Axes] = ()
     """Combinations to leave out, as globs by axis."""
 
 
@@ -177,21 +179,21 @@ class Build(Model):
     with both vendors', each toolchain takes its own. Default: the toolchain's."""
     force_archs: bool = False
     """Replace the `-gencode` or `--offload-arch` flags that the project hard-codes."""
-    libraries: Words[Annotated[Text, AfterValidator(str.lower)]] = ()
+    libraries: SplitList[Annotated[Text, AfterValidator(str.lower)]] = ()
     """Toolkit libraries to build with: `cublas`, `cusparse`, `cudnn`, `nccl`, ..."""
-    conda: Many[Text] = ()
+    conda: OneOrMany[Text] = ()
     """More conda-forge packages to build with."""
-    pypi: Many[Text] = ()
+    pypi: OneOrMany[Text] = ()
     """Python packages to build with, on top of `build-system.requires`."""
-    recipes: Many[PathText] = ()
+    recipes: OneOrMany[PathText] = ()
     """Other recipes, by name or path, to build first on the same toolchain and build against."""
-    before: Many[Text] = ()
+    before: OneOrMany[Text] = ()
     """Commands to run first, in the job's copy of the source."""
     env: dict[Variable, Value] = {}
     """Environment variables of the build."""
     cmake_define: dict[str, Value] = {}
     """`-D` options for CMake."""
-    config_settings: dict[str, Many[Value]] = {}
+    config_settings: dict[str, OneOrMany[Value]] = {}
     """Settings for the PEP 517 back end."""
     memory: Size = "2G"
     """The memory that one compile is assumed to take, until it has been measured."""
@@ -211,7 +213,7 @@ class Wheel(Model):
     abi: Literal["cpython", "abi3", "none"] | None = None
     """What the wheel needs of Python; with `abi3` or `none`, one job serves all Pythons.
     Default: `abi3` with `stable-abi`, else what `pyproject.toml` says, else `cpython`."""
-    requires: Many[Text] = ()
+    requires: OneOrMany[Text] = ()
     """Requirements to add to the project's own."""
     strip: bool = True
     """Remove debugging symbols from libraries."""
@@ -221,12 +223,12 @@ class Conda(Model):
     name: Text = "{name}"
     """The package's name."""
     formats: Annotated[
-        Words[CondaFormat],
+        SplitList[CondaFormat],
         Field(min_length=1),
         AfterValidator(lambda formats: tuple(dict.fromkeys(formats))),
     ] = ("conda",)
     """`conda`, `tar.bz2` or both."""
-    depends: Many[Text] = ()
+    depends: OneOrMany[Text] = ()
     """Dependencies to add to those that follow from what is linked."""
     pypi_names: dict[str, Line] = {}
     """conda-forge's name for a Python requirement, where it differs; `""` leaves it out."""
@@ -248,22 +250,22 @@ class Image(Model):
     """Build arguments."""
     network: bool = False
     """Let `RUN` reach the network."""
-    tags: Many[Text] = ()
+    tags: OneOrMany[Text] = ()
     """Its own tags. Default: the recipe's name, the version and the job's axes."""
-    manifest_tags: Many[Text] = ()
+    manifest_tags: OneOrMany[Text] = ()
     """Tags that it shares with the same job on other platforms."""
     publish: bool = True
     """False for one that only other images stand on."""
 
 
 class Check(Model):
-    imports: Words[Text] | None = None
+    imports: SplitList[Text] | None = None
     """Modules to import. Default: the top-level packages, then every extension module."""
-    commands: Many[Text] = ()
+    commands: OneOrMany[Text] = ()
     """Commands to run in an empty folder, with the artifact installed."""
-    requires: Many[Text] = ()
+    requires: OneOrMany[Text] = ()
     """What the commands need: Python packages, or conda packages for a project with no Python."""
-    allow: Words[Rule] = ()
+    allow: SplitList[Rule] = ()
     """Audit rules to accept."""
 
 
@@ -281,13 +283,13 @@ class Stage(Model):
     """What targets and results call it."""
     command: Text
     """Runs in the work folder that the stages share, with the artifact installed."""
-    requires: Many[Text] = ()
+    requires: OneOrMany[Text] = ()
     """What it needs: Python packages, or conda packages for a project with no Python."""
-    gpu_requires: Many[Text] = ()
+    gpu_requires: OneOrMany[Text] = ()
     """What it also needs on a target that has a GPU, such as JAX's CUDA plug-in."""
     env: dict[Variable, Value] = {}
     """Its environment variables."""
-    pass_env: Words[Variable] = ()
+    pass_env: SplitList[Variable] = ()
     """Variables to take from the caller, such as a token."""
     network: bool = True
     """Let it reach the network."""
@@ -304,7 +306,7 @@ class Stage(Model):
 class Settings(Model):
     """The keys that can differ from job to job."""
 
-    outputs: Words[Output] = ()
+    outputs: SplitList[Output] = ()
     """What to make. Default: a wheel for a Python project, and a conda package for any other
     or if there is a `[conda]` table; an image if there is an `[image]` table."""
     package: Package = Package()
@@ -323,7 +325,7 @@ class Settings(Model):
     """The container image. Having this table asks for one."""
     check: Check = Check()
     """What must hold on the build machine, with the artifact installed in a clean environment."""
-    test: Many[Stage] = ()
+    test: OneOrMany[Stage] = ()
     """What `cubake test` runs on a target, in this order."""
 
 
@@ -335,8 +337,8 @@ class Override(Settings):
 
 
 class Recipe(Settings):
-    matrix: Many[Matrix] = ()
+    matrix: OneOrMany[Matrix] = ()
     """The jobs: the product of a table's axes. Write one `[matrix]`, or several for their union."""
-    override: Many[Override] = ()
+    override: OneOrMany[Override] = ()
     """Changes for some jobs, applied in order. It takes every key above but `schema` and `matrix`:
     tables merge, and lists are replaced."""

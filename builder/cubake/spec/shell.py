@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cubake.spec.model import Mistake
+from cubake.spec.model import InvalidValue
 
 SLOT = "\0"
 """Marks where a value goes. A recipe's text cannot hold this character."""
@@ -61,41 +61,41 @@ def insert_values(script: str, values: Sequence[tuple[str, str]]) -> str:
         (name, value), after = values[number], texts[number + 1]
         try:
             filled += _quoted(value, around, texts[number], after) + after
-        except Mistake as where:
+        except InvalidValue as where:
             message = f"the placeholder {{{name}}} cannot be passed on intact {where}"
-            raise Mistake(message, _USE_A_VARIABLE.replace("name", name)) from None
+            raise InvalidValue(message, _USE_A_VARIABLE.replace("name", name)) from None
         delimiters |= {each.delimiter: name for each in around if each.opening.startswith("<<")}
     for delimiter, name in delimiters.items():
         ending = re.compile(rf"^\t*{re.escape(delimiter)}$", re.M)
         if len(ending.findall(filled)) > len(ending.findall(script)):
             message = f"the placeholder {{{name}}} gives the line that ends its here-document"
-            raise Mistake(message, f"choose another word than {delimiter!r}")
+            raise InvalidValue(message, f"choose another word than {delimiter!r}")
     return filled
 
 
 def _quoted(value: str, around: Sequence[_Construct], before: str, after: str) -> str:
-    """Spell `value` for its place, or raise a `Mistake` that says what kind of place it is."""
+    """Spell `value` for its place, or raise a `InvalidValue` that says what kind of place it is."""
     openings = [construct.opening for construct in around]
     innermost = openings[-1] if openings else ""
     is_plain = shlex.quote(value) == value
     if "delimiter" in openings:
-        raise Mistake("as the word that ends a here-document")
+        raise InvalidValue("as the word that ends a here-document")
     if "${" in openings:
-        raise Mistake("inside ${…}")
+        raise InvalidValue("inside ${…}")
     if "((" in openings or "$[" in openings:
         if not re.fullmatch(r"-?[0-9]+", value):
-            raise Mistake("in arithmetic, which would evaluate anything but a whole number")
+            raise InvalidValue("in arithmetic, which would evaluate anything but a whole number")
         return value
     if "\\" in openings:
         if not is_plain:
-            raise Mistake("after a backslash")
+            raise InvalidValue("after a backslash")
         return value
     extends_variable = innermost not in ("'", "$'", "<<'") and re.search(r"\$\w+\Z", before)
     if innermost in ("<<", "<<'"):
         if extends_variable:
-            raise Mistake("right after a variable's name")
+            raise InvalidValue("right after a variable's name")
         if around[-1].strips_tabs and re.search(r"^\t", value, re.M):
-            raise Mistake("in a here-document that strips its tabs")
+            raise InvalidValue("in a here-document that strips its tabs")
         word = _escaped(value) if innermost == "<<" else value
     elif is_plain and not extends_variable and not after.startswith(("<", ">")):
         word = value

@@ -13,14 +13,14 @@ from cubake.spec.catalog import Catalog, load_catalog
 from cubake.spec.ci import Ci, Inert
 from cubake.spec.document import SCHEMA, Document, KeyPath, read_text, read_toml
 from cubake.spec.model import (
-    Many,
-    Mistake,
+    InvalidValue,
     Model,
+    OneOrMany,
     PathText,
     Size,
+    SplitList,
     Text,
     Value,
-    Words,
     by_line,
     matching,
     validate,
@@ -43,11 +43,11 @@ CPU = "cpu"
 class Target(Model):
     arch: Text | None = None
     """Its GPU: `sm_90`, `gfx942`, or a name such as `H100`. With none, it takes every file."""
-    runs_on: Many[Inert] = ()
+    runs_on: OneOrMany[Inert] = ()
     """The labels of its CI runners."""
     marker: Text = ""
     """A free value for `{target.marker}`, such as a pytest marker."""
-    stages: Words[Name] | None = None
+    stages: SplitList[Name] | None = None
     """The test stages that it runs. Default: all."""
     cache: PathText | None = None
     """A folder that is kept between runs, `{dir.cache}`. Default: one in cubake's cache."""
@@ -66,9 +66,9 @@ class Destination(Model):
     """Upload through twine, or to a GitHub release through `gh`."""
     layout: Literal["index", "flat"] = "index"
     """For a folder or a bucket: pip indexes and a conda channel, or just the files."""
-    include: Many[Text] = ("*",)
+    include: OneOrMany[Text] = ("*",)
     """Globs of the files that it takes, by name or by path in the manifest."""
-    require_tests: Words[Name] = ()
+    require_tests: SplitList[Name] = ()
     """Targets that a file must have passed on."""
     allow_unchecked: bool = False
     """Take files that were not checked, such as cross builds that the builder could not run."""
@@ -157,13 +157,13 @@ def _settings(document: Document, within: tuple[str, ...], catalog: Catalog) -> 
             errors.append(InputError("holds a password, which every build could read", hint, where))
         try:
             fill(url, dict.fromkeys(_INDEX_PLACEHOLDERS, ""))
-        except Mistake as mistake:
+        except InvalidValue as mistake:
             errors.append(InputError(str(mistake), mistake.hint, where))
     for name, target in settings.target.items():
         try:
             if target.arch:
                 catalog.hardware.find(target.arch)
-        except Mistake as mistake:
+        except InvalidValue as mistake:
             where = document.locate(*within, "target", name, "arch")
             errors.append(InputError(str(mistake), mistake.hint, where))
     for name, destination in settings.destination.items():

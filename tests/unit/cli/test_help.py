@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from cubake.cli.main import COMMANDS, app, run
-from cubake.plan.records import JobResult
+from cubake.records.manifest import JobResult
 from helpers import ROOT, output
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cubake.compile.condabuild import _zipped
+from cubake.compile.conda_build import _zipped
 from cubake.errors import InputError
 
 PINS = {"zip_keys": [["python", "numpy"]], "python": ["3.11", "3.12"], "numpy": ["1", "2"]}

@@ -2,13 +2,13 @@ import errno
 import socket
 import sys
 
-from cubake.compile.listening import listening
+from cubake.compile.server import listening
 from helpers import output
 
 CROWD = """
 import os, resource, socket, subprocess, sys
 from pathlib import Path
-from cubake.compile.listening import listening
+from cubake.compile.server import listening
 
 CLIENTS = '''
 import socket

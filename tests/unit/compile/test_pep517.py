@@ -21,18 +21,18 @@ class HangingSandbox:
 
     __getitem__ = host
 
-    def run(self, command, journal, *, timeout, **options):
+    def run(self, command, log, *, timeout, **options):
         self.timeouts.append(timeout)
         raise TimedOut("python ran out of time", "raise build.timeout")
 
 
 def test_a_question_to_the_back_end_gets_a_part_of_the_builds_time(tmp_path):
-    box = HangingSandbox(tmp_path)
+    sandbox = HangingSandbox(tmp_path)
     job = SimpleNamespace(settings=Settings(), cell=SimpleNamespace(sdist=False))
-    session = Session(job, box, None, None, time.monotonic() + 6 * 3600, None)
+    session = Session(job, sandbox, None, None, time.monotonic() + 6 * 3600, None)
     backend = Backend(session, Project(is_python=True))
     with pytest.raises(TimedOut, match="for its build requirements ran out of time"):
         backend.build_requirements()
     with pytest.raises(TimedOut, match="the build ran out of time"):
         backend.build()
-    assert box.timeouts[0] == 1800 < box.timeouts[1]
+    assert sandbox.timeouts[0] == 1800 < sandbox.timeouts[1]

@@ -1,11 +1,11 @@
 import threading
 
-from cubake.compile.turns import Budget
-from cubake.store.history import Cost, Costs
+from cubake.cache.history import CompileCost, CompileHistory
+from cubake.compile.slots import CompileSlots
 
 
 def test_a_compile_waits_for_memory_although_cores_are_free():
-    budget, admitted = Budget(cores=8, memory=3), threading.Event()
+    budget, admitted = CompileSlots(cores=8, memory=3), threading.Event()
 
     def second():
         with budget.turn(1, 2):
@@ -18,14 +18,14 @@ def test_a_compile_waits_for_memory_although_cores_are_free():
 
 
 def test_threads_shrink_to_fit_and_the_oversized_run_alone():
-    budget = Budget(cores=4, memory=6)
+    budget = CompileSlots(cores=4, memory=6)
     for threads, memory, granted in [(8, 1, 4), (4, 3, 2), (0, 1, 4), (1, 100, 1)]:
         with budget.turn(threads, memory) as got:
             assert got == granted
 
 
 def test_the_longest_that_waits_goes_first():
-    budget, order = Budget(cores=1, memory=1), []
+    budget, order = CompileSlots(cores=1, memory=1), []
 
     def compile(seconds):
         with budget.turn(1, 1, seconds):
@@ -43,30 +43,30 @@ def test_the_longest_that_waits_goes_first():
 
 
 def test_measured_memory_replaces_the_guess_until_a_compile_fails(tmp_path):
-    costs, giga = Costs(tmp_path / "costs"), 2**30
-    costs.learn("small", Cost(memory=giga // 10, seconds=1, assumed=2 * giga))
-    costs.learn("large", Cost(memory=5 * giga, seconds=9))
+    costs, giga = CompileHistory(tmp_path / "costs"), 2**30
+    costs.learn("small", CompileCost(memory=giga // 10, seconds=1, assumed=2 * giga))
+    costs.learn("large", CompileCost(memory=5 * giga, seconds=9))
     costs.save()
-    costs = Costs(tmp_path / "costs")
+    costs = CompileHistory(tmp_path / "costs")
     assert giga // 10 < costs.expect("small", 2 * giga).memory < giga // 2
     assert costs.expect("new", 2 * giga).memory == 5 * giga
     costs.learn("small", None)
     assert costs.expect("small", 8 * giga).memory == 8 * giga
     (tmp_path / "costs").write_text("{damaged")
-    assert Costs(tmp_path / "costs").expect("large", giga).memory == giga
+    assert CompileHistory(tmp_path / "costs").expect("large", giga).memory == giga
 
 
 def test_raising_the_guess_beats_an_earlier_figure_until_it_is_measured_again():
-    costs, giga = Costs(None), 2**30
-    costs.learn("grown", Cost(memory=giga, seconds=1, assumed=2 * giga))
+    costs, giga = CompileHistory(None), 2**30
+    costs.learn("grown", CompileCost(memory=giga, seconds=1, assumed=2 * giga))
     assert costs.expect("grown", 8 * giga).memory == 8 * giga
-    costs.learn("grown", Cost(memory=3 * giga, seconds=1, assumed=8 * giga))
+    costs.learn("grown", CompileCost(memory=3 * giga, seconds=1, assumed=8 * giga))
     assert 3 * giga < costs.expect("grown", 8 * giga).memory < 4 * giga
 
 
 def test_a_killed_compile_is_forgotten_on_disk_even_if_it_was_the_only_one(tmp_path):
-    costs = Costs(tmp_path / "costs")
-    for cost in (Cost(memory=1, seconds=1, assumed=2**30), None):
+    costs = CompileHistory(tmp_path / "costs")
+    for cost in (CompileCost(memory=1, seconds=1, assumed=2**30), None):
         costs.learn("only", cost)
         costs.save()
-    assert Costs(tmp_path / "costs").expect("only", 2**30).memory == 2**30
+    assert CompileHistory(tmp_path / "costs").expect("only", 2**30).memory == 2**30

@@ -10,9 +10,9 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cubake.formats.byte_range import Damaged, whole
 from cubake.formats.fatbin import read_fatbins
 from cubake.formats.offload import read_bundles
-from cubake.formats.window import Damaged, whole
 
 
 def entry(kind, arch, flags=0):

@@ -6,10 +6,10 @@ import pytest
 from packaging.specifiers import Specifier
 from rattler import Version, VersionSpec
 
-from cubake.envs.condaspecs import _conda_version
+from cubake.envs.conda_specs import _conda_version
 from cubake.formats.wheel import UnpackedWheel
 from cubake.package.licenses import with_distinct_names
-from cubake.package.sitelayout import lay_out
+from cubake.package.site_packages import install_into_prefix
 from helpers import output, write
 
 SCRIPT = '''#!python
@@ -27,7 +27,7 @@ def test_scripts_and_headers_are_laid_out_as_pip_does(tmp_path):
         wheel.writestr("demo-1.data/scripts/tool", SCRIPT)
         wheel.writestr("demo-1.data/headers/api.h", "")
     prefix = tmp_path / "a prefix"
-    lay_out(UnpackedWheel(tmp_path / "a.whl", tmp_path / "unpacked"), "3.12", prefix)
+    install_into_prefix(UnpackedWheel(tmp_path / "a.whl", tmp_path / "unpacked"), "3.12", prefix)
     (prefix / "bin/python").symlink_to(Path(sys.executable).resolve())
     assert output(prefix / "bin/tool", "a b").strip() == "Usage ['a b']"
     assert (prefix / "include/python3.12/demo/api.h").is_file()

@@ -2,7 +2,8 @@ import json
 import tarfile
 
 from cubake.formats import oci
-from cubake.package import imagefacts, sbom
+from cubake.image import labels
+from cubake.package import sbom
 from helpers import write
 
 
@@ -15,7 +16,7 @@ def test_a_debian_package_is_named_with_its_distribution(tmp_path):
         layer.add(write(tmp_path / "root", contents), ".")
     blob = oci.describe(oci.write_blob(tmp_path, (tmp_path / "layer").read_bytes()))
     manifest = oci.write_blob(tmp_path, {"config": blob, "layers": [blob]})
-    assert [c["purl"] for c in imagefacts._installed(manifest)] == ["pkg:deb/ubuntu/curl@8.5"]
+    assert [c["purl"] for c in labels._installed(manifest)] == ["pkg:deb/ubuntu/curl@8.5"]
 
 
 def test_a_package_of_two_environments_is_listed_once():

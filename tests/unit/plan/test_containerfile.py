@@ -1,6 +1,6 @@
 import pytest
 
-from cubake.plan.containerfile import unpinned_images
+from cubake.image.containerfile import unpinned_images
 
 
 @pytest.mark.parametrize(

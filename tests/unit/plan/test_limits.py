@@ -30,7 +30,7 @@ def test_a_huge_archive_is_refused_by_its_header(plan):
 
 
 def test_folders_count_as_members(plan, monkeypatch):
-    monkeypatch.setattr("cubake.spec.peek.MAX_MEMBERS", 3)
+    monkeypatch.setattr("cubake.spec.sdist.MAX_MEMBERS", 3)
     with tarfile.open(plan.folder / "demo-1.0.tar", "w") as tar:
         for name in "abcd":
             tar.add(plan.folder, name, recursive=False)

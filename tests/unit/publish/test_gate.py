@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from cubake.plan.records import Artifact
-from cubake.plan.verdicts import TargetResult
-from cubake.publish.gate import held_back
-from cubake.store.built import BuiltFile
+from cubake.dist.read import DistFile
+from cubake.publish.required_tests import held_back
+from cubake.records.manifest import Artifact
+from cubake.records.test_results import TargetResult
 
 
 def result(target, status, sha256="ours"):
@@ -28,13 +28,13 @@ def result(target, status, sha256="ours"):
     ],
 )
 def test_every_required_target_must_have_a_verdict(results, reason):
-    file = BuiltFile(Artifact(kind="wheel", path="ops.whl", sha256="ours"), Path("ops.whl"), None)
+    file = DistFile(Artifact(kind="wheel", path="ops.whl", sha256="ours"), Path("ops.whl"), None)
     assert held_back([file], results, ["a", "b"]).get("ops.whl") == reason
     assert not held_back([file], results, [])
 
 
 def test_a_target_that_tested_nothing_excuses_no_file():
-    file = BuiltFile(Artifact(kind="wheel", path="ops.whl", sha256="ours"), Path("ops.whl"), None)
+    file = DistFile(Artifact(kind="wheel", path="ops.whl", sha256="ours"), Path("ops.whl"), None)
     idle = result("a", "unfit").model_copy(update={"error": "no file fits a"})
     reasons = held_back([file], [idle, result("b", "passed")], ["a", "b"])
     assert reasons == {"ops.whl": "nothing at all was tested on a"}

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from cubake.errors import CubakeError
-from cubake.journal import Journal, Watcher
+from cubake.log import JobLog, Reporter
 from cubake.publish.github import GitHub
 from cubake.spec.workspace import Destination
 
@@ -38,7 +38,7 @@ def github(releases, monkeypatch):
     monkeypatch.setattr("cubake.host.program", lambda name: name)
     monkeypatch.setattr("cubake.publish.github.describe", lambda *_: SimpleNamespace(version="1.0"))
     monkeypatch.setattr(GitHub, "_gh", gh)
-    return GitHub(Destination(url="owner/name", kind="github"), None, Journal("", Watcher()))
+    return GitHub(Destination(url="owner/name", kind="github"), None, JobLog("", Reporter()))
 
 
 def built(path):

@@ -1,8 +1,8 @@
 import pytest
 
-from cubake.publish.ledger import Entry, Listing
+from cubake.publish.framework_pins import pinned_minor
 from cubake.publish.pages import render
-from cubake.publish.ties import tied_minor
+from cubake.publish.published_manifest import Entry, IndexMetadata
 
 
 @pytest.mark.parametrize(
@@ -21,11 +21,11 @@ from cubake.publish.ties import tied_minor
     ],
 )
 def test_a_requirement_ties_a_wheel_if_it_allows_one_minor(specifier, minor):
-    assert tied_minor(specifier) == minor
+    assert pinned_minor(specifier) == minor
 
 
 def entry(project, tag="cu128", built_for=None, **frameworks):
-    listing = Listing(
+    listing = IndexMetadata(
         project=project, toolchain_tag=tag, frameworks=frameworks, built_for=built_for
     )
     return Entry(kind="wheel", path=f"wheelhouse/{project}.whl", sha256="0", listing=listing)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from cubake.spec.model import Mistake
+from cubake.spec.model import InvalidValue
 from cubake.spec.placeholders import fill
 from helpers import output
 
@@ -61,7 +61,7 @@ def test_a_number_is_a_number_and_never_a_file_descriptor():
     ],
 )
 def test_a_value_that_cannot_arrive_intact_is_refused(script, value, reason):
-    with pytest.raises(Mistake) as refusal:
+    with pytest.raises(InvalidValue) as refusal:
         fill(script, {"v": value}, quote=True)
     assert reason in str(refusal.value)
 

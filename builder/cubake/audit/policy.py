@@ -1,0 +1,43 @@
+"""What an artifact is held against."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubake.records.manifest import Finding
+from cubake.spec.catalog import Catalog, Framework
+
+PYPI_LIMIT = 100 * 2**20
+
+
+@dataclass(frozen=True)
+class AuditPolicy:
+    catalog: Catalog
+    codes: Sequence[str] = ()
+    """The device code that it must hold."""
+    codes_were_asked: bool = True
+    """False where they are only a default, which a project may overrule."""
+    kernels: bool = False
+    """It must hold some device code."""
+    gpus: Sequence[str] = ()
+    driver: int | None = None
+    framework: Framework | None = None
+    framework_site: Path | None = None
+    """A site-packages folder that holds that framework."""
+    provided: Collection[str] = ()
+    """Libraries that the build saw its dependencies provide."""
+    size_limit: int = PYPI_LIMIT
+
+    @property
+    def symbols(self) -> re.Pattern[bytes] | None:
+        pattern = self.framework and self.framework_site and self.framework.config.symbols
+        return re.compile(pattern.encode()) if pattern else None
+
+
+def error(rule: str, member: str, message: str) -> Finding:
+    return Finding(rule=rule, severity="error", member=member, message=message)
+
+
+def warning(rule: str, member: str, message: str) -> Finding:
+    return Finding(rule=rule, severity="warning", member=member, message=message)

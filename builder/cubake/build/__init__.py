@@ -1,0 +1,1 @@
+"""Runs jobs: resolves their inputs, has a worker build them, and records the results."""

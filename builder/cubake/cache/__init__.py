@@ -1,0 +1,1 @@
+"""The cache folder: its locks, finished jobs, compile history and pruning."""

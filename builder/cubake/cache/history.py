@@ -1,0 +1,92 @@
+"""What earlier runs taught: each job's inputs and time, and each compile's memory and time."""
+
+import threading
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from cubake import files
+from cubake.cache.cache import Cache
+from cubake.plan.job import Job
+from cubake.records.manifest import Record
+
+# A compile's peak varies a little, and the wrapper's own processes stand beside it.
+_MARGIN, _OVERHEAD = 1.1, 64 * 2**20
+
+
+class LastBuild(Record):
+    seconds: float
+    inputs: dict[str, Any]
+    """All that its digest covered."""
+
+
+class CompileCost(Record):
+    memory: int
+    """Of one thread."""
+    seconds: float
+    assumed: int = 0
+    """The `build.memory` under which it was measured."""
+
+
+class _Measured(Record):
+    compiles: dict[str, CompileCost]
+
+
+R = TypeVar("R", bound=Record)
+
+
+def last_build(job: Job, cache: Cache) -> LastBuild | None:
+    return _read(LastBuild, cache.area("history") / f"{job.slug}.json")
+
+
+def note_build(job: Job, cache: Cache, build: LastBuild) -> None:
+    files.write_text(cache.area("history") / f"{job.slug}.json", build.model_dump_json())
+
+
+class CompileHistory:
+    """The compiles of the jobs that differ only by their Python."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        measured = _read(_Measured, path) if path else None
+        self._known = measured.compiles if measured else {}
+        self._mutex = threading.Lock()
+
+    @staticmethod
+    def file_of(job: Job, cache: Cache) -> Path:
+        axes = [value for axis, value in job.cell.axes.items() if axis != "python"]
+        return cache.area("history") / f"{'-'.join([job.recipe.name, *axes])}.compiles"
+
+    def expect(self, name: str, assumed: int) -> CompileCost:
+        """Estimate a compile. `assumed` is `build.memory`; raising it beats an earlier figure.
+
+        One that was never measured is taken to be as large as any that was, and longer.
+        """
+        with self._mutex:
+            if known := self._known.get(name):
+                memory = int(known.memory * _MARGIN) + _OVERHEAD
+                if assumed > known.assumed:
+                    memory = max(memory, assumed)
+                return CompileCost(memory=memory, seconds=known.seconds)
+            sizes = (cost.memory for cost in self._known.values())
+            return CompileCost(memory=max([assumed, *sizes]), seconds=float("inf"))
+
+    def learn(self, name: str, cost: CompileCost | None) -> None:
+        """None for a compile that failed: it may have outgrown what was known."""
+        with self._mutex:
+            self._known.pop(name, None)
+            if cost:
+                self._known[name] = cost
+
+    def save(self) -> None:
+        with self._mutex:
+            if self._path and (self._known or self._path.exists()):
+                files.write_text(self._path, _Measured(compiles=self._known).model_dump_json())
+
+
+def _read(model: type[R], path: Path) -> R | None:
+    try:
+        return model.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        return None

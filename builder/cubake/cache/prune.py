@@ -1,0 +1,116 @@
+"""Looking after the cache: what it holds, keeping it within a size, and finding damage."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubake import files
+from cubake.cache import file_states
+from cubake.cache.cache import Cache
+from cubake.cache.file_states import marker_of
+from cubake.cache.root import is_own_entry
+
+# By area, the glob of what can be removed on its own. `locks` and `mutex` stay.
+_FOLDERS = {"envs": "*/", "sources": "*/", "unpacked": "*/"}
+_PACKAGES = {"conda": "*/", "uv": "archive-v*/*/"}
+_OTHERS = {
+    "results": "*",
+    "downloads": "*",
+    "work": "*",
+    "conda-build": "*",
+    "repodata": "*",
+    "tmp": "*",
+    "history": "*",
+    "objects": "[0-9a-fp]*/",  # ccache's own folders, and the probes
+}
+_IMAGES = "images"
+"""buildah's storage, which only buildah can empty."""
+
+
+@dataclass(frozen=True)
+class Pruned:
+    freed: int
+    size: int
+    busy: bool
+    """A build is running, so only what it does not use could go."""
+
+
+def usage(cache: Cache) -> dict[str, int]:
+    """Bytes by area. A file that is linked into an environment counts as its package's."""
+    seen: dict[int, int] = {}
+    sizes = {}
+    for area in (*_PACKAGES, *_FOLDERS, *_OTHERS, _IMAGES):
+        found = files.inodes(cache.area(area))
+        sizes[area] = sum(size for inode, size in found.items() if inode not in seen)
+        seen |= found
+    return sizes
+
+
+def prune(
+    cache: Cache, budget: int, forget_images: Callable[[Cache], None] = lambda _: None
+) -> Pruned:
+    """Remove images' layers, and then what was used longest ago, until the rest fits."""
+    before = size = sum(usage(cache).values())
+    cache.let_go(cache.root)
+    with cache.if_unused(cache.root) as idle:
+        if idle and size > budget and any(cache.area(_IMAGES).glob("*/*-images/*/")):
+            forget_images(cache)
+            cache.release()
+            size = sum(usage(cache).values())
+        areas = _FOLDERS | _PACKAGES | _OTHERS
+        entries = {path: files.inodes(path) for path in _entries(cache, areas)}
+        holders = Counter(inode for inodes in entries.values() for inode in inodes)
+        # A package is as recent as the newest environment that links it.
+        used: dict[int, float] = {}
+        times = {path: _last_use(path) for path in entries}
+        for path in sorted(entries, key=times.__getitem__):
+            used |= dict.fromkeys(entries[path], times[path])
+        removable = entries if idle else set(_entries(cache, _FOLDERS)) & entries.keys()
+        for path in sorted(
+            removable, key=lambda p: max(map(used.__getitem__, entries[p]), default=0)
+        ):
+            if size <= budget:
+                break
+            if _remove(cache, path):
+                holders.subtract(entries[path].keys())
+                size -= sum(bytes for inode, bytes in entries[path].items() if not holders[inode])
+    after = sum(usage(cache).values())
+    return Pruned(max(before - after, 0), after, not idle)
+
+
+def discard_damaged(cache: Cache) -> list[Path]:
+    """Return the changed files of this run's environments, but for those already noticed.
+
+    What was compiled since the change is discarded. The environment stays for the jobs that are
+    using it, and the next job that asks for it gets a new one.
+    """
+    changed = []
+    for folder in set(cache.in_use) - cache.damaged:
+        if folder.parent == cache.area("envs") and (before := file_states.recorded(folder)):
+            changed += cache.find_damage(folder, before)
+    return sorted(changed)
+
+
+def _entries(cache: Cache, areas: dict[str, str]) -> Iterator[Path]:
+    for area, glob in areas.items():
+        for path in cache.area(area).glob(glob):
+            if (path.is_dir() or not glob.endswith("/")) and is_own_entry(area, path):
+                yield path
+
+
+def _last_use(path: Path) -> float:
+    for candidate in (marker_of(path), path):
+        with suppress(FileNotFoundError):
+            return os.lstat(candidate).st_mtime
+    return 0
+
+
+def _remove(cache: Cache, path: Path) -> bool:
+    with cache.if_unused(path) as unused:
+        if unused:
+            files.remove(marker_of(path))
+            files.remove(path)
+        return unused

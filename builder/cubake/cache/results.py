@@ -1,0 +1,83 @@
+"""Finished jobs by digest: the same digest needs no work.
+
+An entry appears by rename and never changes, since another run may be reading it. A digest that
+is built again gets a further entry, `DIGEST-1`, and only pruning removes the earlier one.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from cubake import files
+from cubake.cache.cache import Cache
+from cubake.errors import CubakeError
+from cubake.formats import oci
+from cubake.records.manifest import JobResult
+
+_RECORD = "result.json"
+
+
+def folder_of(cache: Cache, result: JobResult) -> Path:
+    """The folder that holds the artifacts of a result that was saved or found."""
+    for stored, entry in _stored(cache, result.digest):
+        if _contents(stored) == _contents(result):
+            return entry
+    raise CubakeError(f"the files of {result.id} have left the cache", "run the command again")
+
+
+def save(cache: Cache, result: JobResult, made: Mapping[str, Path]) -> None:
+    """Keep `result`, with its artifacts and log, which `made` holds by path."""
+    with cache.exclusive(result.digest):
+        found = find(cache, result.digest)
+        if (
+            found
+            and _contents(found[0]) == _contents(result)
+            and found[0].checked >= result.checked
+        ):
+            return
+        taken = _entries(cache, result.digest)
+        name = f"{result.digest}-{_number(taken[0]) + 1}" if taken else result.digest
+        with files.atomic(cache.area("results") / name) as partial:
+            for path, file in made.items():
+                files.copy(file, partial / path)
+            files.write_text(partial / _RECORD, result.model_dump_json())
+
+
+def find(cache: Cache, digest: str) -> tuple[JobResult, Path] | None:
+    """The newest result with the folder that its paths are relative to, if it is complete."""
+    newest = next(_stored(cache, digest), None)
+    return newest if newest and _is_complete(*newest) else None
+
+
+def _is_complete(result: JobResult, entry: Path) -> bool:
+    images = [entry / a.path for a in result.artifacts if a.kind == "image"]
+    try:
+        return (
+            all(files.sha256(entry / a.path) == a.sha256 for a in result.artifacts)
+            and all(map(oci.is_whole, images))
+            and (entry / result.log).is_file()
+        )
+    except OSError:
+        return False
+
+
+def _stored(cache: Cache, digest: str) -> Iterator[tuple[JobResult, Path]]:
+    for entry in _entries(cache, digest):
+        with suppress(OSError, ValidationError):
+            yield JobResult.model_validate_json((entry / _RECORD).read_bytes()), entry
+
+
+def _entries(cache: Cache, digest: str) -> list[Path]:
+    """Newest first."""
+    return sorted(cache.area("results").glob(f"{digest}*"), key=_number, reverse=True)
+
+
+def _number(entry: Path) -> int:
+    suffix = entry.name.partition("-")[2]
+    return int(suffix) if suffix.isdecimal() else 0
+
+
+def _contents(result: JobResult) -> set[tuple[str, str]]:
+    return {(artifact.path, artifact.sha256) for artifact in result.artifacts}

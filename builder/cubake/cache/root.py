@@ -1,0 +1,75 @@
+"""Tells cubake's cache, and the entries that cubake wrote in it, from other people's files."""
+
+import re
+from pathlib import Path
+
+from cubake.cache.file_states import marker_of
+from cubake.errors import InputError
+
+_TAG = "CACHEDIR.TAG"
+_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
+_MARK = "# This folder is cubake's cache.\n"
+
+# By area, the names that cubake and its tools give to entries.
+_NAMES = {
+    "envs": r"[0-9a-f]{20,}(-\d+)?",
+    "sources": r"[0-9a-f]{20,}(-\d+)?",
+    "unpacked": r"[0-9a-f]{20,}(-lfs)?(-\d+)?",
+    "results": r"[0-9a-f]{64}(-\d+)?",
+    "downloads": r"[0-9a-f]{64}(\.\w+)?",
+    "work": r".+-[0-9a-f]{8}",
+    "conda": r".+-.+-.+",
+    "uv": r"[\w-]{16,21}",
+    "conda-build": r"cpu|(cuda|rocm)[\d.]+",
+    "repodata": r"[0-9a-f]{8}\..+|shards-v\d+",
+    "history": r".+-(x86_64|aarch64|sdist)(-.+)?\.(json|compiles)|opening-[0-9a-f]+\.json",
+    "objects": r"[0-9a-f]|probes",
+    "tmp": r"(tmp|agent-|tests-|bench-)[a-z0-9_]{8}(\.json)?|benchmarks"
+    r"|(buildah|container_images_)[\w-]*\d+|\w+-installed\.txt",
+}
+_AREAS = {*_NAMES, "images", "locks", "mutex", "targets"}
+_PARTIAL = r"\.[0-9a-f]{16}\.partial"
+
+
+def claim_root(folder: Path) -> Path:
+    """Return the cache's root: `folder`, or its subfolder `cubake` if it holds other things."""
+    for root in (folder, folder / "cubake"):
+        root.mkdir(parents=True, exist_ok=True)
+        # Listed first, since a cubake that starts beside this one writes its tag first.
+        names = {path.name for path in root.iterdir()} - {_TAG}
+        tag = (root / _TAG).read_text(errors="replace") if (root / _TAG).exists() else None
+        if tag is not None and _MARK in tag:
+            return root
+        if _can_adopt(root, names, tag):
+            (root / _TAG).write_text(_SIGNATURE + _MARK)
+            return root
+    raise InputError(
+        f"{folder} and {root} both hold files that are not cubake's, so neither can be the cache",
+        "set CUBAKE_CACHE to a new or empty folder",
+    )
+
+
+def is_own_entry(area: str, path: Path) -> bool:
+    """Whether cubake wrote `path`, an entry of that area, and so may delete it."""
+    if marker_of(path).exists():
+        return True
+    if area == "conda" and not (path / "info/index.json").exists():
+        return False
+    return bool(re.fullmatch(f"{_NAMES[area]}|{_PARTIAL}", path.name))
+
+
+def _can_adopt(root: Path, names: set[str], tag: str | None) -> bool:
+    """A bare signature could be any program's, so then the content must show whose it is."""
+    if not names:
+        return not tag
+    if tag not in ("", _SIGNATURE) or not names <= _AREAS:
+        return False
+    if any(re.fullmatch(r"[0-9a-f]{32}(\.use)?", path.name) for path in root.glob("mutex/*")):
+        return True
+    # CI services restore only a few areas, and `mutex` is not among them.
+    found = [(area, path) for area in names & _NAMES.keys() for path in (root / area).iterdir()]
+    private = [(area, path) for area, path in found if area not in ("conda", "uv", "objects")]
+    is_recognised = not tag or any(is_own_entry(*entry) for entry in found)
+    return is_recognised and all(
+        is_own_entry(area, path) or path.suffix == ".whole" for area, path in private
+    )

@@ -1,0 +1,1 @@
+"""The logic of each command, apart from its options and its terminal output."""

@@ -1,0 +1,113 @@
+"""Why a job would be built again: its inputs now, against those of its last build."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cubake.build.context import Context, Options
+from cubake.build.inputs import Inputs, gather, with_image_inputs
+from cubake.cache import history, results
+from cubake.cache.cache import Cache, open_cache
+from cubake.envs.lock_file import LockMode
+from cubake.errors import CubakeError
+from cubake.log import JobLog, Reporter
+from cubake.plan.job import Job
+from cubake.records.manifest import JobResult
+from cubake.sources import local
+from cubake.spec.workspace import Workspace
+
+_MOST_FILES = 20
+_NAMES = {
+    "cubake": "cubake's own code",
+    "data": "toolchains/data",
+    "toolchain": "the toolchain's file",
+    "framework": "the framework's entry in toolchains/data",
+    "git": "the source's commit, tags or uncommitted files",
+    "job.recipe": "the recipe's",
+    "job": "the job's",
+    "patches": "the patch",
+    "locks": "the lock of",
+    "needs": "the needed job",
+    "epoch": "SOURCE_DATE_EPOCH",
+    "sandbox": "the use of a sandbox",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    digest: str | None
+    reasons: list[str]
+    """Empty if the job would be restored."""
+
+
+def why_rebuilt(job: Job, workspace: Workspace) -> Verdict:
+    """It downloads nothing, and changes no lock."""
+    last = history.last_build(job, open_cache())
+    if last is None:
+        return Verdict(None, ["it has not been built with this cache"])
+    options = Options(locks=LockMode.LOCKED, offline=True)
+    context, log = Context(workspace, options, Reporter()), JobLog(job.id, Reporter())
+
+    def digest_of(inputs: Inputs) -> str:
+        for dependency in inputs.needs:
+            digest = digest_of(with_image_inputs(dependency, context, log))
+            context.results[dependency.job.id] = JobResult(
+                id=dependency.job.id, status="cached", digest=digest
+            )
+        return inputs.digest(context, log)
+
+    try:
+        inputs = with_image_inputs(gather(job, context, log), context, log)
+        digest = digest_of(inputs)
+    except CubakeError as error:
+        before, now = last.inputs["job"]["recipe"], job.identity()["recipe"]
+        return Verdict(None, [*_changes("job.recipe", before, now), str(error).partition("\n")[0]])
+    if found := results.find(context.cache, digest):
+        return Verdict(
+            digest,
+            [] if found[0].checked else [found[0].unchecked or "it was built with --no-check"],
+        )
+    reasons = []
+    for key, value in inputs.parts(context, log).items():
+        if key in ("source", "recipe-folder", "image-context") and value != last.inputs.get(key):
+            reasons += _changed_files(key, last.inputs.get(key), value, context.cache)
+        else:
+            reasons += _changes(key, last.inputs.get(key), value)
+    return Verdict(digest, reasons or ["its artifacts have left the cache"])
+
+
+def _changes(key: str, old: Any, new: Any) -> Iterator[str]:
+    if old == new:
+        return
+    if all(value is None or isinstance(value, Mapping) for value in (old, new)):
+        old, new = old or {}, new or {}
+        for name in sorted({*old, *new}):
+            yield from _changes(f"{key}.{name}", old.get(name), new.get(name))
+        return
+    start = next((known for known in _NAMES if f"{key}.".startswith(f"{known}.")), None)
+    name = f"{_NAMES[start]} {key[len(start) + 1 :]}".strip() if start else key
+    yield f"{name} {_verb(old, new)}"
+
+
+def _changed_files(key: str, old: str | None, new: str | None, cache: Cache) -> list[str]:
+    what = key.replace("-", " ")
+    folders = [cache.area("sources") / str(digest) for digest in (old, new)]
+    if not all(folder.is_dir() for folder in folders):
+        return [f"the {what} changed"]
+    before, now = map(_contents, folders)
+    found = [
+        f"the {what}'s {name} {_verb(before.get(name), now.get(name))}"
+        for name in sorted({*before, *now})
+        if before.get(name) != now.get(name)
+    ]
+    more = [f"and {len(found) - _MOST_FILES} more files"] * (len(found) > _MOST_FILES)
+    return found[:_MOST_FILES] + more
+
+
+def _contents(folder: Path) -> dict[str, str]:
+    return {name: local.content_digest(folder, [name]) for name in local.list_all(folder, ())}
+
+
+def _verb(old: object, new: object) -> str:
+    return "was added" if old is None else "was removed" if new is None else "changed"

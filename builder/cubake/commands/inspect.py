@@ -1,0 +1,57 @@
+"""Auditing a file: anyone's, or one that a job has just made."""
+
+import functools
+from collections.abc import Collection
+from pathlib import Path
+
+from cubake import files, host
+from cubake.audit.contents import read_contents
+from cubake.audit.policy import AuditPolicy
+from cubake.audit.rules import audit
+from cubake.audit.summary import Inspection, summarise
+from cubake.cache.cache import Cache, open_cache
+from cubake.envs.uv import Uv
+from cubake.log import JobLog
+from cubake.plan.job import Job
+from cubake.spec.catalog import Framework
+
+
+def inspect_file(path: Path, expected: AuditPolicy, allowed: Collection[str]) -> Inspection:
+    contents = read_contents(path, expected.symbols)
+    findings = [f for f in audit([contents], expected) if f.rule not in allowed]
+    return summarise(contents, findings, expected.catalog.hardware)
+
+
+def policy_for(job: Job, framework_site: Path | None, provided: Collection[str]) -> AuditPolicy:
+    build, kernels = job.settings.build, job.cell.toolchain.is_gpu and job.expects_kernels
+    return AuditPolicy(
+        job.catalog,
+        codes=[code for arch in job.archs for code in arch.codes],
+        codes_were_asked=bool(build.archs or build.force_archs)
+        and kernels
+        and "no-device-code" not in job.settings.check.allow,
+        kernels=kernels,
+        framework=job.cell.framework,
+        framework_site=framework_site,
+        provided=provided,
+    )
+
+
+def fetch_framework(framework: Framework, log: JobLog) -> Path:
+    """A folder with the framework's own wheel in it, and none of its dependencies."""
+    cache, requirement = _cache(), f"{framework.module}=={framework.version}.*"
+    platform = "aarch64" if host.machine() == "aarch64" else "x86_64"
+    pythons = framework.release.pythons
+    python = "3.12" if "3.12" in pythons else pythons[-1]
+
+    def fill(folder: Path) -> None:
+        log.stage("download")
+        Uv(cache, log).install_alone(requirement, python, platform, folder)
+
+    return cache.folder("envs", files.digest(requirement, platform)[:24], fill)
+
+
+@functools.cache
+def _cache() -> Cache:
+    """It stays open, so that the framework cannot be pruned while it is read."""
+    return open_cache()

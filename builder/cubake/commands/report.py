@@ -1,0 +1,46 @@
+"""Writing an output folder's page, from its manifest and test results."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from cubake.audit.contents import read_contents
+from cubake.audit.coverage import cover_by_gpu
+from cubake.dist.inventory import open_inventory
+from cubake.dist.read import MANIFEST, read_manifest
+from cubake.errors import CubakeError, InputError
+from cubake.formats import oci
+from cubake.records import test_results
+from cubake.records.manifest import Artifact, read_record_file
+from cubake.report.page import NOTED_CONTENTS, PAGE, Facts, render
+from cubake.spec.catalog import Catalog
+
+
+def write_report(output: Path, catalog: Catalog) -> None:
+    if not (jobs := read_manifest(output / MANIFEST).jobs):
+        return
+    noted, facts = {}, {}
+    with suppress(OSError, ValueError, TypeError, AttributeError, InputError):
+        stored = json.loads(read_record_file(output / NOTED_CONTENTS))
+        noted = {key: Facts(**fields) for key, fields in stored.items()}
+    for artifact in (artifact for job in jobs for artifact in job.artifacts):
+        # Another run may be replacing it, and will then write the page itself.
+        with suppress(OSError, CubakeError):
+            facts[artifact.sha256] = noted.get(artifact.sha256) or _read(artifact, output, catalog)
+    tests = []
+    for file in sorted(output.glob(f"{test_results.FOLDER}/*.json")):
+        with suppress(InputError):  # the folder may hold the user's own files too
+            tests.append(test_results.read_result(file))
+    with open_inventory(output) as inventory:
+        if facts != noted and inventory.is_replaceable(NOTED_CONTENTS):
+            text = json.dumps({key: vars(known) for key, known in facts.items()})
+            inventory.write_text(NOTED_CONTENTS, text)
+        inventory.write_text(PAGE, render(jobs, facts, tests))
+
+
+def _read(artifact: Artifact, output: Path, catalog: Catalog) -> Facts:
+    file, hardware = output / artifact.path, catalog.hardware
+    if artifact.kind == "image":
+        return Facts(sum(part.stat().st_size for part in oci.parts(file)), {})
+    binaries = {} if artifact.kind == "sdist" else read_contents(file, None).binaries
+    return Facts(file.stat().st_size, cover_by_gpu(binaries.values(), hardware))

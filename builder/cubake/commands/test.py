@@ -1,0 +1,122 @@
+"""Running the test stages on built files, on one target. Nothing is compiled."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from cubake import files, host
+from cubake.build.inputs import gather
+from cubake.build.work_folder import work_folder
+from cubake.check.hardware import probe
+from cubake.check.selecting import CHECK, stages_for
+from cubake.check.stage import run_stage
+from cubake.commands.test_environment import TestEnvironment
+from cubake.commands.test_matching import why_unfit
+from cubake.dist.read import DistFile
+from cubake.errors import CubakeError, InputError, Interrupted
+from cubake.log import JobLog
+from cubake.plan.job import Job
+from cubake.plan.secrets import secrets_of
+from cubake.records.test_results import StageResult, TargetResult, TestedFile
+from cubake.redaction import redact
+from cubake.report.test_files import claim_log
+from cubake.spec.recipe import Stage
+
+
+@dataclass(frozen=True)
+class Tester:
+    """Tests built files on one target. With `allow_unfit`, it is no error if none fits it."""
+
+    bed: TestEnvironment
+    allow_unfit: bool = False
+
+    def run(self, jobs: Sequence[Job]) -> TargetResult:
+        try:
+            result, variables = probe(
+                self.bed.name, self.bed.target, self.bed.workspace.catalog.hardware
+            )
+        except CubakeError as error:
+            return TargetResult(target=self.bed.name, error=str(error))
+        tested = [
+            self._test(job, file, result.arch, variables)
+            for job in jobs
+            for file in self.bed.built[job]
+            if file.artifact.kind in ("wheel", "conda")
+        ]
+        result = result.model_copy(update={"artifacts": tuple(tested)})
+        if tested and result.ran_nothing and not self.allow_unfit:
+            nothing = CubakeError(
+                f"no file fits {self.bed.name}, so nothing was tested there",
+                "build for its GPU and platform, or give --allow-unfit if that is expected",
+            )
+            return result.model_copy(update={"error": str(nothing)})
+        return result
+
+    def _test(
+        self, job: Job, file: DistFile, arch: str | None, variables: Mapping[str, str]
+    ) -> TestedFile:
+        context, name = self.bed.context, file.file.name
+        record = {"job": job.id, "path": file.artifact.path, "sha256": file.artifact.sha256}
+        if reason := why_unfit(job, lambda: self.bed.binaries(file), arch):
+            return TestedFile.model_validate({**record, "status": "unfit", "reason": reason})
+        log_file = claim_log(self.bed.name, name, context.options.output)
+        subject = f"{name} on {self.bed.name}"
+        log = JobLog(subject, context.reporter, context.options.output / log_file)
+        log.hide([*self._secrets(), *secrets_of(job)])
+        work = work_folder(job, context.cache)
+        with context.cache.exclusive(work):
+            files.remove(work)
+            stages = list(self._stages(job, file, arch, variables, log))
+            statuses = {stage.status for stage in stages}
+            status = next((s for s in ("failed", "flaky") if s in statuses), "passed")
+            if status != "failed":
+                files.remove(work)
+        error = next((f"{s.name}: {s.error}" for s in stages if s.status == "failed"), "")
+        context.reporter.done(log.subject, status, error)
+        return TestedFile.model_validate(
+            {**record, "status": status, "stages": stages, "log": log_file}
+        )
+
+    def _secrets(self) -> set[str]:
+        """The values of every stage's `pass-env`: a stage can read what another one left."""
+        names = {
+            name for job in self.bed.built for stage in job.settings.test for name in stage.pass_env
+        }
+        return {value for name in names if (value := host.variable(name))}
+
+    def _stages(
+        self,
+        job: Job,
+        file: DistFile,
+        arch: str | None,
+        variables: Mapping[str, str],
+        log: JobLog,
+    ) -> Iterator[StageResult]:
+        inputs, failed = gather(job, self.bed.context, log, building=False), ""
+        stages = stages_for(job, self.bed.name, self.bed.workspace)
+        # A pass stands in for the build's check, so it must include the imports of that.
+        imports = not stages or bool(file.job and file.job.is_unchecked)
+        for stage in stages or [_as_stage(job)]:
+            if failed:
+                yield StageResult(name=stage.name, status="skipped", error=f"{failed} failed")
+                continue
+            log.stage(stage.name)
+            try:
+                sandbox = self.bed.install(inputs, stage, file, log, imports=imports)
+                imports = False
+                sandbox.env |= {**variables, **self.bed.target.env}
+                result = run_stage(inputs.job, stage, self.bed.values(sandbox), sandbox, log, arch)
+            except (Interrupted, InputError):
+                raise
+            except CubakeError as error:
+                log.write(f"error: {error}")
+                text = redact(log.mask(str(error)))
+                result = StageResult(name=stage.name, status="failed", error=text)
+            if result.status == "failed":
+                failed = stage.name
+            yield result
+
+
+def _as_stage(job: Job) -> Stage:
+    check = job.settings.check
+    command = "\n".join(f"(\n{command}\n)" for command in check.commands) or "true"
+    return Stage(name=CHECK, command=command, requires=check.requires, network=False)

@@ -1,0 +1,197 @@
+"""Handing a job to conda-build, for a recipe that is a `meta.yaml`."""
+
+import json
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from urllib.parse import quote_plus, unquote, urlsplit
+
+from cubake import process, redaction
+from cubake.cache.cache import Cache
+from cubake.compile.diagnosis import first_error
+from cubake.errors import CommandError, CubakeError, InputError, Location
+from cubake.log import JobLog
+from cubake.network.conda_config import CHANNEL
+from cubake.plan.job import Job
+from cubake.plan.secrets import secrets_of
+from cubake.spec.model import parse_duration
+from cubake.spec.names import SUBDIRS
+
+_BUILD = "import runpy, sys; runpy.run_path(sys.argv.pop(1))['main']()"
+_DRIVER = Path(__file__).with_name("inside") / "condabuild.py"
+
+# Only conda-build can apply the file's selectors.
+_READ = """import json, sys, conda_build.config as c, conda_build.variants as v
+with open(sys.argv[2], "w") as file:
+    json.dump(v.parse_config_file(sys.argv[1], c.Config()), file)"""
+
+
+def run_conda_build(
+    job: Job,
+    *,
+    engine: Path,
+    tools: Path,
+    recipe: Path,
+    work: Path,
+    channels: Sequence[Path],
+    gcc: str,
+    cores: int,
+    epoch: int,
+    client_env: Mapping[str, str],
+    channel: str,
+    cache: Cache,
+    log: JobLog,
+) -> list[Path]:
+    """Build and test `recipe` for this job alone, and return the packages of all its outputs."""
+    toolchain, suffix = job.cell.toolchain, job.settings.conda.formats[0]
+    variables = _variables(job, epoch)
+    secret = {
+        name: variables.pop(name)
+        for name, value in list(variables.items())
+        if redaction.is_secret_name(name) or redaction.redact(value) != value
+    }
+    secrets = {"variables": secret, "values": sorted(secrets_of(job), key=len, reverse=True)}
+    # conda's package cache is unsafe with two writers. Each toolchain has its own.
+    store = cache.area("conda-build") / toolchain.name
+    options: list[str | Path] = [recipe.parent, "-m", work / "variant.yaml", "--override-channels"]
+    for name in (*(path.resolve().as_uri() for path in channels), CHANNEL):
+        options += ["-c", name]
+    options += ["--croot", work / "croot", "--output-folder", work / "out"]
+    options += ["--cache-dir", store / "sources", "--package-format", suffix]
+    options += ["--no-anaconda-upload", "--no-locking"]
+
+    with cache.exclusive(store), tempfile.TemporaryDirectory(dir=work, prefix="home-") as home:
+        env = {**variables, **secret, **client_env, **_client(Path(home), channel, client_env)} | {
+            "CUBAKE_SECRETS": json.dumps(secrets),
+            "PATH": f"{tools}/bin:{engine}/bin:/usr/bin:/bin",
+            "LC_ALL": "C.UTF-8",
+            "CPU_COUNT": str(cores),
+            "CONDA_PKGS_DIRS": str(store / "packages"),
+            "CONDA_OFFLINE": str(cache.offline),
+            "CONDA_OVERRIDE_CUDA": toolchain.config.version or "",  # not this machine's driver
+        }
+        limit = parse_duration(job.settings.build.timeout)
+
+        def call(name: str, script: Sequence[str | Path], *words: str | Path) -> None:
+            command = [engine / "bin/python", "-I", "-u", "-c", *script, *words]
+            shown = [name, *words]
+            try:
+                process.run(command, env=env, cwd=work, log=log, timeout=limit, shown=shown)
+            except CommandError as error:
+                hint = "if it needs a download, build once without --offline" * cache.offline
+                raise CubakeError(f"{name} failed:\n{_cause(error.output)}", hint) from None
+
+        config, own = recipe.with_name("conda_build_config.yaml"), {}
+        if config.is_file():
+            # Through a file, since what a program prints has its addresses masked.
+            call(f"reading {config.name}", [_READ], config, work / "config.json")
+            own = json.loads((work / "config.json").read_bytes())
+        # A variant's keys are also how variables get into the scripts of every output.
+        variant = _zipped(_variant(job, gcc) | variables, own)
+        # Indented, because a line that ends in [...] is taken for a selector.
+        (work / "variant.yaml").write_text(json.dumps(variant, indent=1, ensure_ascii=False))
+        call("conda-build", [_BUILD, _DRIVER, redaction.__file__], *options)
+
+    if made := sorted((work / "out").glob(f"*/*.{suffix}")):
+        return made
+    raise CubakeError(
+        f"{recipe.name} skips {job.cell.name}: conda-build made no package",
+        "exclude this job from the matrix, or change the recipe's `skip`",
+    )
+
+
+def _variant(job: Job, gcc: str) -> dict[str, str]:
+    """The job in conda-forge's terms. The first keys count most in choosing a zipped row."""
+    toolchain = job.cell.toolchain
+    return {
+        "cuda_compiler_version": toolchain.config.version or "None",
+        **({"python": job.cell.python} if job.cell.python else {}),
+        "target_platform": SUBDIRS[job.cell.platform],
+        "cuda_compiler": "cuda-nvcc" if toolchain.is_gpu else "None",
+        "c_compiler": "gcc",
+        "cxx_compiler": "gxx",
+        "c_compiler_version": gcc,
+        "cxx_compiler_version": gcc,
+        "c_stdlib": "sysroot",
+        "c_stdlib_version": "2.28",
+    }
+
+
+def _variables(job: Job, epoch: int) -> dict[str, str]:
+    variables = {"SOURCE_DATE_EPOCH": str(epoch)}
+    if job.archs:
+        variables["CUDAARCHS"] = job.fill("{archs}")
+        variables["TORCH_CUDA_ARCH_LIST"] = job.fill("{archs.torch}")
+    variables |= {name: job.fill(value) for name, value in job.settings.build.env.items()}
+    for name, value in variables.items():
+        # conda-build pastes values into some scripts unquoted, and passes them to others as is.
+        if found := re.search(r'["$`\\]', value):
+            raise InputError(
+                f"build.env.{name} holds {found[0]}, which conda-build cannot pass on intact",
+                "set the variable in the recipe's build script",
+            )
+    return variables
+
+
+def _zipped(ours: Mapping[str, str], own: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """`ours`, and the keys that the recipe zips with them: a group can only be replaced whole."""
+    variant = {key: [value] for key, value in ours.items()}
+    groups = own.get("zip_keys") or []
+    for group in [groups] if all(isinstance(key, str) for key in groups) else groups:
+        if not (shared := [key for key in ours if key in group]):
+            continue
+        columns = [[v] if isinstance(v := own.get(key, ()), str) else v for key in group]
+        rows = [dict(zip(group, row, strict=True)) for row in zip(*columns, strict=False)]
+        key, value = shared[0], ours[shared[0]]
+        # conda-forge spells a Python as "3.12.* *_cpython".
+        fitting = [row for row in rows if re.match(rf"{re.escape(value)}\b", row[key])]
+        if rows and not fitting and (others := [name for name in group if name not in ours]):
+            raise InputError(
+                f"has no row for {key} {value}, so {', '.join(others)} would be another version's",
+                "add a row to each of those zipped lists, or exclude this job from the matrix",
+                Location("conda_build_config.yaml", key="zip_keys"),
+            )
+        if chosen := fitting or rows[-1:]:
+            variant |= {name: [ours.get(name, row[name]) for row in chosen] for name in group}
+    return variant
+
+
+def _client(home: Path, channel: str, client_env: Mapping[str, str]) -> dict[str, str]:
+    """conda's settings. It saves URLs in its cache, so credentials are kept out of them."""
+    settings: dict[str, object] = {"channel_priority": "strict", "register_envs": False}
+    if channel != CHANNEL:
+        url = urlsplit(channel)
+        server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        path = url.path.rstrip("/")
+        if token := re.search(r"/t/([\w-]+)(?=/)", path):
+            path = path.replace(token[0], "", 1)
+            (home / "data").mkdir()
+            (home / "data" / f"{quote_plus(server)}.token").write_text(token[1])
+        if url.username:
+            login = f"login {_netrc_word(url.username)} password {_netrc_word(url.password or '')}"
+            (home / ".netrc").write_text(f"machine {url.hostname} {login}\n")
+        settings["custom_multichannels"] = {CHANNEL: [server + path]}
+    if bundle := client_env.get("SSL_CERT_FILE"):
+        settings["ssl_verify"] = bundle  # conda doesn't read that variable
+    if client_env.get("CONDA_SSL_VERIFY") == "false":
+        settings["ssl_verify"] = False
+    (home / ".condarc").write_text(json.dumps(settings))
+    return {"HOME": str(home), "BINSTAR_CONFIG_DIR": str(home)}
+
+
+def _netrc_word(encoded: str) -> str:
+    word = unquote(encoded)
+    plain = re.fullmatch(r'[^\s"\\]+', word)
+    return word if plain else '"' + re.sub(r'["\\]', r"\\\g<0>", word) + '"'
+
+
+def _cause(output: str) -> str:
+    """What the solver or the recipe's tests said last, or else the first error."""
+    if solves := re.findall(r"^Could not solve for environment specs\n(?:.+\n)+", output, re.M):
+        return str(solves[-1])[:3000].strip()
+    before, failed, _ = output.partition("WARNING: Tests failed for ")
+    if failed:
+        lines = [line for line in before.splitlines() if not line.startswith("export ")]
+        return "\n".join(["the recipe's tests failed:", *lines[-5:]])
+    return first_error(output)

@@ -1,0 +1,125 @@
+"""The job's compilers as a project sees them: plain names that lead through the wrapper."""
+
+import shlex
+
+from cubake.compile.cross import prepare_cross
+from cubake.compile.cuda_home import make_cuda_home
+from cubake.compile.rocm_home import clang_command, make_rocm_home
+from cubake.plan.job import Job
+from cubake.sandbox.build_sandbox import library_prefixes, toolkit_root, triple
+from cubake.sandbox.spec import ROOT, Sandbox
+
+_COMPILERS = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"}
+_BINUTILS = (
+    "addr2line",
+    "as",
+    "c++filt",
+    "cpp",
+    "gcc-ar",
+    "gcc-nm",
+    "gcc-ranlib",
+    "ld",
+    "nm",
+    "objcopy",
+    "objdump",
+    "readelf",
+    "size",
+    "strings",
+    "strip",
+)
+
+# A project's probes are many, small and never the same twice, so they skip the wrapper.
+_SHIM = """\
+case "$CUBAKE_NESTED:$*" in
+  1:*|:--version|:-print-sysroot|*__cmake_determine_cuda|*-DetectStdlib.h*)
+    CUBAKE_NESTED=1 exec {real} "$@";;
+esac
+case "$PWD" in
+  */CMakeFiles/*/CompilerId*) exec {probe} "$@";;
+  */CMakeScratch/*|*/CMakeTmp*|*/meson-private*)
+    case "$*" in *CompilerABI.*) exec {probe} "$@";; esac
+    exec {real} "$@";;
+esac
+exec {wrapper} "$@"
+"""
+
+# With a linker option, a bare -v would try to link. The map tells the SBOM what was linked.
+_REAL = """\
+[ "$*" = -v ] && exec {program} -v
+exec {program} {flags} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} "$@"
+"""
+
+_CLANG = """\
+exec {clang} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} --end-no-unused-arguments "$@"
+"""
+
+
+def program(sandbox: Sandbox, module: str) -> list[str]:
+    """The command that runs one of the programs in `inside/`."""
+    start = f"import sys; sys.path.append({str(sandbox['kit'])!r}); "
+    start += f"from inside.{module} import main; main()"
+    return [str(sandbox["tools"] / "bin/python"), "-I", "-S", "-B", "-X", "utf8", "-c", start]
+
+
+def write_compilers(sandbox: Sandbox, job: Job, link_flags: list[str]) -> None:
+    folder, inside, toolchain = sandbox.host("kit"), sandbox["kit"], sandbox["toolchain"]
+    prefixed = f"{toolchain}/bin/{triple(job)}-"
+    flags = [*link_flags, "-idirafter", f"{toolchain}/include", f"-Wl,-rpath-link,{toolchain}/lib"]
+    if job.cell.is_cross:
+        flags = list(link_flags)  # the toolchain's own libraries are this machine's
+    for prefix in library_prefixes(sandbox):
+        flags += [f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib"]
+    flags += [f"-ffile-prefix-map={real}={fixed}" for real, fixed in path_maps(sandbox).items()]
+
+    def script(name: str, text: str) -> None:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(f"#!/bin/sh\n{text}")
+        (folder / name).chmod(0o755)
+
+    def forward(name: str, *command: str) -> None:
+        script(name, f'exec {shlex.join(command)} "$@"\n')
+
+    def wrapped(name: str, compiler: str) -> None:
+        programs = {
+            module: shlex.join([*program(sandbox, module), str(inside), compiler])
+            for module in ("wrapper", "probe")
+        }
+        script(name, _SHIM.format(real=shlex.quote(f"{inside}/real/{compiler}"), **programs))
+
+    for name, compiler in _COMPILERS.items():
+        real = shlex.quote(prefixed + compiler)
+        script(f"real/{compiler}", _REAL.format(program=real, flags=shlex.join(flags)))
+        wrapped(f"bin/{name}", compiler)
+    for name in _BINUTILS:
+        (folder / "bin" / name).symlink_to(prefixed + name)
+    for name in ("ar", "ranlib"):
+        forward(f"bin/{name}", prefixed + name, "-D")  # conda's stamp members with time and owner
+    forward("bin/cubake-turn", *program(sandbox, "turn"), str(sandbox["turns"] / "socket"))
+    for name, text in prepare_cross(sandbox, job).items() if job.cell.is_cross else ():
+        script(name, text)
+    if job.cell.toolchain.is_rocm:
+        for name, text in make_rocm_home(folder / "rocm", sandbox, job).items():
+            script(f"rocm/{name}", text)
+        own = [flag for flag in flags if not flag.startswith("-specs")]
+        clang = shlex.join([*clang_command(sandbox, job), *own])
+        script("real/clang++", _CLANG.format(clang=clang))
+        for name in ("llvm/bin/clang++", "bin/amdclang++"):
+            wrapped(f"rocm/{name}", "clang++")
+        forward("real/hipcc", f"{inside}/real/clang++", "-D__HIP_PLATFORM_AMD__=1")
+        wrapped("rocm/bin/hipcc", "hipcc")
+        sandbox.path.insert(0, inside / "rocm/bin")
+    if job.cell.toolchain.is_cuda:
+        make_cuda_home(folder / "cuda", sandbox, job)
+        forward("real/nvcc", str(sandbox.to_inside(toolkit_root(sandbox, job) / "bin/nvcc")))
+        wrapped("cuda/bin/nvcc", "nvcc")
+        sandbox.path.insert(0, inside / "cuda/bin")
+
+
+def path_maps(sandbox: Sandbox) -> dict[str, str]:
+    if sandbox.isolation.isolated:
+        return {}
+    return {
+        str(m.host): str(ROOT / name)
+        for name, m in sandbox.mounts.items()
+        if "/" not in name and name != "turns"
+    }

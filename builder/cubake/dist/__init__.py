@@ -1,0 +1,1 @@
+"""Reads and writes an output folder, which is `dist/` by default."""

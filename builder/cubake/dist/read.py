@@ -1,0 +1,136 @@
+"""Reading a folder of built files: `dist/`, several CI runners' side by side, or bare wheels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cubake import files
+from cubake.errors import CubakeError
+from cubake.errors import InputError
+from cubake.errors import Location
+from cubake.formats import oci
+from cubake.records import test_results
+from cubake.records.manifest import Artifact
+from cubake.records.manifest import JobResult
+from cubake.records.manifest import Manifest
+from cubake.records.manifest import is_inside
+from cubake.records.manifest import parse_record
+from cubake.records.manifest import read_record_file
+from cubake.records.test_results import TargetResult
+
+MANIFEST = "manifest.json"
+SUMS = "SHA256SUMS"
+WHEELHOUSE = "wheelhouse"
+
+
+@dataclass(frozen=True)
+class DistFile:
+    artifact: Artifact
+    file: Path
+    job: JobResult | None
+    """None for a file that no manifest lists."""
+
+    def verify(self) -> None:
+        if not self.file.is_file():
+            hint = "build or download it again"
+            raise CubakeError("is in the manifest, but missing", hint, Location(self.file))
+        image = self.artifact.kind == "image"
+        if files.sha256(self.file) != self.artifact.sha256 or (
+            image and not oci.is_whole(self.file)
+        ):
+            hint = "it was changed or damaged after the build; build or download it again"
+            raise CubakeError("does not have its recorded hash", hint, Location(self.file))
+
+
+@dataclass
+class DistContents:
+    files: list[DistFile] = field(default_factory=list)
+    tests: list[TargetResult] = field(default_factory=list)
+    unfinished: list[JobResult] = field(default_factory=list)
+    """The jobs that failed or were skipped, and that no other runner built."""
+
+
+def read_dist(folder: Path, *, named: bool = True) -> DistContents:
+    """Hashes are as recorded: `verify` each file before it is used.
+
+    `named` is false for the default `dist/`, at whose top other tools leave their wheels.
+    """
+    homes = dist_folders_in(folder)
+    tests = [file for home in homes for file in sorted(home.glob(f"{test_results.FOLDER}/*.json"))]
+    parent = folder.resolve().parent
+    if any((home / MANIFEST).exists() for home in homes):
+        built = _listed(homes)
+    elif folder.resolve().name == WHEELHOUSE and (parent / MANIFEST).exists():
+        # Not all that is in a build's wheelhouse is of that build, and its manifest tells.
+        built = _listed([parent])
+        built.files = [file for file in built.files if file.file.parent == parent / WHEELHOUSE]
+        tests += sorted(parent.glob(f"{test_results.FOLDER}/*.json"))
+    else:
+        built = DistContents(_bare_wheels(folder, named=named))
+    built.tests += map(test_results.read_result, tests)
+    if built.files:
+        return built
+    if built.unfinished:
+        message = f"holds no built file, since {built.unfinished[0].id} failed or was skipped"
+        raise InputError(message, "run `cubake build` again", Location(folder))
+    hint = "run `cubake build`, or name a folder of wheels with --from"
+    raise InputError("holds no built file", hint, Location(folder))
+
+
+def _listed(homes: Iterable[Path]) -> DistContents:
+    known: dict[tuple[str, ...], DistFile] = {}
+    entries: dict[str, JobResult] = {}
+    for home in homes:
+        for job in read_manifest(home / MANIFEST).jobs:
+            if job.artifacts or job.id not in entries:
+                entries[job.id] = job
+            for artifact in job.artifacts:
+                found = DistFile(artifact, home / artifact.path, job)
+                if not found.file.resolve().is_relative_to(home.resolve()):
+                    where = Location(home / MANIFEST)
+                    raise InputError(f"{artifact.path} is outside its folder", "build again", where)
+                # Two jobs may make the same image, each with its own tags.
+                first = known.setdefault((artifact.path, *artifact.tags), found)
+                if first.artifact.sha256 != artifact.sha256:
+                    message = f"{first.file} and {found.file} differ"
+                    raise InputError(message, "keep the files of one build")
+    unfinished = [job for job in entries.values() if job.status in ("failed", "skipped")]
+    return DistContents(list(known.values()), unfinished=unfinished)
+
+
+def dist_folders_in(folder: Path) -> list[Path]:
+    """The output folders that `folder` may be, or hold side by side."""
+    if not folder.is_dir():
+        raise InputError(
+            "is not a folder", "run `cubake build`, or name its output", Location(folder)
+        )
+    return [folder] if (folder / MANIFEST).exists() else [folder, *sorted(folder.glob("*/"))]
+
+
+def read_manifest(path: Path) -> Manifest:
+    """An empty one, if there is no such file."""
+    return parse_manifest(read_record_file(path), Location(path)) if path.exists() else Manifest()
+
+
+def parse_manifest(content: bytes, where: Location) -> Manifest:
+    manifest = parse_record(Manifest, "a manifest", content, where, {"version", "jobs"})
+    for job in manifest.jobs:
+        for path in (job.log, *(artifact.path for artifact in (*job.artifacts, *job.earlier))):
+            if not is_inside(path):
+                raise InputError(f"{path} is outside its folder", "build again", where)
+    return manifest
+
+
+def _bare_wheels(folder: Path, *, named: bool) -> list[DistFile]:
+    sums = read_record_file(folder / SUMS) if (folder / SUMS).exists() else b""
+    lines = sums.decode("utf-8-sig", "replace").splitlines()
+    wheels = list(folder.glob(f"{WHEELHOUSE}/*.whl"))
+    if named:
+        wheels += folder.glob("*.whl")
+    listed = {Path(line[66:].strip()).name: line[:64].lower() for line in lines}
+    found = []
+    for file in sorted(wheels):
+        sha256 = listed.get(file.name) or files.sha256(file)
+        artifact = Artifact(kind="wheel", path=f"{WHEELHOUSE}/{file.name}", sha256=sha256)
+        found.append(DistFile(artifact, file, None))
+    return found

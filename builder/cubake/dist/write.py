@@ -1,0 +1,233 @@
+"""The output folder. A file appears in it only whole, and the manifest always matches it."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from cubake import files
+from cubake.errors import CubakeError
+from cubake.formats import oci
+from cubake.dist.indexes import CHANNEL
+from cubake.dist.indexes import IMAGE_INDEX
+from cubake.dist.indexes import INDEXED
+from cubake.dist.indexes import channel_index
+from cubake.dist.indexes import with_image_parts
+from cubake.dist.inventory import Inventory
+from cubake.dist.inventory import open_inventory
+from cubake.dist.inventory import prepare_output
+from cubake.dist.listing import Listing
+from cubake.plan import images
+from cubake.plan.job import Job
+from cubake.records.manifest import Artifact
+from cubake.records.manifest import JobResult
+from cubake.records.manifest import Manifest
+from cubake.records.manifest import read_record_file
+from cubake.report.page import PAGE
+from cubake.dist.read import MANIFEST
+from cubake.dist.read import SUMS
+from cubake.dist.read import read_manifest
+
+_ARTIFACT = re.compile(rf"wheelhouse/.+|{images.BLOBS}/.+|{CHANNEL}/.+\.(conda|tar\.bz2)")
+
+
+class DistFolder:
+    """Adds jobs and their files to an output folder, which several runs may share.
+
+    It replaces and deletes only the files that the folder's `Inventory` lists.
+    """
+
+    def __init__(self, folder: Path, index_channel: Callable[[Path], None]) -> None:
+        self._index_channel = index_channel
+        self.folder = folder
+        self._manifest = folder / MANIFEST
+        self._known: tuple[bytes, Listing] | None = None
+        prepare_output(folder)
+
+    @staticmethod
+    def log_name(job: Job) -> str:
+        return f"logs/{job.slug}.log"
+
+    def read(self) -> Manifest:
+        return read_manifest(self._manifest)
+
+    def _listing(self) -> Listing:
+        """Parsed again only if another run has changed it, which times and sizes can hide."""
+        content = read_record_file(self._manifest) if self._manifest.exists() else b""
+        if not self._known or self._known[0] != content:
+            self._known = content, Listing(self.read().jobs)
+        return self._known[1]
+
+    def reserve(self, kinds: Collection[str], logs: Iterable[str]) -> None:
+        """Claim the logs, and refuse early if adding such artifacts would cost someone a file."""
+        with open_inventory(self.folder) as inventory:
+            inventory.require_replaceable([PAGE, *self._indexes(kinds)])
+            inventory.claim(logs)
+
+    def begin(self, entries: Iterable[JobResult]) -> None:
+        """List jobs as unfinished, so that no earlier file can pass for theirs if the run dies."""
+        with open_inventory(self.folder) as inventory:
+            listing = self._listing()
+            self._known = None  # until what is on disk agrees with it again
+            for entry in entries:
+                listing.add(_keeping_files(entry, listing))
+            self._write(listing, inventory)
+
+    def deliver(self, job: Job, result: JobResult, made: Mapping[str, Path]) -> None:
+        """Complete the entry that `begin` made for the job."""
+        with open_inventory(self.folder) as inventory:
+            if begun := self._listing().jobs.get(result.id):
+                result = result.model_copy(update={"selection": begun.selection})
+            self._add(result, made, inventory, job.merged_ids, any_python=job.abi != "cpython")
+
+    def add(self, result: JobResult, made: Mapping[str, Path]) -> None:
+        """Replace the job's entry. `made` holds its files by path; with none, its old ones stay."""
+        with open_inventory(self.folder) as inventory:
+            self._add(result, made, inventory)
+
+    def drop(self, ids: Collection[str], *, delete: bool) -> None:
+        """Unlist these jobs. With `delete`, also remove cubake's artifacts that no job lists."""
+        with open_inventory(self.folder) as inventory:
+            listing = self._listing()
+            if ids:
+                self._known = None
+                for id in ids:
+                    listing.drop(id)
+                self._write(listing, inventory)
+            unlisted = filter(_ARTIFACT.fullmatch, inventory) if delete else ()
+            self._tidy(unlisted, listing, inventory)
+
+    def _add(
+        self,
+        result: JobResult,
+        made: Mapping[str, Path],
+        inventory: Inventory,
+        merged_ids: Collection[str] = (),
+        *,
+        any_python: bool = False,
+    ) -> None:
+        listing = self._listing()
+        replaced = _replaced(result, listing, merged_ids, any_python=any_python)
+        inventory.require_replaceable(self._indexes({a.kind for a in result.artifacts}))
+        for path, file in image_parts(made).items():
+            self._place(file, path, file.name, inventory)
+        for artifact in result.artifacts:
+            self._place(made[artifact.path], artifact.path, artifact.sha256, inventory)
+        old = with_image_parts(self.folder, _files_of(listing, replaced))
+        entry = _keeping_files(result, listing)
+        self._known = None
+        for id in replaced:
+            listing.drop(id)
+        listing.add(entry)
+        self._write(listing, inventory)
+        self._tidy(old, listing, inventory)
+
+    def _indexes(self, kinds: Collection[str]) -> list[str]:
+        """The files that are written again when artifacts of these kinds are added."""
+        paths = [SUMS]
+        if "conda" in kinds:
+            paths += channel_index(self.folder)
+        if "image" in kinds:
+            paths += IMAGE_INDEX
+        return paths
+
+    def _place(self, file: Path, path: str, sha256: str, inventory: Inventory) -> None:
+        target = self.folder / path
+        found = files.sha256(target) if target.is_file() else None
+        if found == sha256:
+            if path in inventory:
+                inventory.seal(path, sha256)
+            return
+        if found and path in inventory and not inventory.is_replaceable(path):
+            # Damage must be mended, but it cannot be told from the user's own edit.
+            target.rename(target.with_name(f"{target.name}.changed-{found[:8]}"))
+        inventory.claim([path])
+        self._unindex(path)
+        files.copy(file, target)
+        inventory.seal(path, sha256)
+
+    def _write(self, listing: Listing, inventory: Inventory) -> None:
+        inventory.claim([SUMS])
+        files.write_text(self._manifest, text := listing.manifest())
+        self._known = text.encode(), listing
+        inventory.write_text(SUMS, listing.sums())
+
+    def _tidy(self, candidates: Iterable[str], listing: Listing, inventory: Inventory) -> None:
+        """Delete those of the files that no job lists, and bring the indexes up to date."""
+        artifacts = _files_of(listing, sorted(listing.jobs))
+        if unlisted := set(candidates):
+            unlisted -= with_image_parts(self.folder, artifacts).keys()
+        for path in unlisted:
+            self._unindex(path)
+            inventory.remove(path)
+        if IMAGE_INDEX[0] in inventory or any(a.kind == "image" for a in artifacts):
+            self._index_images(artifacts, inventory)
+        channel = self.folder / CHANNEL
+        is_ours = channel.is_dir() and any(path.startswith(f"{CHANNEL}/") for path in inventory)
+        if is_ours and not (self.folder / INDEXED).exists():
+            self._index_conda(inventory)
+
+    def _index_conda(self, inventory: Inventory) -> None:
+        inventory.claim(paths := channel_index(self.folder))
+        self._index_channel(self.folder / CHANNEL)
+        for path in paths:
+            inventory.seal(path)
+        (self.folder / INDEXED).touch()
+
+    def _index_images(self, artifacts: Sequence[Artifact], inventory: Inventory) -> None:
+        found = {
+            tag: self.folder / artifact.path
+            for artifact in artifacts
+            for tag in artifact.tags
+            if (self.folder / artifact.path).exists()
+        }
+        inventory.claim(IMAGE_INDEX)
+        named = [(tag, oci.describe(blob)) for tag, blob in sorted(found.items())]
+        oci.write_index(self.folder / images.LAYOUT, named)
+        for path in IMAGE_INDEX:
+            inventory.seal(path)
+
+    def _unindex(self, path: str) -> None:
+        if path.startswith(f"{CHANNEL}/"):
+            (self.folder / INDEXED).unlink(missing_ok=True)
+
+
+def image_parts(made: Mapping[str, Path]) -> dict[str, Path]:
+    """By path, the blobs that the images' manifests among `made` stand for."""
+    manifests = (file for path, file in made.items() if path.startswith(images.BLOBS))
+    return {f"{images.BLOBS}/{part.name}": part for file in manifests for part in oci.parts(file)}
+
+
+def _replaced(
+    result: JobResult, listing: Listing, merged_ids: Collection[str], *, any_python: bool
+) -> set[str]:
+    """The jobs whose entries give way to `result`. Any other job's file is an error to replace."""
+    replaced = {result.id, *(merged_ids if result.artifacts else ())}
+    for artifact in result.artifacts:
+        for other, sha256 in listing.owners[artifact.path].items():
+            if other in replaced or sha256 == artifact.sha256:
+                continue
+            if not any_python or _family(other) != _family(result.id):
+                raise CubakeError(
+                    f"{other} has already made a different {artifact.path}",
+                    "tell them apart by name or local version; or, if one wheel "
+                    'serves every Python, set wheel.abi = "abi3" or "none"',
+                )
+            replaced.add(other)  # the same wheel, built on another Python
+    return replaced
+
+
+def _keeping_files(result: JobResult, listing: Listing) -> JobResult:
+    """The entry for `result`. If it made nothing, it remembers the job's last good files."""
+    earlier = () if result.artifacts else tuple(_files_of(listing, [result.id]))
+    return result.model_copy(update={"earlier": earlier})
+
+
+def _files_of(listing: Listing, ids: Iterable[str]) -> list[Artifact]:
+    """Earlier files come first, so that a current image wins a tag that both have."""
+    jobs = [listing.jobs[id] for id in ids if id in listing.jobs]
+    return [a for job in jobs for a in job.earlier] + [a for job in jobs for a in job.artifacts]
+
+
+def _family(id: str) -> str:
+    """A job's id without its Python and its framework's release."""
+    return re.sub(r"-py3\.\d+(?=-)|(?<=-)([a-z]+)\d+\.\d+(?=-py3)", r"\1", id)

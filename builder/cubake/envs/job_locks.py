@@ -1,0 +1,313 @@
+"""Which environments a job needs, and which lock pins each."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from cubake import host
+from cubake.cache.cache import Cache
+from cubake.envs import conda
+from cubake.envs.conda_specs import likely_dependencies, pythons_of, with_check_requirements
+from cubake.envs.frameworks import framework_index
+from cubake.envs.lock_file import LockFile, LockMode
+from cubake.envs.locked_env import SDIST_PYTHON, SDIST_TOOLCHAIN, LockedEnv, sdist_role
+from cubake.envs.sdists import PythonPackages, sdists_of
+from cubake.envs.toolchain_locks import ToolchainLocks, normalize
+from cubake.image.base import find_base, needs_pin
+from cubake.log import JobLog
+from cubake.network.skopeo import Skopeo
+from cubake.plan import images, requirements
+from cubake.plan.job import Job
+from cubake.plan.recipes import RecipeFile
+from cubake.spec.lock import DynamicRequirements, EnvSpec
+from cubake.spec.names import split_conda_name
+from cubake.spec.project import Project
+from cubake.spec.recipe import Stage
+from cubake.spec.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class JobLocks:
+    base: dict[str, LockedEnv]
+    """What all toolchains share: the names of `base.toml`, and `drivers` for its PyPI part.
+    With what only some jobs need: `headers`, and a cross build's `target…`."""
+    toolchain: LockedEnv
+    """With the recipe's own conda packages."""
+    python: LockedEnv
+    """This and the next two are empty for a job with no Python."""
+    build: LockedEnv
+    check: LockedEnv
+    conda: dict[str, LockedEnv] = field(default_factory=dict)
+    """By role, what the job's conda packages are installed with, in their check and their image."""
+
+    def preferred(self) -> list[str]:
+        """For a conda solve, one file of each package. What was built with is already here."""
+        known = [file for pins in self._conda_pins() for file in pins.hashes]
+        return list({split_conda_name(file)[0]: file for file in known}.values())
+
+    def conda_files(self, platform: str) -> dict[str, dict[str, str]]:
+        """All the pinned files that the job's conda packages may be installed with."""
+        found: dict[str, dict[str, str]] = {}
+        for pins in self._conda_pins():
+            if pins.request.platform == platform:
+                for origin, hashes in pins.files.items():
+                    found.setdefault(origin, {}).update(hashes)
+        return found
+
+    def digests(self) -> dict[str, str]:
+        own = {
+            "toolchain": self.toolchain,
+            "python": self.python,
+            "build": self.build,
+            "check": self.check,
+        }
+        return {name: pins.digest for name, pins in (self.base | own | self.conda).items()}
+
+    def _conda_pins(self) -> list[LockedEnv]:
+        """Later ones are preferred."""
+        target = [self.base.get(name) for name in ("target-system", "target-python", "target")]
+        built_with = list(filter(None, target)) or [self.python, self.toolchain]
+        return [*built_with, *self.conda.values()]
+
+
+class Locks(ToolchainLocks):
+    """Adds those that each job has of its own, which its recipe's lock pins."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        cache: Cache,
+        mode: LockMode,
+        *,
+        renew_shared: bool = False,
+        checks: bool = True,
+    ) -> None:
+        """Without `checks`, conda packages that only a check installs need no pins."""
+        super().__init__(workspace, cache, mode, renew_shared=renew_shared)
+        self._checks = checks
+
+    def given(self, pins: dict[str, JobLocks]) -> "Locks":
+        """For jobs, by id, that were locked elsewhere: on a cluster's client, or in the past."""
+        return _GivenLocks(self._workspace, self._cache, pins)
+
+    def of_recipe(self, recipe: RecipeFile) -> LockFile:
+        return self._file(recipe.lock or self._in_cache(Path(recipe.document.origin)), self._mode)
+
+    def file_of(self, job: Job) -> LockFile:
+        """What depends on this machine's installations stays out of the recipe's own lock."""
+        if job.toolkit or job.installed_framework:
+            path = self._in_cache(Path(job.recipe.document.origin)).with_suffix(".installed.lock")
+            return self._file(path, LockMode.ADD_MISSING, self.of_recipe(job.recipe))
+        return self.of_recipe(job.recipe)
+
+    def of_job(self, job: Job, project: Project, inherited: Iterable[str], log: JobLog) -> JobLocks:
+        """`inherited` is what the wheels of the jobs that it needs require."""
+        inherited = list(inherited)
+        self._pin_base(job, log)
+        pins = self._to_build_with(job, project, inherited, log)
+        pins = replace(pins, base=pins.base | dict(pins.build.tools))  # for `cubake verify`
+        if "conda" not in job.outputs:
+            return pins
+        requires = [*inherited, *self.run_requirements(job, project)]
+        return replace(pins, conda=self._to_install_with(job, requires, pins, log))
+
+    def _to_build_with(
+        self, job: Job, project: Project, inherited: list[str], log: JobLog
+    ) -> JobLocks:
+        lock, settings, platform = self.file_of(job), job.settings, job.cell.platform
+        base = self.base(log)
+        nothing = LockedEnv(EnvSpec(kind="pypi", platform=platform, requires=()), {})
+        if "image" in job.outputs:
+            base["images"] = self.on_demand("images", log)
+        if not images.compiles(job):
+            return JobLocks(base, nothing, nothing, nothing, nothing)
+        toolchain = self._with_extras(job, lock, log)
+        if settings.conda.recipe:
+            base["conda-build"] = self.on_demand("conda-build", log)
+        if job.cell.toolchain.config.headers and not job.toolkit:
+            base["headers"] = self.headers(job.cell.toolchain, platform, log)
+        if job.cell.is_cross:
+            base |= self._for_target(job, lock, log)
+        python = job.cell.python
+        if python is None or settings.conda.recipe:
+            return JobLocks(base, toolchain, nothing, nothing, nothing)
+        asked = lock.asked(job.cell.name) or DynamicRequirements()
+
+        def pypi(role: str, platform: str, *requires: str) -> LockedEnv:
+            return self._pypi(job, role, platform, [*inherited, *requires], log)
+
+        return JobLocks(
+            base,
+            toolchain,
+            python=self.python(python, job.cell.build_platform, log),
+            build=pypi(
+                "cross-build" if job.cell.is_cross else "build",
+                job.cell.build_platform,
+                *project.build_requires,
+                *requirements.undeclared_imports(job, project),
+                *asked.build,
+                *map(job.fill, settings.build.pypi),
+            ),
+            check=pypi(
+                "check",
+                platform,
+                *self.run_requirements(job, project),
+                *map(job.fill, settings.check.requires),
+            ),
+        )
+
+    def of_stage(
+        self,
+        job: Job,
+        stage: Stage,
+        project: Project,
+        inherited: Iterable[str],
+        log: JobLog,
+        *,
+        on_gpu: bool,
+    ) -> LockedEnv:
+        own = requirements.of_stage(job, stage, on_gpu=on_gpu)
+        differs = own != requirements.of_stage(job, stage, on_gpu=False)
+        requires = [*inherited, *self.run_requirements(job, project), *own]
+        role = f"test-{stage.name}" + " gpu" * differs
+        return self._pypi(job, role, job.cell.platform, requires, log)
+
+    def run_requirements(self, job: Job, project: Project) -> list[str]:
+        """All that the job's wheel may turn out to require, but for the framework."""
+        asked = self.file_of(job).asked(job.cell.name) or DynamicRequirements()
+        added = map(job.fill, job.settings.wheel.requires)
+        return [
+            *(project.dependencies or ()),
+            *asked.run,
+            *requirements.possible_runtime(job),
+            *added,
+        ]
+
+    def _pin_base(self, job: Job, log: JobLog) -> None:
+        name = images.base_of(job) if "image" in job.outputs else ""
+        if images.needed_base(job) or not needs_pin(name, job.recipe.folder):
+            return
+
+        def find_digest() -> str:
+            skopeo = Skopeo(self.programs("images", log), self._cache, log)
+            return find_base(name, job.recipe.folder, None, skopeo).digest
+
+        self.of_recipe(job.recipe).pin_image(name, find_digest)
+
+    def _to_install_with(
+        self, job: Job, requires: list[str], built_with: JobLocks, log: JobLog
+    ) -> dict[str, LockedEnv]:
+        """Pin what the recipe says that the conda packages need, and what a build has found."""
+        lock, found = self.file_of(job), {}
+        asked = lock.asked(job.cell.name) or DynamicRequirements()
+        for python in pythons_of(job):
+            suffix = f" py{python}" if python else ""
+            specs = likely_dependencies(job, python, requires)
+            found[f"install{suffix}"] = self._conda_install(job, specs, suffix, built_with, log)
+            if asked.conda:
+                suffix, specs = f" asked{suffix}", with_check_requirements(job, python, asked.conda)
+                try:
+                    pins = self._conda_install(job, specs, suffix, built_with, log)
+                except conda.Unsolvable:  # the recipe has changed since, and a build will ask anew
+                    lock.record(job.cell.name, asked.model_copy(update={"conda": ()}))
+                else:
+                    found[f"install{suffix}"] = pins
+        return {role: pins for role, pins in found.items() if pins}
+
+    def _conda_install(
+        self, job: Job, specs: list[str], suffix: str, built_with: JobLocks, log: JobLog
+    ) -> LockedEnv | None:
+        if not specs:
+            return None
+        lock = self.file_of(job)
+        request = EnvSpec(kind="conda", platform=job.cell.platform, requires=normalize(specs))
+        if not (self._checks or "image" in job.outputs):
+            return lock.find(request)  # they may be on a channel that only the users have
+
+        def solve(old: Iterable[str]) -> LockedEnv:
+            prefer = {split_conda_name(f)[0]: f for f in (*old, *built_with.preferred())}
+            return conda.solve(request, prefer.values(), self._cache, log)
+
+        return lock.pins(f"{job.cell.name} install{suffix}", request, solve)
+
+    def _pypi(
+        self, job: Job, role: str, platform: str, requires: Iterable[str], log: JobLog
+    ) -> LockedEnv:
+        index, framework = framework_index(job), requirements.framework_to_build_with(job)
+        request = EnvSpec(
+            kind="pypi",
+            platform=platform,
+            python=job.cell.python or "",
+            index=index.name if index else "",
+            requires=normalize(requirements.from_index(job, [*framework, *requires])),
+        )
+        packages, lock = PythonPackages(self._cache, log, index), self.file_of(job)
+        tools = partial(self._sdist_tools, request.python, log)
+        pins = lock.pins(
+            f"{job.cell.name} {role}", request, lambda old: packages.solve(request, old, tools)
+        )
+        if not pins.sdists:
+            return pins
+        own = {}
+        for sdist in sdists_of(pins):
+            solve = partial(packages.build_pins, sdist, request, tools())
+            own[sdist_role(sdist.pin)] = lock.pins_of(f"{job.cell.name} {sdist.file}", solve)
+        return replace(pins, tools=tools() | own)
+
+    def _sdist_tools(self, python: str, log: JobLog) -> dict[str, LockedEnv]:
+        """What builds a requirement that has only an sdist."""
+        cpu = self._workspace.catalog.toolchains["cpu"]
+        return self.base(log) | {
+            SDIST_PYTHON: self.python(python, host.machine(), log),
+            SDIST_TOOLCHAIN: self.toolchain(cpu, host.machine(), log),
+        }
+
+    def _for_target(self, job: Job, lock: LockFile, log: JobLog) -> dict[str, LockedEnv]:
+        """What a cross build compiles against, and what its check runs on."""
+        platform = job.cell.platform
+        pins = {"target-system": self.target_system(platform, log)}
+        if job.cell.python:
+            pins["target-python"] = self.python(job.cell.python, platform, log)
+        if specs := normalize(requirements.conda_to_build_with(job)):
+            request = EnvSpec(kind="conda", platform=platform, requires=specs)
+            pins["target"] = lock.pins(
+                f"{job.cell.name} target",
+                request,
+                lambda old: conda.solve(request, old, self._cache, log),
+            )
+        return pins
+
+    def _with_extras(self, job: Job, lock: LockFile, log: JobLog) -> LockedEnv:
+        if job.cell.is_cross:
+            return self.cross_toolchain(job.cell.toolchain, job.cell.platform, log)
+        base = self.toolchain(
+            job.cell.toolchain, job.cell.platform, log, compilers_only=bool(job.toolkit)
+        )
+        specs = normalize(requirements.conda_to_build_with(job))
+        if not specs:
+            return base
+        request = EnvSpec(
+            kind="conda", platform=job.cell.platform, base=base.digest, requires=specs
+        )
+        added = lock.pins(
+            f"{job.cell.name} conda",
+            request,
+            lambda old: conda.solve(request, old, self._cache, log, base),
+        )
+        return conda.combine(base, added)
+
+
+class _GivenLocks(Locks):
+    def __init__(self, workspace: Workspace, cache: Cache, pins: dict[str, JobLocks]) -> None:
+        super().__init__(workspace, cache, LockMode.LOCKED)
+        self._pins = pins
+
+    def of_job(self, job: Job, project: Project, inherited: Iterable[str], log: JobLog) -> JobLocks:
+        return self._pins[job.id]
+
+    def base(self, log: JobLog) -> dict[str, LockedEnv]:
+        return dict(next(iter(self._pins.values())).base)
+
+    def on_demand(self, name: str, log: JobLog) -> LockedEnv:
+        return self.base(log).get(name) or super().on_demand(name, log)

@@ -1,0 +1,151 @@
+"""The exact files of one environment."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from packaging.requirements import Requirement
+from packaging.tags import compatible_tags, cpython_tags
+from packaging.utils import canonicalize_name, parse_wheel_filename
+
+from cubake import files
+from cubake.errors import CubakeError, InputError
+from cubake.redaction import redact
+from cubake.spec.lock import EnvSpec, pin_of
+from cubake.spec.model import InvalidValue, parse_requirement
+from cubake.spec.names import split_conda_name
+
+SDIST_PYTHON, SDIST_TOOLCHAIN = "sdist-python", "sdist-toolchain"
+
+
+def sdist_role(pin: str) -> str:
+    """The name of the pins of an sdist's own build requirements."""
+    return f"sdist {pin}"
+
+
+@dataclass(frozen=True)
+class LockedEnv:
+    request: EnvSpec
+    files: Mapping[str, Mapping[str, str]]
+    """By channel and subdir, or by index, each file's hash."""
+    tools: Mapping[str, "LockedEnv"] = field(default_factory=dict)
+    """By role, the environments that build its sdists, if it has any."""
+
+    @cached_property
+    def hashes(self) -> dict[str, list[str]]:
+        """For each pin, sorted, the hashes of its files."""
+        found: dict[str, list[str]] = {}
+        for hashes in self.files.values():
+            for name, sha256 in hashes.items():
+                found.setdefault(pin_of(self.request.kind, name), []).append(sha256)
+        return {pin: sorted(found[pin]) for pin in sorted(found)}
+
+    @cached_property
+    def digest(self) -> str:
+        if self.sdists:
+            pins = [pin_of("pypi", file) for file in self.sdists]
+            return files.digest(self.hashes, self.digest_of_tools(self.tools, pins))[:32]
+        return files.digest(self.hashes)[:32]
+
+    @staticmethod
+    def digest_of_tools(tools: Mapping[str, "LockedEnv"], sdists: Iterable[str]) -> str:
+        """It covers those of `tools` that can change the wheels of these sdists' pins."""
+        roles = ("tools", SDIST_PYTHON, SDIST_TOOLCHAIN, *map(sdist_role, sdists))
+        return files.digest({role: tools[role].digest for role in roles if role in tools})
+
+    @cached_property
+    def sdists(self) -> dict[str, str]:
+        """The files and hashes of the Python packages that have no wheel."""
+        if self.request.kind == "conda":
+            return {}
+        found = {name: sha256 for hashes in self.files.values() for name, sha256 in hashes.items()}
+        if all(name.endswith(".whl") for name in found):
+            return {}
+        # A lock lists a pin's files once for all its Pythons, of which only some may have a wheel.
+        served = {pin_of("pypi", name) for name in found if _is_wheel_for(name, self.request)}
+        return {
+            name: sha256
+            for name, sha256 in found.items()
+            if not name.endswith(".whl") and pin_of("pypi", name) not in served
+        }
+
+    def without_sdists(self) -> "LockedEnv":
+        gone = {pin_of("pypi", name) for name in self.sdists}
+        kept = {
+            origin: {name: h for name, h in hashes.items() if pin_of("pypi", name) not in gone}
+            for origin, hashes in self.files.items()
+        }
+        return LockedEnv(self.request, kept)
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        if self.request.kind == "conda":
+            return {name: version for name, version, _ in map(split_conda_name, self.hashes)}
+        return {name: version for name, _, version in (p.partition("==") for p in self.hashes)}
+
+    def applicable(self, requirements: Iterable[str]) -> list[Requirement]:
+        """The Python requirements whose markers hold in this environment."""
+        return applicable(requirements, self.request.python, self.request.platform)
+
+    def unmet(self, requirements: Iterable[str]) -> list[str]:
+        """The Python requirements that these pins do not satisfy."""
+        extras = {
+            (canonicalize_name(r.name), extra)
+            for r in self.applicable(self.request.requires)
+            for extra in r.extras
+        }
+
+        def met(requirement: Requirement) -> bool:
+            name = canonicalize_name(requirement.name)
+            return (
+                name in self.versions
+                and requirement.specifier.contains(self.versions[name], prereleases=True)
+                and all((name, extra) in extras for extra in requirement.extras)
+            )
+
+        return [str(r) for r in self.applicable(requirements) if not met(r)]
+
+
+def _is_wheel_for(file: str, request: EnvSpec) -> bool:
+    if not file.endswith(".whl"):
+        return False
+    version = tuple(map(int, request.python.split(".")))
+    interpreter = "cp" + request.python.replace(".", "")
+    usable = [
+        *cpython_tags(version, [interpreter], ["any"]),
+        *compatible_tags(version, interpreter),
+    ]
+    pairs = {(tag.interpreter, tag.abi) for tag in usable}
+    return any(
+        (tag.interpreter, tag.abi) in pairs and tag.platform.endswith(("any", request.platform))
+        for tag in parse_wheel_filename(file)[3]
+    )
+
+
+def check_lockable(requirements: Iterable[str]) -> None:
+    hint = "patch the project to name a package of an index"
+    for text in requirements:
+        try:
+            url = parse_requirement(text).url
+        except InvalidValue:
+            raise CubakeError(f"{redact(text)!r} is not a Python requirement", hint) from None
+        if url:
+            raise CubakeError(f"{redact(text)} is a URL, which a lock cannot hold", hint)
+
+
+def applicable(requirements: Iterable[str], python: str, platform: str) -> list[Requirement]:
+    markers = {
+        "python_version": python,
+        "python_full_version": f"{python}.99",
+        "platform_machine": platform,
+        "extra": "",
+    }
+
+    def applies(requirement: Requirement) -> bool:
+        try:
+            return not requirement.marker or requirement.marker.evaluate(markers)
+        except (ValueError, KeyError) as error:
+            message = f"the marker of the requirement {redact(str(requirement))} fails: {error}"
+            raise InputError(message, "mend it in the project or the recipe") from None
+
+    return list(filter(applies, map(Requirement, requirements)))

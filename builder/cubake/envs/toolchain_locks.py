@@ -1,0 +1,133 @@
+"""The environments that recipes share, which the locks under `toolchains/` pin."""
+
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+from cubake import files, host
+from cubake.cache.cache import Cache
+from cubake.envs import conda
+from cubake.envs.lock_file import LockFile, LockMode, Solver
+from cubake.envs.locked_env import LockedEnv
+from cubake.envs.uv import Uv
+from cubake.log import JobLog
+from cubake.spec.catalog import Toolchain
+from cubake.spec.lock import EnvSpec
+from cubake.spec.names import SUBDIRS
+from cubake.spec.workspace import Workspace
+
+
+class ToolchainLocks:
+    def __init__(
+        self, workspace: Workspace, cache: Cache, mode: LockMode, *, renew_shared: bool = False
+    ) -> None:
+        self._workspace = workspace
+        self._cache = cache
+        self._mode = mode
+        # Updating one recipe must not move the toolchains that others stand on.
+        self._shared_mode = (
+            mode if renew_shared or mode is LockMode.LOCKED else LockMode.ADD_MISSING
+        )
+        self._files: dict[Path, LockFile] = {}
+        self._base: dict[str, LockedEnv] = {}
+        self._mutex = threading.Lock()
+
+    @property
+    def changed(self) -> list[Path]:
+        return [path for path, file in self._files.items() if file.changed]
+
+    def base(self, log: JobLog) -> dict[str, LockedEnv]:
+        self._base = self._base or self._find_base(log)
+        return dict(self._base)
+
+    def on_demand(self, name: str, log: JobLog) -> LockedEnv:
+        catalog = self._workspace.catalog
+        return self._conda(
+            catalog.base_lock, name, catalog.base.on_demand[name], host.machine(), log
+        )
+
+    def programs(self, name: str, log: JobLog) -> Path:
+        """An on-demand environment, installed to run outside a sandbox."""
+        return conda.environment(self.on_demand(name, log), None, self._cache, log)
+
+    def python(self, version: str, platform: str, log: JobLog) -> LockedEnv:
+        # From 3.13 a free-threaded build has the same version; this picks the usual one.
+        specs = [f"python {version}.*", f"python_abi {version}.* *_cp{version.replace('.', '')}"]
+        specs.append("libstdcxx <0")  # one beside Python would hide a wheel's need of a new one
+        return self._conda(
+            self._workspace.catalog.base_lock, f"python{version}", specs, platform, log
+        )
+
+    def toolchain(
+        self, toolchain: Toolchain, platform: str, log: JobLog, *, compilers_only: bool = False
+    ) -> LockedEnv:
+        specs, name = list(toolchain.config.packages), toolchain.name
+        if compilers_only and toolchain.compilers != specs:
+            specs, name = toolchain.compilers, f"{name}-compilers"
+        return self._conda(toolchain.lock, name, specs, platform, log)
+
+    def cross_toolchain(self, toolchain: Toolchain, target: str, log: JobLog) -> LockedEnv:
+        specs = [
+            spec.replace("{subdir}", SUBDIRS[target]) for spec in toolchain.config.cross_packages
+        ]
+        name = f"{toolchain.name}-for-{target}"
+        return self._conda(toolchain.lock, name, specs, host.machine(), log)
+
+    def target_system(self, platform: str, log: JobLog) -> LockedEnv:
+        catalog = self._workspace.catalog
+        specs = catalog.base.target_system
+        return self._conda(catalog.base_lock, "target-system", specs, platform, log)
+
+    def headers(self, toolchain: Toolchain, platform: str, log: JobLog) -> LockedEnv:
+        wanted = (toolchain.config.headers.pypi,) if toolchain.config.headers else ()
+        python = self._workspace.catalog.base.default_python
+        request = EnvSpec(kind="pypi", platform=platform, python=python, requires=wanted)
+        uv = Uv(self._cache, log)
+        return self._shared(toolchain.lock, "headers", request, lambda old: uv.solve(request, old))
+
+    def _find_base(self, log: JobLog) -> dict[str, LockedEnv]:
+        catalog, machine = self._workspace.catalog, host.machine()
+        pins = {
+            name: self._conda(catalog.base_lock, name, specs, machine, log)
+            for name, specs in catalog.base.conda.items()
+        }
+        python = ".".join(pins["tools"].versions["python"].split(".")[:2])
+        request = EnvSpec(
+            kind="pypi", platform=machine, python=python, requires=normalize(catalog.base.pypi)
+        )
+        uv = Uv(self._cache, log)
+        drivers = self._shared(
+            catalog.base_lock, "drivers", request, lambda old: uv.solve(request, old)
+        )
+        return pins | {"drivers": drivers}
+
+    def _conda(
+        self, path: Path, name: str, specs: Iterable[str], platform: str, log: JobLog
+    ) -> LockedEnv:
+        requires = normalize(spec.replace("{subdir}", SUBDIRS[platform]) for spec in specs)
+        request = EnvSpec(kind="conda", platform=platform, requires=requires)
+        return self._shared(
+            path, name, request, lambda old: conda.solve(request, old, self._cache, log)
+        )
+
+    def _shared(self, path: Path, name: str, request: EnvSpec, solve: Solver) -> LockedEnv:
+        """From a toolchain's lock. One that is not this workspace's is added to in the cache."""
+        lock = self._file(path, self._shared_mode)
+        ours = path.parent.resolve().is_relative_to((self._workspace.root / "toolchains").resolve())
+        if not (ours and self._shared_mode is LockMode.UPDATE) and (pins := lock.find(request)):
+            return pins
+        if not ours:
+            lock = self._file(self._in_cache(path), self._shared_mode)
+        return lock.pins(f"{name} {request.platform}", request, solve)
+
+    def _in_cache(self, owner: Path) -> Path:
+        return self._cache.area("locks") / f"{owner.stem}-{files.digest(owner)[:12]}.lock"
+
+    def _file(self, path: Path, mode: LockMode, behind: LockFile | None = None) -> LockFile:
+        with self._mutex:
+            return self._files.setdefault(path, LockFile(path, self._cache, mode, behind))
+
+
+def normalize(requires: Iterable[str]) -> tuple[str, ...]:
+    """One spelling of a request, so that it finds its entry in a lock."""
+    return tuple(sorted({text.strip() for text in requires}))

@@ -1,0 +1,1 @@
+"""The stage that builds and checks a job's container image."""

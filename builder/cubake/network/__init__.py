@@ -1,0 +1,1 @@
+"""Clients for downloads, registries and GitHub, and the user's settings for them."""

@@ -1,1 +1,0 @@
-"""The order of a job's stages, and the scheduling of jobs."""

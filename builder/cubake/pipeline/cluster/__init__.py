@@ -1,1 +1,0 @@
-"""Running jobs on a Dask cluster, which only carries the client's requests to each worker."""

@@ -1,0 +1,157 @@
+"""What stages return, and what the manifest holds."""
+
+import codecs
+import re
+import stat
+from collections.abc import Set
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+
+from cubake.errors import InputError, Location
+from cubake.spec.document import SCHEMA
+
+MAX_RECORD_BYTES = 256 << 20
+"""A manifest of this size would list over 100,000 files."""
+
+
+class Record(BaseModel):
+    # Fields that a later release adds must survive a merge by this one.
+    model_config = ConfigDict(frozen=True, extra="allow", serialize_by_alias=True, defer_build=True)
+
+
+class Versioned(Record):
+    """One that is a whole file."""
+
+    version: int = Field(default=SCHEMA, alias="schema")
+
+
+R = TypeVar("R", bound=Versioned)
+
+
+class Finding(Record):
+    rule: str
+    severity: Literal["error", "warning"]
+    member: str
+    message: str
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, [self.rule, self.member, self.message]))
+
+
+class Artifact(Record):
+    kind: Literal["wheel", "sdist", "conda", "image"]
+    path: str
+    """Relative to the manifest's folder."""
+    sha256: str
+    tags: tuple[str, ...] = ()
+
+
+class CacheStats(Record):
+    hits: int = 0
+    misses: int = 0
+
+
+class RecordedSelection(Record):
+    """The command line's options that planned a job, from which it can be planned again."""
+
+    recipe: str = ""
+    """A hash of the recipe's path, which stays the same when its package is renamed."""
+    axes: dict[str, tuple[str, ...]] = {}
+    set: dict[str, Any] = {}
+    """The keys of `--set` and `--arch`, without those that may hold a secret."""
+
+
+class JobResult(Record):
+    id: str
+    status: Literal["built", "cached", "failed", "skipped"]
+    seconds: FiniteFloat = 0
+    started: FiniteFloat = 0
+    """The Unix time at which its work began."""
+    worker: str = ""
+    """The cluster's worker that ran it."""
+    compiles: CacheStats = Field(default_factory=CacheStats)
+    artifacts: tuple[Artifact, ...] = ()
+    earlier: tuple[Artifact, ...] = ()
+    """The last good files of a job that has made none this time. They are never published."""
+    findings: tuple[Finding, ...] = ()
+    log: str = ""
+    date: str = ""
+    """The run's `{date}`."""
+    axes: dict[str, str] = {}
+    toolchain_tag: str = ""
+    needs: tuple[str, ...] = ()
+    selection: RecordedSelection | None = None
+    source: str = ""
+    """The hash of the source tree."""
+    digest: str = ""
+    sandbox: bool = True
+    checked: bool = False
+    unchecked: str = ""
+    """Why a check that was wanted could not run."""
+    toolkit: str | None = None
+    installed_framework: str | None = None
+    """The versions of what came from this machine."""
+    uncommitted: tuple[str, ...] = ()
+    """The files of the job's inputs that differ from their git checkout's commit."""
+    error: str = ""
+
+    @property
+    def recipe(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether the entry says that its check did not run."""
+        return "checked" in self.model_fields_set and not self.checked
+
+
+class Manifest(Versioned):
+    jobs: tuple[JobResult, ...] = ()
+
+
+def is_inside(path: str) -> bool:
+    """Whether a path of a record stays in the record's folder."""
+    return not path.startswith("/") and "\0" not in path and ".." not in path.split("/")
+
+
+def require_record_size(size: int, where: Location) -> None:
+    if size > MAX_RECORD_BYTES:
+        message = f"is over {MAX_RECORD_BYTES >> 20} MiB, which is too large for a file of cubake's"
+        raise InputError(message, "move it away, or choose another folder", where)
+
+
+def read_record_file(path: Path) -> bytes:
+    """The content of a manifest or a file like it. One that is too large is refused unread."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError("is not a file", "move it away, or choose another folder", Location(path))
+    require_record_size(status.st_size, Location(path))
+    return path.read_bytes()
+
+
+def parse_record(
+    model: type[R], what: str, content: bytes, where: Location, required: Set[str] = frozenset()
+) -> R:
+    """A JSON file that has a `schema`. `what` names it in errors."""
+    try:
+        record = model.model_validate_json(content.removeprefix(codecs.BOM_UTF8))
+    except ValidationError as error:
+        # A newer schema may have any shape, so its number is looked for first.
+        if schema := re.search(rb'"schema"\s*:\s*(\d{1,9})\b', content):
+            _check_schema(int(schema[1]), where)
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
+    else:
+        _check_schema(record.version, where)
+        if required <= record.model_fields_set:
+            return record
+        cause = "keys are missing"
+    hint = "move it away, or choose another folder"
+    raise InputError(f"is not {what} of cubake's: {cause}", hint, where)
+
+
+def _check_schema(schema: int, where: Location) -> None:
+    if schema > SCHEMA:
+        raise InputError(f"has schema {schema}", "upgrade cubake", where)

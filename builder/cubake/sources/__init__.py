@@ -1,0 +1,1 @@
+"""Fetches, lists and patches the files that a job is built from."""

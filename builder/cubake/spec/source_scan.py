@@ -1,0 +1,109 @@
+"""What a project's sources and build scripts say about its use of CUDA."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from cubake.spec.sdist import members
+
+_MAX_BYTES = 2**20
+_SOURCES = {".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx"}
+_SCRIPTS = {"setup.py", "pyproject.toml", "CMakeLists.txt", "meson.build", "Makefile"}
+_NOT_SHIPPED = re.compile(r"tests?|examples?|samples?|docs?|bench(marks?)?", re.I)
+
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"](\w+)\.h', re.M)
+_LINK = re.compile(
+    r"CUDA::\w+|(?<![\w-])-l\w+|\bCUDA_\w+_LIBRAR"
+    r"|(?:libraries|find_library|\bmodules)[\"']?(?:\.\w+)?[\s+=:]{0,20}[(\[][^)\]]{0,2000}",
+    re.I,
+)
+_GENCODE = re.compile(r"(?:arch[= ]|gpu-architecture=)[\"']?(?:compute|sm)_(\d{2,3}[af]?)\b")
+_LISTED = re.compile(
+    r"(?:\bset\s*\(\s*CMAKE_|-DCMAKE_|(?<!\w)|define\.CMAKE_|^CMAKE_)CUDA_ARCHITECTURES"
+    r"[ \t=\"']+((?:\d{2,3}[af]?(?:-real|-virtual)?[; ]*)+|native|all)",
+    re.I | re.M,
+)
+_UNLESS_SET = re.compile(
+    r"if\s*\(\s*NOT\s+(?:DEFINED\s+)?CMAKE_CUDA_ARCHITECTURES\b.{0,2000}?endif", re.I | re.S
+)
+_FOR_ALL_TARGETS = re.compile(
+    r"add_compile_options|(?:set|list|string)\(\s*(?:APPEND\s+)?"
+    r"(?:CMAKE_CUDA_ARCHITECTURES|CMAKE_CUDA_FLAGS|CUDA_NVCC_FLAGS)\b",
+    re.I,
+)
+_CMAKE_BLOCKS = {"if": 1, "function": 1, "macro": 1, "endif": -1, "endfunction": -1, "endmacro": -1}
+_SWITCH = re.compile(
+    r"""(?:getenv\(|environ\.get\(|environ\[)\s*["']"""
+    r"""(\w*(?:FORCE_BUILD|CUDA_EXT|(?:WITH|USE|BUILD|ENABLE)_(?:CUDA|GPU))\w*)["']"""
+    r"""(?:[^\n]*?==\s*["'](\w+)["'])?""",
+    re.ASCII,
+)
+
+
+@dataclass
+class SourceScan:
+    has_kernels: bool = False
+    libraries: set[str] = field(default_factory=set)
+    """Toolkit libraries that it includes or links."""
+    hard_coded: dict[str, list[str]] = field(default_factory=dict)
+    """By file, the architectures that it sets whatever it is told; none for `native`."""
+    project_wide: set[str] = field(default_factory=set)
+    """Those files whose architectures hold for every kernel, not for one source or target."""
+    switches: dict[str, str] = field(default_factory=dict)
+    """Variables that make `setup.py` compile, each with the value that turns it on."""
+
+
+def scan_sources(source: Path, libraries: Collection[str]) -> SourceScan:
+    """Search a folder or an archive by pattern; nothing in it is run."""
+    found = SourceScan()
+    tops = set()
+    for name, size, read in members(source):
+        path = PurePosixPath(name)
+        tops.add(path.parts[0])
+        found.has_kernels |= path.suffix == ".cu"
+        is_script = path.name in _SCRIPTS or path.suffix == ".cmake"
+        if size > _MAX_BYTES or not (is_script or path.suffix in _SOURCES):
+            continue
+        if any(map(_NOT_SHIPPED.fullmatch, path.parts[:-1])):
+            continue
+        text = read().decode("utf-8-sig", "replace")
+        if is_script:
+            text = re.sub(r"#.*", "", text)
+            _read_script(found, name, text)
+        used = " ".join((_LINK if is_script else _INCLUDE).findall(text)).lower()
+        found.libraries |= {
+            each for each in libraries if re.search(rf"(?:\b|_|-l){re.escape(each)}", used)
+        }
+    # An archive usually holds one folder, which is then the project's top.
+    top_depth = 2 if source.is_file() and len(tops) == 1 else 1
+    found.project_wide = {n for n in found.project_wide if len(PurePosixPath(n).parts) <= top_depth}
+    return found
+
+
+def _is_project_wide(name: str, text: str, archs: list[str]) -> bool:
+    """Tell whether a script sets all of `archs` for everything that the project compiles."""
+    if name == "setup.py":
+        extensions = len(re.findall(r"Extension\s*\(", text))
+        is_optional = all(arch[-1] in "af" for arch in archs) and re.search(r"\bif\b", text)
+        return extensions <= 1 and not is_optional
+    if name == "CMakeLists.txt":
+        depth, everywhere = 0, ""
+        for command, arguments in re.findall(r"(\w+)[ \t]*\(([^)]*)", text):
+            depth += _CMAKE_BLOCKS.get(command.lower(), 0)
+            if depth == 0 and _FOR_ALL_TARGETS.match(f"{command}({arguments}"):
+                everywhere += f" {arguments}"
+        return set(archs) <= set(re.findall(r"\d+[af]?", everywhere))
+    return name == "pyproject.toml"
+
+
+def _read_script(found: SourceScan, name: str, text: str) -> None:
+    settings = [*_GENCODE.findall(text), *_LISTED.findall(_UNLESS_SET.sub("", text))]
+    if settings:
+        found.hard_coded[name] = re.findall(r"\d+[af]?", " ".join(settings))
+        if _is_project_wide(PurePosixPath(name).name, text, found.hard_coded[name]):
+            found.project_wide.add(name)
+    for variable, value in _SWITCH.findall(text) if name.endswith("setup.py") else ():
+        if not re.search(r"SKIP|NO_|DISABLE", variable):
+            on = value if value.lower() in ("true", "on", "yes") else "1"
+            found.switches.setdefault(variable, on)

@@ -1,1 +1,0 @@
-"""The cache: downloads, sources and finished artifacts."""
