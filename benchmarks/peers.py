@@ -9,8 +9,8 @@ from benchmarks.measuring import Sample, measure, require
 from benchmarks.workbench import ROOT, Workbench
 from cubake import files, host
 from cubake.envs import conda
-from cubake.envs.job_locks import Locks
 from cubake.envs.lock_file import LockFile, LockMode
+from cubake.envs.toolchain_locks import ToolchainLocks
 from cubake.log import JobLog, Reporter
 from cubake.network.conda_config import channel_address, network_variables
 from cubake.spec.lock import EnvSpec
@@ -28,7 +28,7 @@ class Peers:
         self._log = JobLog("peers", Reporter())
         self._lock = LockFile(ROOT / "benchmarks/peers.lock", bench.usual, LockMode.ADD_MISSING)
         workspace = load_workspace(ROOT)
-        locks = Locks(workspace, bench.usual, LockMode.LOCKED)
+        locks = ToolchainLocks(workspace, bench.usual, LockMode.LOCKED)
         toolchain = workspace.catalog.toolchains[_TOOLCHAIN]
         self._toolchain = locks.toolchain(toolchain, "x86_64", self._log)
         self._versions = locks.base(self._log)["tools"].versions | self._toolchain.versions

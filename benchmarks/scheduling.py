@@ -41,7 +41,7 @@ def _side(bench: Workbench, jobs: int) -> Side:
         flavors = json.dumps([f"f{number}" for number in range(count)])
         (project / "recipe.toml").write_text(_RECIPE.replace("FLAVORS", flavors))
         cubake.forget_objects()
-        options = ("--json", "--output", str(bench.folder()), *options)
+        options = (str(bench.folder()), *options)
         sample = cubake.script(project, ROOT / "benchmarks/trivial.py", *options)
         statuses = [job["status"] for job in json.loads(sample.stdout)["jobs"]]
         require(statuses == ["built"] * count, f"not all of {count} jobs were built")

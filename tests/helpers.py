@@ -113,13 +113,13 @@ def locked_prefix(name):
     from cubake import host
     from cubake.cache.cache import open_cache
     from cubake.envs import conda
-    from cubake.envs.job_locks import Locks
     from cubake.envs.lock_file import LockMode
+    from cubake.envs.toolchain_locks import ToolchainLocks
     from cubake.log import JobLog, Reporter
     from cubake.spec.workspace import load_workspace
 
     workspace, cache, log = load_workspace(ROOT), open_cache(), JobLog(name, Reporter())
-    locks = Locks(workspace, cache, LockMode.LOCKED)
+    locks = ToolchainLocks(workspace, cache, LockMode.LOCKED)
     if toolchain := workspace.catalog.toolchains.get(name):
         pins = locks.toolchain(toolchain, host.machine(), log)
         return conda.environment(pins, Path("/cubake/toolchain"), cache, log)

@@ -15,24 +15,24 @@ _SHORTEST_ANYWHERE = 5
 class Reporter:
     """Is told how work goes. This one ignores it; the command line's shows it."""
 
-    def stage(self, subject: str, name: str) -> None:
-        """`subject`, usually a job's id, has entered a stage."""
+    def stage(self, job_id: str, name: str) -> None:
+        """`job_id`, usually a job's id, has entered a stage."""
 
-    def detail(self, subject: str, text: str) -> None:
+    def detail(self, job_id: str, text: str) -> None:
         """Passing progress within the stage, such as bytes downloaded."""
 
     def warn(self, text: str) -> None:
         """Something that the user should know, once."""
 
-    def done(self, subject: str, status: str, error: str) -> None:
-        """`subject` has ended."""
+    def done(self, job_id: str, status: str, error: str) -> None:
+        """`job_id` has ended."""
 
 
 class JobLog:
-    def __init__(self, subject: str, reporter: Reporter, log_file: Path | None = None) -> None:
+    def __init__(self, job_id: str, reporter: Reporter, log_file: Path | None = None) -> None:
         self._secrets: set[str] = set()
         self.mask = _masker(())
-        self.subject = subject
+        self.job_id = job_id
         self._reporter = reporter
         self._log_file = log_file
         if log_file:
@@ -49,12 +49,25 @@ class JobLog:
             with self._log_file.open("a", encoding="utf-8", errors="replace") as log_file:
                 log_file.write(redact(self.mask(text)).rstrip("\n") + "\n")
 
+    def forward(self, text: bytes, events: Iterable[tuple[str, str]]) -> None:
+        """Pass on a part of a log that another machine wrote, and its events for the reporter."""
+        if self._log_file:
+            with self._log_file.open("ab") as log_file:
+                log_file.write(text)
+        for kind, message in events:
+            if kind == "warn":
+                self._reporter.warn(message)
+            elif kind == "stage":
+                self._reporter.stage(self.job_id, message)
+            else:
+                self._reporter.detail(self.job_id, message)
+
     def stage(self, name: str) -> None:
-        self.write(f"\n== {self.subject}: {name}")
-        self._reporter.stage(self.subject, name)
+        self.write(f"\n== {self.job_id}: {name}")
+        self._reporter.stage(self.job_id, name)
 
     def detail(self, text: str) -> None:
-        self._reporter.detail(self.subject, redact(self.mask(text)))
+        self._reporter.detail(self.job_id, redact(self.mask(text)))
 
     def warn(self, text: str) -> None:
         self.write(f"warning: {text}")

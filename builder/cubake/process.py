@@ -9,7 +9,8 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 
 from cubake.errors import CommandError, Interrupted, TimedOut
@@ -19,9 +20,50 @@ from cubake.redaction import redact
 Command = Sequence[str | Path]
 
 _KEPT_LINES = 20_000
-_running: set[int] = set()
 _watchdog_mutex = threading.Lock()
-_stopping = threading.Event()
+
+
+class CancelToken:
+    """Lets one thread stop the work of others, and ends the programs that they started.
+
+    A thread does its work inside `applied`. Every `run` and `check_cancelled` there obeys the
+    token, however deep it is called. Work outside any token ends only by Ctrl-C.
+    """
+
+    def __init__(self) -> None:
+        self._cancelled = threading.Event()
+        self._groups: set[int] = set()
+
+    def cancel(self) -> None:
+        """End every running program, and refuse to start more."""
+        self._cancelled.set()
+        for group in list(self._groups):
+            _kill(group)
+
+    def check(self) -> None:
+        if self._cancelled.is_set():
+            raise Interrupted
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        previous = _token.set(self)
+        try:
+            yield
+        finally:
+            _token.reset(previous)
+
+    @contextlib.contextmanager
+    def ending(self, group: int) -> Iterator[None]:
+        """Kill the process `group` if the token is cancelled during the block."""
+        self._groups.add(group)
+        try:
+            self.check()
+            yield
+        finally:
+            self._groups.discard(group)
+
+
+_token: ContextVar[CancelToken | None] = ContextVar("cancel token", default=None)
 
 
 def run(
@@ -37,7 +79,7 @@ def run(
     """Run `command` into the journal and return its output. `shown` names it in messages."""
     words = [str(word) for word in shown or command]
     log.write(f"$ {shlex.join(words)}")
-    check_stop()
+    check_cancelled()
     child = subprocess.Popen(
         command,
         env=env,
@@ -50,7 +92,6 @@ def run(
         start_new_session=True,
         umask=0o022,
     )
-    _running.add(child.pid)
     _tell_watchdog(f"+{child.pid}")
     expired = threading.Event()
 
@@ -64,21 +105,20 @@ def run(
     threading.Thread(target=end_group, daemon=True).start()
     lines: deque[str] = deque(maxlen=_KEPT_LINES)
     try:
-        check_stop()
-        for line in map(log.mask, child.stdout or ()):
-            lines.append(line)
-            log.write(line)
-            (on_line or log.detail)(line.strip())
-        status = child.wait()
+        with (_token.get() or CancelToken()).ending(child.pid):
+            for line in map(log.mask, child.stdout or ()):
+                lines.append(line)
+                log.write(line)
+                (on_line or log.detail)(line.strip())
+            status = child.wait()
     except BaseException:
         _kill(child.pid)
         raise
     finally:
-        _running.discard(child.pid)
         _tell_watchdog(f"-{child.pid}")
         if child.stdout:
             child.stdout.close()
-    check_stop()
+    check_cancelled()
     if expired.is_set():
         raise TimedOut(f"{Path(words[0]).name} ran out of time", "raise build.timeout")
     output = redact("".join(lines))
@@ -102,7 +142,7 @@ def communicate(
     command: Command, *, env: Mapping[str, str], cwd: Path, input: str = ""
 ) -> tuple[int, str, str]:
     """Run a command whose output is data, and return its status, its output and its errors."""
-    check_stop()
+    check_cancelled()
     done = subprocess.run(command, env=env, cwd=cwd, input=os.fsencode(input), capture_output=True)
     return done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr)
 
@@ -141,17 +181,10 @@ class PipedProcess:
         self.answers.close()
 
 
-def stop_all() -> None:
-    """End every running program, and refuse to start more."""
-    _stopping.set()
-    for group in list(_running):
-        _kill(group)
-
-
-def check_stop() -> None:
-    """For long work done in Python to call now and then."""
-    if _stopping.is_set():
-        raise Interrupted
+def check_cancelled() -> None:
+    """Raise `Interrupted` if this thread's work was cancelled. Long loops call it now and then."""
+    if token := _token.get():
+        token.check()
 
 
 @functools.cache

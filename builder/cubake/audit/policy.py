@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cubake.plan.job import Job
 from cubake.records.manifest import Finding
 from cubake.spec.catalog import Catalog, Framework
 
@@ -41,3 +42,18 @@ def error(rule: str, member: str, message: str) -> Finding:
 
 def warning(rule: str, member: str, message: str) -> Finding:
     return Finding(rule=rule, severity="warning", member=member, message=message)
+
+
+def policy_for(job: Job, framework_site: Path | None, provided: Collection[str]) -> AuditPolicy:
+    build, kernels = job.settings.build, job.cell.toolchain.is_gpu and job.expects_kernels
+    return AuditPolicy(
+        job.catalog,
+        codes=[code for arch in job.archs for code in arch.codes],
+        codes_were_asked=bool(build.archs or build.force_archs)
+        and kernels
+        and "no-device-code" not in job.settings.check.allow,
+        kernels=kernels,
+        framework=job.cell.framework,
+        framework_site=framework_site,
+        provided=provided,
+    )

@@ -1,235 +1,173 @@
-"""The stages of one job, in their order: compile, package, audit, check."""
+"""Compiles and packages a job. There is one function for each value of `Job.engine`."""
 
-import importlib
-import threading
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from cubake.audit.contents import read_contents
-from cubake.audit.rules import audit
-from cubake.build.conda_build_engine import build_with_conda_build
-from cubake.build.context import Context
-from cubake.build.inputs import Inputs
+from cubake import files
+from cubake.build.inputs import JobInputs
 from cubake.build.provenance import provenance_of
-from cubake.build.work_folder import compiling, new_sandbox
-from cubake.check.install import install
+from cubake.build.sandboxes import compiling, copy_source, work_folder
+from cubake.build.services import Services
 from cubake.check.modules import default_imports
-from cubake.check.running import run_commands, why_unchecked
-from cubake.commands.inspect import policy_for
 from cubake.compile import cmake
+from cubake.compile.conda_build import run_conda_build
 from cubake.compile.pep517 import Backend
-from cubake.envs.conda_install import MissingPins
-from cubake.errors import CubakeError
+from cubake.envs import conda
+from cubake.errors import InputError
 from cubake.formats.wheel import UnpackedWheel
 from cubake.log import JobLog
+from cubake.network.conda_config import channel_address, network_variables
 from cubake.package.conda import PackagedConda, conda_from_prefix, conda_from_wheel
 from cubake.package.embedded_metadata import EmbeddedMetadata
 from cubake.package.sdist import finish_sdist
 from cubake.package.stamping import stamp_modules
 from cubake.package.wheel import PackagedWheel, finish_wheel
-from cubake.plan import images
 from cubake.plan.identity import with_built_version
-from cubake.plan.job import Job
+from cubake.plan.job import Engine, Job
 from cubake.plan.requirements import from_index
-from cubake.records.manifest import CacheStats, Finding
-from cubake.sandbox.build_sandbox import cuda_files, framework_site
-from cubake.sandbox.gpu import expose_gpu, mount_driver_stubs
-from cubake.sandbox.rocm import provide_rocm
+from cubake.sandbox.build_sandbox import framework_site
 from cubake.sandbox.spec import Sandbox
+from cubake.spec.lock import DynamicRequirements
+from cubake.spec.names import SUBDIRS
 
-_MOST_ATTEMPTS = 3
 
+@dataclass(frozen=True)
+class Packages:
+    """The files that an engine made, before they are audited."""
 
-@dataclass
-class _Packaged:
     job: Job
-    """With the name and version that the project turned out to have."""
-    built_in: Sandbox | None
+    """The job with the name and version that the project turned out to have."""
     wheel: PackagedWheel | None = None
-    conda: list[list[PackagedConda]] = field(default_factory=list)
+    sdist: Path | None = None
+    conda: Sequence[Sequence[PackagedConda]] = ()
     """Packages that are installed together are in one list."""
     imports: Sequence[str] = ()
     framework_site: Path | None = None
-    needed: set[str] = field(default_factory=set)
-    """The libraries that its files link."""
+    """The site-packages folder of the framework that they were built against."""
 
 
-@dataclass
-class Stages:
-    """Its fields hold what is known so far, for the record of a job that fails midway too."""
+class MissingRequirements(Exception):
+    """The project needs packages that the job's locks do not pin."""
 
-    inputs: Inputs
-    context: Context
-    log: JobLog
-    compiles: CacheStats = field(default_factory=CacheStats)
-    findings: list[Finding] = field(default_factory=list)
-    imports: Sequence[str] = ()
+    def __init__(self, requirements: DynamicRequirements) -> None:
+        self.requirements = requirements
 
-    def run(self) -> list[Path]:
-        """The job's artifacts, audited and checked."""
-        job = self.inputs.job
-        if not images.compiles(job):
-            return []
-        if "conda" in job.outputs:
-            # They take a tenth of a second to load, which is free once the compilers run.
-            for module in ("rattler_build", "cubake.envs.rattler_child"):
-                threading.Timer(0.4, importlib.import_module, [module]).start()
-        if job.cell.sdist:
-            return [self._sdist()]
-        if job.settings.conda.recipe:
-            made = _Packaged(
-                job, None, conda=[build_with_conda_build(self.inputs, self.context, self.log)]
-            )
-        else:
-            made = self._python_project() if job.cell.python else self._cmake_project()
-        self.imports = made.imports
-        self.log.stage("audit")
-        if made.wheel:
-            self._audit(made, [made.wheel.file], made.wheel.provided)
-        for together in made.conda:
-            self._accept(finding for package in together for finding in package.findings)
-            provided = {name for package in together for name in package.provided}
-            self._audit(made, [package.files[0] for package in together], provided)
-        if self.context.options.check and not why_unchecked(job):
-            self.log.stage("check")
-            if made.wheel:
-                self._check_wheel(made, made.wheel)
-            for together in made.conda:
-                self._check(made, "conda", [package.files[0] for package in together])
+
+def build_pep517(inputs: JobInputs, services: Services, log: JobLog) -> Packages:
+    """Build a Python project's wheel, and make its conda packages from that."""
+    sandbox, raw = _run_backend(inputs, services, log)
+    log.stage("package")
+    unpacked = UnpackedWheel(raw, sandbox.host("out") / "unpacked")
+    own_version = unpacked.metadata.get("Version")
+    job = _built_as(inputs, unpacked.metadata.get("Name"), own_version)
+    if own_version and job.version:
+        stamp_modules(unpacked.root, own_version, job.version)
+    imports, metadata = job.imports(default_imports(unpacked)), _metadata(inputs)
+    packages, wheel = [], None
+    if "conda" in job.outputs:  # first, since finishing the wheel changes the unpacked files
         packages = [
-            file for together in made.conda for package in together for file in package.files
+            [conda_from_wheel(job, unpacked, python or "", metadata, sandbox, log)]
+            for python in job.pythons
         ]
-        return [*([made.wheel.file] if made.wheel else []), *packages]
+    if "wheel" in job.outputs:
+        wheel = finish_wheel(job, unpacked, metadata, sandbox, log)
+    return Packages(job, wheel, None, packages, imports, framework_site(sandbox, job))
 
-    def _sdist(self) -> Path:
-        sandbox, raw = self._run_backend()
-        self.log.stage("package")
 
-        def version_for(own: str) -> str:
-            return self._built_as(None, own).version or own
+def build_sdist(inputs: JobInputs, services: Services, log: JobLog) -> Packages:
+    sandbox, raw = _run_backend(inputs, services, log)
+    log.stage("package")
 
-        return finish_sdist(raw, sandbox.host("out"), sandbox.epoch, version_for)
+    def version_for(own: str) -> str:
+        return _built_as(inputs, None, own).version or own
 
-    def _built_as(self, name: str | None, version: str | None) -> Job:
-        git = self.inputs.repository
-        edited = bool(git and git.versioned and git.record.edits)
-        return with_built_version(self.inputs.job, name, version, edited=edited)
+    sdist = finish_sdist(raw, sandbox.host("out"), inputs.epoch, version_for)
+    return Packages(inputs.job, sdist=sdist)
 
-    def _cmake_project(self) -> _Packaged:
-        with compiling(self.inputs, self.context, self.log) as session:
-            try:
-                configured = cmake.build_and_install(session)
-            finally:
-                self.compiles = session.kit.compiles()
-        self.log.stage("package")
-        job, sandbox = self._built_as(configured.name, configured.version), session.sandbox
-        return _Packaged(
+
+def build_cmake(inputs: JobInputs, services: Services, log: JobLog) -> Packages:
+    """Build a project that has no Python, and make a conda package of what it installs."""
+    with compiling(inputs, services, log) as session:
+        configured = cmake.build_and_install(session)
+    log.stage("package")
+    job = _built_as(inputs, configured.name, configured.version)
+    package = conda_from_prefix(job, _metadata(inputs), session.sandbox, log)
+    return Packages(job, conda=[[package]])
+
+
+def build_meta_yaml(inputs: JobInputs, services: Services, log: JobLog) -> Packages:
+    """Hand the job to conda-build, which runs outside the sandbox and makes the packages itself."""
+    job, cache, locks = inputs.job, services.cache, inputs.locks
+    work, name = work_folder(job, cache) / "build", job.settings.conda.recipe or ""
+    files.remove(work)
+    recipe = copy_source(inputs, services.trees, work / "src", with_git=True) / name
+    if not recipe.exists():
+        where = job.recipe.document.locate("conda", "recipe")
+        raise InputError(f"{name!r} is not in the source", "check the path", where)
+    log.stage("environment")
+    # conda-build keeps lock files in its own prefix if it can, and otherwise in its home folder.
+    engine = conda.environment(locks.base["conda-build"], None, cache, log, blocked=["locks"])
+    tools = conda.environment(locks.base["tools"], None, cache, log)
+    needed = inputs.dependency_files("conda", services.trees)
+    channels = [conda.make_channel(work / "needs", needed, job.cell.platform)] if needed else []
+    (work / "engine").mkdir()
+    log.stage("compile")
+    gcc = locks.toolchain.versions[f"gxx_impl_{SUBDIRS[job.cell.platform]}"]
+    # Its compiles do not ask for slots one by one, so it takes them all.
+    with services.compile_slots.turn(0, 1) as cores:
+        made = run_conda_build(
             job,
-            sandbox,
-            conda=[[conda_from_prefix(job, self._supplements(), sandbox, self.log)]],
+            engine=engine,
+            tools=tools,
+            recipe=recipe / "meta.yaml" if recipe.is_dir() else recipe,
+            work=work / "engine",
+            channels=channels,
+            gcc=gcc.partition(".")[0],
+            cores=cores,
+            epoch=inputs.epoch,
+            # A script that edits a hard link in its prefix would change conda's package cache.
+            client_env=network_variables() | {"CONDA_ALWAYS_COPY": "true"},
+            channel=channel_address(),
+            cache=cache,
+            log=log,
         )
+    return Packages(job, conda=[[PackagedConda([file]) for file in made]])
 
-    def _python_project(self) -> _Packaged:
-        sandbox, raw = self._run_backend()
-        self.log.stage("package")
-        wheel = UnpackedWheel(raw, sandbox.host("out") / "unpacked")
-        own = wheel.metadata.get("Version")
-        job = self._built_as(wheel.metadata.get("Name"), own)
-        if own and job.version:
-            stamp_modules(wheel.root, own, job.version)
-        made = _Packaged(job, sandbox)
-        made.framework_site = framework_site(sandbox, job)
-        made.imports = job.imports(default_imports(wheel))
-        for python in job.pythons if "conda" in job.outputs else ():
-            made.conda.append(
-                [conda_from_wheel(job, wheel, python or "", self._supplements(), sandbox, self.log)]
-            )
-        if "wheel" in job.outputs:
-            made.wheel = finish_wheel(job, wheel, self._supplements(), sandbox, self.log)
-        return made
 
-    def _supplements(self) -> EmbeddedMetadata:
-        inputs, context = self.inputs, self.context
-        record = context.provenance.get(inputs.job.id) or provenance_of(inputs, context.epoch)
-        return EmbeddedMetadata(record, inputs.pins)
+def build_nothing(inputs: JobInputs, services: Services, log: JobLog) -> Packages:
+    """A job whose only output is an image compiles nothing."""
+    return Packages(inputs.job)
 
-    def _run_backend(self, attempt: int = 1) -> tuple[Sandbox, Path]:
-        with compiling(self.inputs, self.context, self.log) as session:
-            backend = Backend(session, self.inputs.project)
-            wanted = from_index(self.inputs.job, backend.build_requirements())
-            if not self.inputs.pins.build.unmet(wanted):
-                try:
-                    self._pass_nightly_version(backend, session.sandbox)
-                    return session.sandbox, backend.build()
-                finally:
-                    self.compiles = session.kit.compiles()
-        if attempt == _MOST_ATTEMPTS:
-            raise CubakeError(
-                f"the project asks for other build requirements each time: now {', '.join(wanted)}",
-                "name all that it needs in build.pypi",
-            )
-        self.inputs = self.inputs.having_learned(self.context, self.log, build=wanted)
-        if unmet := self.inputs.pins.build.unmet(wanted):
-            raise CubakeError(f"the project asks for {', '.join(unmet)}, which cannot be locked")
-        return self._run_backend(attempt + 1)
 
-    def _pass_nightly_version(self, backend: Backend, sandbox: Sandbox) -> None:
-        """Tell setuptools-scm and its kin the version with its suffix, which may be compiled in."""
-        job, git = self.inputs.job, self.inputs.repository
-        if not (git and git.versioned and job.settings.package.version_suffix):
-            return
-        if version := self._built_as(None, backend.version()).version:
-            sandbox.env["SETUPTOOLS_SCM_PRETEND_VERSION"] = version
+ENGINES: dict[Engine, Callable[[JobInputs, Services, JobLog], Packages]] = {
+    "pep517": build_pep517,
+    "sdist": build_sdist,
+    "cmake": build_cmake,
+    "conda-build": build_meta_yaml,
+    "none": build_nothing,
+}
 
-    def _audit(self, made: _Packaged, files: Sequence[Path], provided: Collection[str]) -> None:
-        expected = policy_for(made.job, made.framework_site, provided)
-        scratch = self.context.cache.area("tmp")
-        together = [read_contents(file, expected.symbols, scratch) for file in files]
-        made.needed |= {
-            name for c in together for elf in c.binaries.values() for name in elf.needed
-        }
-        self._accept(audit(together, expected))
 
-    def _accept(self, findings: Iterable[Finding]) -> None:
-        allowed = self.inputs.job.settings.check.allow
-        errors = []
-        for finding in (finding for finding in findings if finding.rule not in allowed):
-            self.findings.append(finding)
-            self.log.write(f"{finding.severity}: {finding}")
-            errors += [str(finding)] * (finding.severity == "error")
-        if errors:
-            raise CubakeError("\n".join(errors))
+def _run_backend(inputs: JobInputs, services: Services, log: JobLog) -> tuple[Sandbox, Path]:
+    with compiling(inputs, services, log) as session:
+        backend = Backend(session, inputs.details.project)
+        wanted = from_index(inputs.job, backend.build_requirements())
+        if inputs.locks.build.unmet(wanted):
+            raise MissingRequirements(DynamicRequirements.model_construct(build=tuple(wanted)))
+        git = inputs.details.repository
+        if git and git.versioned and inputs.job.settings.package.version_suffix:
+            # setuptools-scm and its kin get the version with its suffix, which may be compiled in.
+            version = _built_as(inputs, None, backend.version()).version or ""
+            session.sandbox.env["SETUPTOOLS_SCM_PRETEND_VERSION"] = version
+        return session.sandbox, backend.build()
 
-    def _check_wheel(self, made: _Packaged, wheel: PackagedWheel) -> None:
-        requires = from_index(made.job, wheel.requires)
-        if self.inputs.pins.check.unmet(requires):
-            applicable = list(map(str, self.inputs.pins.check.applicable(requires)))
-            self.inputs = self.inputs.having_learned(self.context, self.log, run=applicable)
-        self._check(made, "wheel", [wheel.file])
 
-    def _check(self, made: _Packaged, kind: str, files: Sequence[Path]) -> None:
-        try:
-            sandbox = self._install(made, kind, files)
-        except MissingPins as missing:
-            self.inputs = self.inputs.having_learned(self.context, self.log, conda=missing.specs)
-            sandbox = self._install(made, kind, files)
-        run_commands(made.job, sandbox, self.log)
+def _built_as(inputs: JobInputs, name: str | None, version: str | None) -> Job:
+    git = inputs.details.repository
+    edited = bool(git and git.versioned and git.record.edits)
+    return with_built_version(inputs.job, name, version, edited=edited)
 
-    def _install(self, made: _Packaged, kind: str, files: Sequence[Path]) -> Sandbox:
-        job, cache, log, pins = made.job, self.context.cache, self.log, self.inputs.pins
-        requires = list(map(job.fill, job.settings.check.requires))
-        imports = made.imports or job.imports()
-        sandbox, siblings = self._check_sandbox(made), self.context.needed(job, kind)
-        install(job, files, siblings, imports, requires, sandbox, pins, cache, log, locked=True)
-        return sandbox
 
-    def _check_sandbox(self, made: _Packaged) -> Sandbox:
-        sandbox = new_sandbox(self.inputs, "check", self.context, self.log)
-        job, has_driver = made.job, expose_gpu(sandbox, made.job.catalog.libraries)
-        if (built_in := made.built_in) and job.cell.toolchain.is_rocm:
-            provide_rocm(sandbox, job, made.needed, lambda: built_in.host("toolchain"), self.log)
-        elif made.built_in and not has_driver:
-            stubs = cuda_files(made.built_in, job)[1] / "stubs"
-            mount_driver_stubs(sandbox, stubs, job, made.needed, self.log)
-        return sandbox
+def _metadata(inputs: JobInputs) -> EmbeddedMetadata:
+    return EmbeddedMetadata(provenance_of(inputs), inputs.locks)

@@ -1,21 +1,30 @@
-"""The line of running jobs, of which only the first few build."""
+"""Limits how many jobs compile at once. Jobs without a slot may still download."""
 
 import threading
 from contextlib import suppress
 
+_MOST_JOBS = 8
+
+
+def jobs_at_once(cores: int) -> int:
+    """Return one more than `cores`, so that packaging or a check overlaps with the compiles."""
+    return 1 if cores == 1 else min(cores + 1, _MOST_JOBS)
+
 
 class JobSlots:
+    """A queue of job ids, of which the first `count` have a slot."""
+
     def __init__(self, count: int) -> None:
-        self._count = count
-        self._line: list[str] = []
+        self.count = count
+        self._queue: list[str] = []
         self._changed = threading.Condition()
 
     def join(self, job: str) -> bool:
-        """Whether it may build now. Joining again keeps its place."""
+        """Add the job to the queue unless it is there, and return whether it has a slot."""
         with self._changed:
-            if job not in self._line:
-                self._line.append(job)
-            return job in self._line[: self._count]
+            if job not in self._queue:
+                self._queue.append(job)
+            return job in self._queue[: self.count]
 
     def wait(self, job: str) -> None:
         with self._changed:
@@ -23,5 +32,5 @@ class JobSlots:
 
     def leave(self, job: str) -> None:
         with self._changed, suppress(ValueError):
-            self._line.remove(job)
+            self._queue.remove(job)
             self._changed.notify_all()

@@ -1,56 +1,122 @@
-"""The part of a job that needs its compilers, on this machine or on a cluster's worker."""
+"""Builds jobs on this machine. A cluster's worker runs this same code."""
 
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from cubake import files
-from cubake.build.context import Context
-from cubake.build.inputs import Inputs
-from cubake.build.work_folder import admitted
+from cubake import files, process
+from cubake.build.auditing import audit_packages
+from cubake.build.engines import ENGINES, MissingRequirements
+from cubake.build.finishing import finish_job
+from cubake.build.inputs import JobInputs
+from cubake.build.job_slots import JobSlots, jobs_at_once
+from cubake.build.sandboxes import install_environments, work_folder
+from cubake.build.services import Services
+from cubake.build.worker import Outcome, failure_of
+from cubake.cache.prune import discard_damaged
+from cubake.compile.compiler_shims import read_cache_stats
+from cubake.envs.conda_install import MissingPins
+from cubake.errors import Interrupted
 from cubake.log import JobLog
 from cubake.plan.job import Job
-from cubake.records.manifest import Artifact, CacheStats, Finding
-from cubake.spec.names import SUBDIRS
+from cubake.sandbox.saved import is_saved
+from cubake.spec.lock import DynamicRequirements
 
 
-@dataclass
-class Making:
-    """Its fields hold what is known so far, for the record of a job that fails too."""
+class LocalWorker:
+    """The `Worker` for this machine. It writes only in the cache, mostly in jobs' work folders.
 
-    inputs: Inputs
-    context: Context
-    log: JobLog
-    began: float = field(default_factory=time.monotonic)
-    compiles: CacheStats = field(default_factory=CacheStats)
-    findings: list[Finding] = field(default_factory=list)
-    worker: str = ""
+    From a job's first `build` until its `release`, the job holds a job slot and its work folder.
+    """
 
-    def run(self) -> dict[Artifact, Path]:
-        from cubake.build.engines import Stages
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._slots = JobSlots(jobs_at_once(services.compile_slots.cores))
+        self._held: dict[str, ExitStack] = {}
 
-        job, context, log = self.inputs.job, self.context, self.log
-        stages = Stages(self.inputs, context, log)
-        with admitted(self.inputs, context, log), context.cache.guarding_environments():
-            self.began = time.monotonic()
-            try:
-                made = {_artifact(job, file): file for file in stages.run()}
-            finally:
-                self.inputs = stages.inputs
-                self.compiles, self.findings = stages.compiles, stages.findings
-            if "image" in job.outputs:
-                from cubake.build.imaging import Imaging
+    def job_limit(self) -> int:
+        return self._slots.count
 
-                imaging = Imaging(self.inputs, context, log)
-                made.update([imaging.run(list(made.values()), stages.imports)])
-                self.inputs = imaging.inputs
-        return made
+    def enqueue(self, job: Job) -> None:
+        self._slots.join(job.id)
 
+    def build(self, inputs: JobInputs, log: JobLog) -> Outcome:
+        job, services = inputs.job, self._services
+        waited = self._attempt(job, Outcome(), log, lambda: self._wait_for_slot(inputs, log))
+        if waited.error:
+            return waited
 
-def _artifact(job: Job, file: Path) -> Artifact:
-    if file.suffix == ".whl":
-        return Artifact(kind="wheel", path=f"wheelhouse/{file.name}", sha256=files.sha256(file))
-    if job.cell.sdist:
-        return Artifact(kind="sdist", path=f"wheelhouse/{file.name}", sha256=files.sha256(file))
-    subdir = "noarch" if file.parent.name == "noarch" else SUBDIRS[job.cell.platform]
-    return Artifact(kind="conda", path=f"conda/{subdir}/{file.name}", sha256=files.sha256(file))
+        def compile_and_audit() -> Outcome:
+            packages = ENGINES[job.engine](inputs, services, log)
+            scratch = services.cache.area("tmp")
+            return audit_packages(packages, self.artifact_folder(job), scratch, log)
+
+        outcome = self._attempt(job, Outcome(), log, compile_and_audit)
+        stats = read_cache_stats(self._work_folder(job) / "build")
+        return replace(outcome, compiles=stats, started=waited.started)
+
+    def finish(self, inputs: JobInputs, built: Outcome, log: JobLog) -> Outcome:
+        folder = self.artifact_folder(inputs.job)
+        return self._attempt(
+            inputs.job, built, log, lambda: finish_job(inputs, built, folder, self._services, log)
+        )
+
+    def artifact_folder(self, job: Job) -> Path:
+        return self._work_folder(job) / "artifacts"
+
+    def release(self, job: Job, *, failed: bool) -> None:
+        self._slots.leave(job.id)
+        work = self._work_folder(job)
+        if not failed and work.exists():
+            self._hold_work_folder(job)  # a restored job may find an earlier failure's
+            files.remove(work)
+        if held := self._held.pop(job.id, None):
+            held.close()
+
+    def _work_folder(self, job: Job) -> Path:
+        return work_folder(job, self._services.cache)
+
+    def _hold_work_folder(self, job: Job) -> None:
+        if job.id not in self._held:
+            self._held[job.id] = ExitStack()
+            self._held[job.id].enter_context(self._services.cache.exclusive(self._work_folder(job)))
+
+    def _wait_for_slot(self, inputs: JobInputs, log: JobLog) -> Outcome:
+        """Empty the work folder. A job that has to wait downloads its environments meanwhile."""
+        job = inputs.job
+        self._hold_work_folder(job)
+        files.remove(self._work_folder(job))
+        if not self._slots.join(job.id):
+            if job.engine not in ("none", "conda-build"):
+                log.stage("download")
+                install_environments(inputs, self._services, log)
+            log.stage("waiting")
+            self._slots.wait(job.id)
+        process.check_cancelled()
+        return Outcome(started=time.time())
+
+    def _attempt(
+        self, job: Job, so_far: Outcome, log: JobLog, step: Callable[[], Outcome]
+    ) -> Outcome:
+        """Run `step`. If it raises, return `so_far` with the error or the missing requirements."""
+        cache = self._services.cache
+        try:
+            with cache.guarding_environments():
+                outcome = step()
+        except Interrupted:
+            raise
+        except MissingRequirements as missing:
+            return replace(so_far, missing=missing.requirements)
+        except MissingPins as missing:
+            specs = DynamicRequirements.model_construct(conda=tuple(missing.specs))
+            return replace(so_far, missing=specs, error=failure_of(missing, log))
+        except Exception as error:
+            outcome = replace(so_far, error=failure_of(error, log))
+        if not (failure := outcome.error):
+            return outcome
+        if corrupt := discard_damaged(cache):
+            failure = replace(failure, hint=f"{corrupt[0]} is corrupt; run the same command again")
+        saved = is_saved(self._work_folder(job))
+        return replace(outcome, error=replace(failure, has_saved_sandbox=saved))

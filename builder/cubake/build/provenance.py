@@ -1,94 +1,98 @@
-"""Writing down a job's inputs, for its artifacts to carry."""
+"""Writes and reads `cubake.json`, the record of a job's inputs that each artifact carries."""
 
-import base64
+import json
+import re
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from cubake import __version__
-from cubake.build.inputs import Inputs
-from cubake.plan import images
+from cubake.build.inputs import JobInputs
+from cubake.envs.locked_env import LockedEnv
+from cubake.errors import InputError, Location
+from cubake.formats import archives
 from cubake.plan.job import Job
 from cubake.plan.secrets import without_secrets
-from cubake.records.provenance import LocalFolder, Provenance, RecordedJob, RecordedPins
-from cubake.sources.fetch import own_files
+from cubake.records.provenance import FILE, Provenance, RecordedJob, RecordedPins
 from cubake.spec.document import SCHEMA
-from cubake.spec.placeholders import used_in
-from cubake.spec.recipe import Settings, is_fetched
+from cubake.spec.lock import EnvSpec
+from cubake.spec.recipe import Settings
+
+_MAX_BYTES = 256 * 2**20  # a record holds its patches
+_MEMBER = re.compile(rf"([^/]+\.dist-info|info/recipe)/{re.escape(FILE)}")
 
 
-def provenance_of(inputs: Inputs, epoch: int) -> str:
-    fields = {"schema": SCHEMA, "cubake": __version__, "epoch": epoch, "job": _recorded(inputs)}
-    return Provenance.model_validate(fields).model_dump_json(indent=1, exclude_unset=True) + "\n"
+def provenance_of(inputs: JobInputs) -> str:
+    """Return the text of the record for the job's artifacts."""
+    if inputs.provenance:
+        return inputs.provenance
+    fields = {"schema": SCHEMA, "cubake": __version__, "epoch": inputs.epoch}
+    record = Provenance.model_validate(fields | {"job": _recorded_job(inputs)})
+    return record.model_dump_json(indent=1, exclude_unset=True) + "\n"
 
 
-def _recorded(inputs: Inputs) -> RecordedJob:
-    job, pins = inputs.job, inputs.pins
-    source, framework = job.settings.source, job.cell.framework
-    uses_recipe = any("dir.recipe" in used_in(command) for command in job.settings.build.before)
-    environments = pins.base | {
-        "toolchain": pins.toolchain,
-        "python": pins.python,
-        "build": pins.build,
-    }
-    commit = {"git": inputs.repository.record} if inputs.repository else {}
-    return RecordedJob(
-        **commit,
+def read_provenance(artifact: Path) -> tuple[str, Provenance]:
+    """Return the record in a wheel or a conda package, as text and parsed."""
+    where = Location(artifact)
+    if not artifact.is_file():
+        raise InputError("is not a file", "name a wheel or a conda package", where)
+    with archives.reading(artifact, artifact.name) as members:
+        found = (m.content for m in members if m.content and _MEMBER.fullmatch(m.name))
+        text = next((content.read(_MAX_BYTES) for content in found), b"").decode(errors="replace")
+    if not text:
+        hint = "only wheels and conda packages that cubake compiled itself do"
+        raise InputError("carries no record of its build", hint, where)
+    try:
+        if json.loads(text)["schema"] > SCHEMA:
+            raise InputError("has a record of a newer schema", "upgrade cubake", where)
+        return text, Provenance.model_validate_json(text)
+    except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"has a damaged {FILE}", "fetch it again", where) from None
+
+
+def _recorded_job(inputs: JobInputs) -> RecordedJob:
+    job, locks, details = inputs.job, inputs.locks, inputs.details
+    framework = None
+    if used := job.cell.framework:
+        framework = used.config.model_copy(update={"releases": {used.version: used.release}})
+    own = {"toolchain": locks.toolchain, "python": locks.python, "build": locks.build}
+    environments = {name: env for name, env in (locks.base | own).items() if name != "images"}
+    dependencies = [each.inputs for each in inputs.dependencies]
+    record = RecordedJob(
         name=job.name,
         version=job.version,
         axes=job.cell.axes,
         toolchain=job.cell.toolchain.config,
-        framework=framework.config.model_copy(
-            update={"releases": {framework.version: framework.release}}
-        )
-        if framework
-        else None,
+        framework=framework,
         framework_build=job.framework_build.name if job.framework_build else None,
         archs=tuple(map(str, job.archs)),
         abi=job.abi,
         date=job.identity()["date"],
-        recipe=_portable(job),
-        source=None
-        if is_fetched(source)
-        else _local(job, job.recipe.folder / (source.path or "."), inputs.unpatched),
-        recipe_folder=_local(job, job.recipe.folder, inputs.recipe_files.digest)
-        if uses_recipe and inputs.recipe_files
-        else None,
-        patches=tuple(
-            base64.b64encode((job.recipe.folder / job.fill(name)).read_bytes()).decode()
-            for name in source.patches
-        ),
+        recipe=_portable_settings(job),
+        source=details.local_source,
+        recipe_folder=details.local_recipe_folder,
+        patches=details.patches,
         toolkit=job.toolkit.version if job.toolkit else None,
         installed_framework=job.installed_framework.version if job.installed_framework else None,
-        locks={
-            name: RecordedPins(
-                request=type(found.request).model_validate(
-                    found.request.model_dump(exclude_defaults=True)
-                ),
-                files={
-                    origin: dict(sorted(hashes.items()))
-                    for origin, hashes in sorted(found.files.items())
-                },
-            )
-            for name, found in sorted(environments.items())
-            if name != "images"
-        },
-        needs=tuple(
-            _recorded(dependency) for dependency in inputs.needs if images.compiles(dependency.job)
-        ),
+        locks={name: _recorded_pins(environments[name]) for name in sorted(environments)},
+        needs=tuple(_recorded_job(each) for each in dependencies if each.job.engine != "none"),
+    )
+    if details.repository:
+        return record.model_copy(update={"git": details.repository.record})
+    return record
+
+
+def _recorded_pins(env: LockedEnv) -> RecordedPins:
+    return RecordedPins(
+        request=EnvSpec.model_validate(env.request.model_dump(exclude_defaults=True)),
+        files={origin: dict(sorted(env.files[origin].items())) for origin in sorted(env.files)},
     )
 
 
-def _portable(job: Job) -> Settings:
-    settings = job.settings
-    data = settings.model_dump(
-        exclude_defaults=True, exclude={"check": True, "test": True, "source": {"path"}}
-    )
-    data.pop("image", None)
-    data["outputs"] = [output for output in settings.outputs if output != "image"]
+def _portable_settings(job: Job) -> Settings:
+    """Leave out what does not shape the package, what names this machine, and secrets."""
+    left_out = {"check": True, "test": True, "image": True, "source": {"path"}}
+    data = job.settings.model_dump(exclude_defaults=True, exclude=left_out)  # type: ignore[arg-type]
+    data["outputs"] = [output for output in job.outputs if output != "image"]
     data.setdefault("source", {})
     return Settings.model_validate(without_secrets(data, job))
-
-
-def _local(job: Job, folder: Path, digest: str) -> LocalFolder:
-    root = folder.resolve()
-    inside = {str(path.relative_to(root)) for path in own_files(job) if path.is_relative_to(root)}
-    return LocalFolder(digest=digest, without=tuple(sorted(inside)) if root.is_dir() else ())

@@ -1,4 +1,4 @@
-"""Turning what an artifact records back into jobs."""
+"""Turns the record that an artifact carries back into `JobInputs`, for `cubake verify`."""
 
 import base64
 import re
@@ -7,20 +7,26 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cubake import files
-from cubake.cache.cache import Cache
+from cubake.build.inputs import Dependency, JobInputs
+from cubake.build.resolve_sources import SourceResolver
+from cubake.build.services import Services
 from cubake.envs.job_locks import JobLocks
+from cubake.envs.lock_file import LockMode
 from cubake.envs.locked_env import LockedEnv
+from cubake.envs.toolchain_locks import ToolchainLocks
 from cubake.errors import InputError, Location
+from cubake.log import JobLog, Reporter
+from cubake.plan.artifacts import python_of
 from cubake.plan.cell import MatrixCell
 from cubake.plan.installed import InstalledFramework
 from cubake.plan.job import Job, with_index
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.toolkit import Toolkit
 from cubake.records import provenance
-from cubake.records.provenance import LocalFolder, RecordedCommit, RecordedJob
-from cubake.sources import fetch as sources
+from cubake.records.provenance import LocalFolder, Provenance, RecordedJob
 from cubake.sources.checkout import find_checkout
 from cubake.sources.git_command import git
+from cubake.sources.local import digest_of, list_source
 from cubake.spec.archs import parse_archs
 from cubake.spec.catalog import Framework, Toolchain
 from cubake.spec.document import Document
@@ -31,46 +37,87 @@ from cubake.spec.workspace import Workspace
 
 @dataclass(frozen=True)
 class VerifyOptions:
-    """What an artifact cannot carry, from the command line."""
+    """What an artifact cannot carry, and so comes from the command line."""
 
     sources: Sequence[Path] = ()
     toolkit: Toolkit | None = None
     framework: InstalledFramework | None = None
 
 
-@dataclass
-class Restorer:
+def inputs_from_provenance(
+    file: Path,
+    record: Provenance,
+    given: VerifyOptions,
+    workspace: Workspace,
+    services: Services,
+    scratch: Path,
+    reporter: Reporter,
+) -> JobInputs:
+    """Fetch the sources that the `record` of the artifact `file` names. No lock file is read.
+
+    The dependencies of the result have no artifacts yet. `scratch` gets the recorded patches.
+    """
+    restorer = _Restorer(file, record.epoch, given, workspace, services, scratch, reporter)
+    inputs = restorer.inputs(record.job)
+    # One job may have made a conda package for each of several Pythons.
+    if (python := python_of(file.name)) and python != inputs.job.cell.python:
+        return replace(inputs, job=replace(inputs.job, other_pythons=(python,)))
+    return inputs
+
+
+@dataclass(frozen=True)
+class _Restorer:
+    """Restores the jobs of one record. A dependency that several of them share is restored once."""
+
     file: Path
+    epoch: int
     given: VerifyOptions
     workspace: Workspace
-    cache: Cache
+    services: Services
     scratch: Path
-    pins: dict[str, JobLocks] = field(default_factory=dict)
-    commits: dict[str, RecordedCommit] = field(default_factory=dict)
-    _jobs: dict[str, Job] = field(default_factory=dict)
+    reporter: Reporter
+    _restored: dict[str, JobInputs] = field(default_factory=dict)
 
-    def job(self, record: RecordedJob, near: Sequence[Path] = ()) -> Job:
+    def inputs(self, record: RecordedJob, near: Sequence[Path] = ()) -> JobInputs:
         key = record.model_dump_json()
-        if key not in self._jobs:
+        if key not in self._restored:
             try:
-                self._jobs[key] = self._restore(record, [*self.given.sources, *near])
+                self._restored[key] = self._restore(record, [*self.given.sources, *near])
             except (KeyError, ValueError):
-                raise InputError(
-                    f"has a damaged {provenance.FILE}", "fetch it again", Location(self.file)
-                ) from None
-        return self._jobs[key]
+                message = f"has a damaged {provenance.FILE}"
+                raise InputError(message, "fetch it again", Location(self.file)) from None
+        return self._restored[key]
 
-    def _restore(self, record: RecordedJob, candidates: Sequence[Path]) -> Job:
-        name, settings, catalog = record.name or "project", record.recipe, self.workspace.catalog
+    def _restore(self, record: RecordedJob, candidates: Sequence[Path]) -> JobInputs:
         # A needed recipe usually lies beside this one.
-        near = [
-            base / dependency
-            for c in candidates
-            for base in (c, c.parent)
-            for dependency in settings.build.recipes
-        ]
-        needs = tuple(self.job(dependency, near) for dependency in record.needs)
-        folder = self.scratch / str(len(self._jobs))
+        names = record.recipe.build.recipes
+        near = [base / name for c in candidates for base in (c, c.parent) for name in names]
+        dependencies = [self.inputs(needed, near) for needed in record.needs]
+        job = self._job(record, tuple(each.job for each in dependencies), candidates)
+        envs = {role: LockedEnv(pins.request, pins.files) for role, pins in record.locks.items()}
+        toolchain, python, build = (envs.pop(role) for role in ("toolchain", "python", "build"))
+        services, log = self.services, JobLog(job.id, self.reporter)
+        log.stage("source")
+        isolation = services.isolation(envs, log, wanted=services.options.isolate)
+        programs = ToolchainLocks(self.workspace, services.cache, LockMode.ADD_MISSING)
+        resolver = SourceResolver(services.trees, (), lambda _: isolation, programs.git_lfs)
+        sources = resolver.resolve(job, log, building=True, commit=record.git)
+        return JobInputs(
+            job=sources.job,
+            sources=sources.trees,
+            details=sources.details,
+            locks=JobLocks(envs, toolchain, python, build, check=build),
+            dependencies=tuple(Dependency(each, each.digest) for each in dependencies),
+            epoch=self.epoch,
+            sandbox=isolation.isolated,
+            tool_hashes={},
+        )
+
+    def _job(
+        self, record: RecordedJob, dependencies: tuple[Job, ...], candidates: Sequence[Path]
+    ) -> Job:
+        name, settings, catalog = record.name or "project", record.recipe, self.workspace.catalog
+        folder = self.scratch / str(len(self._restored))
         folder.mkdir()
         patches = [folder / f"{number}.patch" for number in range(len(record.patches))]
         for path, content in zip(patches, record.patches, strict=True):
@@ -94,13 +141,14 @@ class Restorer:
             source = source.model_copy(update={"path": str(archive), "url": (), "pypi": None})
         document = Document(folder / "recipe.toml", {})
         label = re.sub(r"[^\w.-]", "-", name)
-        while any(other.recipe.name == label for other in self._jobs.values()):
+        while any(other.job.recipe.name == label for other in self._restored.values()):
             label += "-"  # two recipes may make packages of one name, and ids must differ
         recipe = RecipeFile(label, folder, document, Recipe(), None)
         if record.recipe_folder:
             exclude = tuple(f"/{file}" for file in record.recipe_folder.without)
             found = self._find(name, "recipe's folder", record.recipe_folder, exclude, candidates)
-            sources.local(found, exclude, self.cache).copy_to(folder / "recipe", 0)
+            trees = self.services.trees
+            trees.copy(trees.add_files(list_source(found, exclude).paths), folder / "recipe", 0)
             recipe = replace(recipe, folder=folder / "recipe")
         cell = _cell(record)
         job = Job(
@@ -118,7 +166,7 @@ class Restorer:
             framework_build=catalog.toolchains.get(record.framework_build or "", cell.toolchain)
             if cell.framework
             else None,
-            dependencies=needs,
+            dependencies=dependencies,
             toolkit=self.given.toolkit if record.toolkit else None,
             installed_framework=self.given.framework if record.installed_framework else None,
         )
@@ -133,17 +181,10 @@ class Restorer:
                     f"name the same with {flag}",
                     Location(self.file),
                 )
-        locks = {
-            role: LockedEnv(found.request, found.files) for role, found in record.locks.items()
-        }
-        toolchain, python, build = (locks.pop(role) for role in ("toolchain", "python", "build"))
-        self.pins[job.id] = JobLocks(locks, toolchain, python, build, check=build)
-        if record.git:
-            self.commits[job.id] = record.git
         return with_index(job, self.workspace)
 
     def _archive(self, sha256: str, candidates: Sequence[Path]) -> Path | None:
-        known = (*candidates, self.cache.area("downloads") / sha256)
+        known = (*candidates, self.services.cache.area("downloads") / sha256)
         return next((p.resolve() for p in known if p.is_file() and files.sha256(p) == sha256), None)
 
     def _find(
@@ -158,7 +199,7 @@ class Restorer:
             if path.is_file():
                 digests = [files.sha256(path)]
             else:
-                content = sources.local(path, exclude, self.cache).digest
+                content = digest_of(dict(sorted(list_source(path, exclude).paths.items())))
                 digests = [content, *_with_archival(content, path)]
             if local.digest in digests:
                 return path

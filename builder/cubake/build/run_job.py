@@ -1,172 +1,213 @@
-"""Running one job to a result: restored from the cache, built, or failed."""
+"""The order of one job's steps, from its plan to its entry in the manifest.
+
+Job        --resolve_inputs--> JobInputs
+JobInputs  --results.find----> a cached result, which goes straight to the output folder
+JobInputs  --worker.build----> Outcome, again after locking any build requirement it lacked
+Outcome    --worker.finish---> Outcome, again after locking any run requirement it lacked
+Outcome    --results.save----> JobResult, which is added to the output folder
+"""
 
 import time
-import traceback
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from cubake import files, host
-from cubake.build.context import Context
-from cubake.build.inputs import Inputs, gather, is_sandboxed, with_image_inputs
-from cubake.build.local_worker import Making
-from cubake.build.work_folder import work_folder
+from cubake.build.inputs import JobInputs, artifacts_hash
+from cubake.build.services import Services
+from cubake.build.worker import Failure, Outcome, Worker, failure_of
 from cubake.cache import history, results
-from cubake.cache.prune import discard_damaged
 from cubake.check.running import why_unchecked
 from cubake.dist.entries import entry_of
 from cubake.dist.write import DistFolder, image_parts
 from cubake.errors import CubakeError, InputError, Interrupted
-from cubake.formats import oci
-from cubake.log import JobLog
+from cubake.log import JobLog, Reporter
 from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.plan.secrets import secrets_of
-from cubake.records.manifest import Artifact, JobResult
-from cubake.redaction import redact
-from cubake.sandbox.saved import is_saved
-from cubake.sources import lfs
+from cubake.records.manifest import JobResult
+from cubake.spec.lock import DynamicRequirements
 
-_OF_THIS_RUN = (
-    "status",
-    "seconds",
-    "started",
-    "worker",
-    "compiles",
-    "date",
-    "axes",
-    "toolchain_tag",
-    "uncommitted",
-    "needs",
-    "source",
+_MOST_ATTEMPTS = 3
+_FROM_THE_CACHE = (
+    *("artifacts", "findings", "digest", "sandbox", "checked", "unchecked"),
+    *("toolkit", "installed_framework"),
 )
+"""The fields of a restored job's entry that describe its files. The rest describe this run."""
 
 
-class Runner:
-    def __init__(
-        self,
-        job: Job,
-        context: Context,
-        output: DistFolder,
-        maker: Callable[[Inputs, Context, JobLog], Making],
-    ) -> None:
-        self._maker = maker
-        self._job = job
-        self._context = context
-        self._output = output
-        self._making: Making | None = None
-        self._uncommitted: tuple[str, ...] = ()
-        self._source = ""
-        self._missing_submodules: tuple[str, ...] = ()
-        self._start = time.monotonic()
-        self.error: CubakeError | None = None
+class Resolver(Protocol):
+    """What `run_job` asks of an `InputResolver`."""
 
-    def run(self) -> JobResult:
-        job, cache = self._job, self._context.cache
-        work = work_folder(job, cache)
-        with cache.exclusive(work):
-            log = JobLog(
-                job.id, self._context.reporter, self._output.folder / DistFolder.log_name(job)
-            )
-            log.hide(secrets_of(job))
-            try:
-                files.remove(work)  # what an earlier failure left for `cubake shell`
-                result = self._attempt(log)
-                files.remove(work)
-                return result
-            except Interrupted:
-                raise
-            except CubakeError as error:
-                self.error = error
-            except OSError as error:
-                self.error = CubakeError(f"{error.filename or 'a file'}: {error.strerror or error}")
-            except Exception as error:  # one job's fault, even ours, must not stop the others
-                log.write(traceback.format_exc())
-                self.error = CubakeError(
-                    f"a fault in cubake: {error!r}", "please report it with the log"
+    def resolve_inputs(
+        self, job: Job, log: JobLog, finished: Mapping[str, JobResult]
+    ) -> JobInputs: ...
+
+    def add_requirements(
+        self, inputs: JobInputs, missing: DynamicRequirements, log: JobLog
+    ) -> JobInputs: ...
+
+
+@dataclass(frozen=True)
+class BuildRun:
+    """The parts of one `cubake build` that all its jobs use. `build_plan` puts them together."""
+
+    services: Services
+    resolver: Resolver
+    worker: Worker
+    dist: DistFolder
+    reporter: Reporter
+
+
+@dataclass(frozen=True)
+class FinishedJob:
+    """A job's manifest entry, and the exit code that it asks of the command."""
+
+    result: JobResult
+    exit_code: int = 0
+
+
+def run_job(job: Job, finished: Mapping[str, JobResult], run: BuildRun) -> FinishedJob:
+    """Restore or build `job`, whose dependencies are in `finished`, and add it to the output."""
+    # Another run that has the same job goes first, and this one then finds its result.
+    with run.services.cache.exclusive((job.recipe.document.origin, job.id)):
+        log = JobLog(job.id, run.reporter, run.dist.folder / DistFolder.log_name(job))
+        log.hide(secrets_of(job))
+        inputs, outcome = None, Outcome(started=time.time())
+        try:
+            _require_platform(job)
+            inputs = run.resolver.resolve_inputs(job, log, finished)
+            if cached := _find_cached(inputs, run.services, log):
+                return _restore(job, inputs, *cached, outcome.started, run)
+            inputs, outcome = _until_locked(inputs, lambda i: run.worker.build(i, log), run, log)
+            if not outcome.error:
+                built = outcome
+                inputs, outcome = _until_locked(
+                    inputs, lambda i: run.worker.finish(i, built, log), run, log
                 )
-            if wrong := discard_damaged(cache):
-                self.error.hint = f"{wrong[0]} is damaged; run the same command to mend it"
-            if self._missing_submodules and not self.error.hint:
-                self.error.hint = (
-                    f"the submodule {self._missing_submodules[0]} is not initialised; if the "
-                    "build needs it, run `git submodule update --init --recursive`"
-                )
-            log.write(f"error: {self.error}")
-            reopen = f"\n  reopen: cubake shell {job.id}" * is_saved(work)
-            result = self._record("failed", error=redact(log.mask(str(self.error))) + reopen)
-            self._output.deliver(job, result, {})
-            return result
+            if not outcome.error:
+                return _save(job, inputs, outcome, run)
+        except Interrupted:
+            raise
+        except Exception as error:
+            outcome = replace(outcome, error=failure_of(error, log))
+        return _fail(job, inputs, outcome, run, log)
 
-    def _attempt(self, log: JobLog) -> JobResult:
-        job, context, options = self._job, self._context, self._context.options
-        if images.compiles(job) and job.cell.build_platform != host.machine():
-            reason = f"{job.cell.toolchain.name} cannot cross-compile for {job.cell.platform}"
-            raise InputError(reason, f"build this job on {job.cell.platform}")
-        inputs = with_image_inputs(gather(job, context, log), context, log)
-        self._uncommitted = inputs.uncommitted
-        self._missing_submodules = inputs.missing_submodules
-        self._source = inputs.source.digest
-        wants_check = options.check and not job.cell.sdist  # there is no check for an sdist
-        unchecked = images.why_unchecked(job) or why_unchecked(job) if wants_check else ""
-        if unchecked:
-            log.warn(f"{job.cell.platform} files are {unchecked}")
-        checking = wants_check and not unchecked
-        found = results.find(context.cache, inputs.digest(context, log)) if options.reuse else None
-        if found and (found[0].checked or not checking):
-            return self._restore(*found)
-        self._making = making = self._maker(inputs, context, log)
-        made = making.run()
-        _refuse_lfs_pointers(inputs, made)
-        parts = making.inputs.parts(context, log)
-        result = self._record(
-            "built",
-            artifacts=tuple(made),
-            digest=files.digest(parts),
-            sandbox=is_sandboxed(context, log) and not job.settings.conda.recipe,
-            checked=checking,
-            unchecked=unchecked,
-            toolkit=job.toolkit and job.toolkit.version,
-            installed_framework=job.installed_framework and job.installed_framework.version,
+
+def skip_job(job: Job, reason: str, run: BuildRun) -> JobResult:
+    """Record that `job` was not built."""
+    return run.dist.deliver(job, entry_of(job, "skipped", error=reason), {})
+
+
+def _require_platform(job: Job) -> None:
+    if job.engine != "none" and job.cell.build_platform != host.machine():
+        reason = f"{job.cell.toolchain.name} cannot cross-compile for {job.cell.platform}"
+        raise InputError(reason, f"build this job on {job.cell.platform}")
+
+
+def _find_cached(
+    inputs: JobInputs, services: Services, log: JobLog
+) -> tuple[JobResult, Path] | None:
+    """A result that was built with --no-check does not serve a run that would check it."""
+    job, options = inputs.job, services.options
+    would_check = options.check and job.engine != "sdist"
+    if would_check and (reason := images.why_unchecked(job) or why_unchecked(job)):
+        log.warn(f"{job.cell.platform} files are {reason}")
+        would_check = False
+    found = results.find(services.cache, inputs.digest) if options.reuse else None
+    return found if found and (found[0].checked or not would_check) else None
+
+
+def _until_locked(
+    inputs: JobInputs, step: Callable[[JobInputs], Outcome], run: BuildRun, log: JobLog
+) -> tuple[JobInputs, Outcome]:
+    """Repeat `step` while it names requirements that the inputs' locks lack."""
+    outcome = step(inputs)
+    for _ in range(_MOST_ATTEMPTS - 1):
+        if not outcome.missing:
+            break
+        inputs = run.resolver.add_requirements(inputs, outcome.missing, log)
+        outcome = replace(step(inputs), started=outcome.started)
+    if (missing := outcome.missing) and not outcome.error:
+        failure = Failure(
+            "the project asks for other build requirements each time, or for some that cannot be "
+            f"locked: now {', '.join([*missing.build, *missing.run])}",
+            "name all that it needs in build.pypi",
         )
-        by_path = {artifact.path: file for artifact, file in made.items()}
-        results.save(
-            context.cache,
-            result,
-            {**by_path, **image_parts(by_path), result.log: self._output.folder / result.log},
+        outcome = replace(outcome, error=failure)
+    return inputs, outcome
+
+
+def _save(job: Job, inputs: JobInputs, outcome: Outcome, run: BuildRun) -> FinishedJob:
+    cache, folder = run.services.cache, run.worker.artifact_folder(job)
+    result = _entry(
+        job,
+        "built",
+        inputs,
+        outcome,
+        artifacts=outcome.artifacts,
+        digest=inputs.digest,
+        sandbox=inputs.sandbox and job.engine != "conda-build",
+        checked=outcome.checked,
+        unchecked=outcome.unchecked,
+        toolkit=job.toolkit and job.toolkit.version,
+        installed_framework=job.installed_framework and job.installed_framework.version,
+    )
+    made = {artifact.path: folder / artifact.path for artifact in outcome.artifacts}
+    log_file = {result.log: run.dist.folder / result.log}
+    saved = results.save(cache, result, made | image_parts(made) | log_file)
+    last = history.LastBuild(seconds=result.seconds, inputs=inputs.digest_fields())
+    history.record_build(job, cache, last)
+    return _deliver(job, result, saved, run)
+
+
+def _restore(
+    job: Job, inputs: JobInputs, cached: JobResult, folder: Path, started: float, run: BuildRun
+) -> FinishedJob:
+    fields = {name: getattr(cached, name) for name in _FROM_THE_CACHE}
+    result = _entry(job, "cached", inputs, Outcome(started=started), **fields)
+    files.copy(folder / cached.log, run.dist.folder / result.log)
+    return _deliver(job, result, folder, run)
+
+
+def _deliver(job: Job, result: JobResult, folder: Path, run: BuildRun) -> FinishedJob:
+    """Dependents read the cache's `folder`, since another run may replace the output's files."""
+    run.services.trees.register(artifacts_hash(result.artifacts), folder)
+    made = {artifact.path: folder / artifact.path for artifact in result.artifacts}
+    return FinishedJob(run.dist.deliver(job, result, made))
+
+
+def _fail(
+    job: Job, inputs: JobInputs | None, outcome: Outcome, run: BuildRun, log: JobLog
+) -> FinishedJob:
+    assert outcome.error
+    failure, hint = outcome.error, outcome.error.hint
+    if not hint and inputs and (submodules := inputs.details.missing_submodules):
+        hint = (
+            f"the submodule {submodules[0]} is not initialised; if the build needs it, run "
+            "`git submodule update --init --recursive`"
         )
-        history.note_build(
-            job, context.cache, history.LastBuild(seconds=result.seconds, inputs=parts)
-        )
-        self._output.deliver(job, result, by_path)
-        return result
-
-    def _restore(self, earlier: JobResult, folder: Path) -> JobResult:
-        fresh = self._record("cached")
-        result = earlier.model_copy(update={k: getattr(fresh, k) for k in _OF_THIS_RUN})
-        files.copy(folder / result.log, self._output.folder / result.log)
-        self._output.deliver(self._job, result, {a.path: folder / a.path for a in result.artifacts})
-        return result
-
-    def _record(self, status: str, **fields: object) -> JobResult:
-        if making := self._making:
-            fields |= {name: getattr(making, name) for name in ("compiles", "findings", "worker")}
-        seconds = round(time.monotonic() - (making.began if making else self._start), 2)
-        return entry_of(
-            self._job,
-            status,
-            seconds=seconds,
-            started=round(time.time() - seconds, 2),
-            log=DistFolder.log_name(self._job),
-            uncommitted=self._uncommitted,
-            source=self._source,
-            **fields,
-        )
+    text = str(CubakeError(failure.message, hint))
+    log.write(f"error: {text}")
+    if failure.has_saved_sandbox:
+        text += f"\n  reopen: cubake shell {job.id}"
+    result = _entry(job, "failed", inputs, outcome, error=text)
+    return FinishedJob(run.dist.deliver(job, result, {}), failure.exit_code)
 
 
-def _refuse_lfs_pointers(inputs: Inputs, made: Mapping[Artifact, Path]) -> None:
-    """A pointer that only lies in the source, among test data perhaps, does no harm."""
-    trees = (inputs.source, inputs.recipe_files, inputs.image_context)
-    if any(lfs.find_pointers(tree.folder) for tree in trees if tree):
-        for artifact, file in made.items():
-            for package in oci.parts(file)[1:] if artifact.kind == "image" else [file]:
-                lfs.refuse_pointers_in(package)
+def _entry(
+    job: Job, status: str, inputs: JobInputs | None, outcome: Outcome, **fields: object
+) -> JobResult:
+    started = outcome.started or time.time()
+    measured = {
+        "seconds": round(time.time() - started, 2),
+        "started": round(started, 2),
+        "log": DistFolder.log_name(job),
+        "uncommitted": inputs.uncommitted if inputs else (),
+        "source": inputs.source.content_hash if inputs else "",
+        "compiles": outcome.compiles,
+        "findings": outcome.findings,
+        "worker": outcome.machine,
+    }
+    return entry_of(job, status, **measured | fields)

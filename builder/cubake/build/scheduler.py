@@ -1,4 +1,4 @@
-"""Running a plan's jobs side by side, longest first, each once those that it needs are done."""
+"""Runs a plan's jobs side by side. The slowest start first, each once its dependencies are done."""
 
 import heapq
 import math
@@ -7,139 +7,114 @@ import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
 
-from cubake import process
-from cubake.build.context import Context
-from cubake.build.inputs import Inputs
-from cubake.build.local_worker import Making
-from cubake.build.run_job import Runner
+from cubake.build.run_job import BuildRun, FinishedJob, run_job, skip_job
 from cubake.cache import history
-from cubake.dist.entries import entry_of
-from cubake.dist.write import DistFolder
-from cubake.envs import conda
 from cubake.errors import CubakeError, Interrupted
-from cubake.log import JobLog
 from cubake.plan.job import Job
 from cubake.records.manifest import JobResult
 
-_AHEAD = 2
-"""Jobs that download while they wait for a place among those that build."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    results: list[JobResult]
-    exit_code: int
+_WAITING_JOBS = 2
+"""How many jobs beyond the worker's limit are started, so that they download while they wait."""
 
 
 class Scheduler:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._output = DistFolder(context.options.output, conda.index)
-        self._exit_codes = [0]
-        self._given_up = ""
+    """Gives each job of one run a thread that calls `run_job`, and cancels the run when told to.
 
-    def run(self, jobs: Sequence[Job]) -> Outcome:
-        """`jobs` come after those that they need."""
-        context, seconds = self._context, self._context.options.time_budget
+    With `fail_fast` the first failure cancels the run, and so does the end of `time_budget`. The
+    jobs that have not finished by then are recorded as skipped.
+    """
+
+    def __init__(
+        self, run: BuildRun, *, time_budget: float | None = None, fail_fast: bool = False
+    ) -> None:
+        self._run, self._time_budget, self._fail_fast = run, time_budget, fail_fast
+        self._results: dict[str, JobResult] = {}
+        self._stop_reason = ""
+
+    def run(self, jobs: Sequence[Job]) -> list[FinishedJob]:
+        """Run `jobs`, in which each comes after its dependencies, and return them in that order."""
         pool = ThreadPoolExecutor(max(len(jobs), 1))  # it starts only the threads that are used
         reason = "the time budget ran out; the next run goes on from the cache"
-        timer = threading.Timer(seconds or 0, self._give_up, [reason])
+        timer = threading.Timer(self._time_budget or 0, self._stop, [reason])
         try:
-            if seconds:
+            if self._time_budget:
                 timer.start()
-            self._run_all(jobs, pool)
+            finished = self._run_all(jobs, pool)
         except BaseException:
-            process.stop_all()
+            self._run.services.cancel.cancel()
             raise
         finally:
             timer.cancel()
             pool.shutdown(cancel_futures=True)
-        return Outcome([context.results[job.id] for job in jobs], max(self._exit_codes))
+        return [finished[job.id] for job in jobs]
 
-    def _places(self) -> int:
-        return self._context.jobs_at_once
-
-    def _making(self, inputs: Inputs, context: Context, log: JobLog) -> Making:
-        return Making(inputs, context, log)
-
-    def _run_all(self, jobs: Sequence[Job], pool: ThreadPoolExecutor) -> None:
-        context = self._context
-        waiting = {job.id: len(job.dependencies) for job in jobs}
+    def _run_all(self, jobs: Sequence[Job], pool: ThreadPoolExecutor) -> dict[str, FinishedJob]:
+        worker = self._run.worker
+        waiting_for = {job.id: len(job.dependencies) for job in jobs}
         dependents = defaultdict(list)
         for job in jobs:
             for dependency in job.dependencies:
                 dependents[dependency.id].append(job)
-        ahead = self._time_ahead(jobs, dependents)
-        ranks = {job.id: (-ahead[job.id], number) for number, job in enumerate(jobs)}
+        remaining = self._critical_paths(jobs, dependents)
+        ranks = {job.id: (-remaining[job.id], number) for number, job in enumerate(jobs)}
         ready = sorted(ranks[job.id] for job in jobs if not job.dependencies)
-        finished: queue.SimpleQueue[Future[JobResult]] = queue.SimpleQueue()
-        running = 0
-
-        def end(job: Job, future: Future[JobResult]) -> None:
-            context.places.leave(job.id)
-            finished.put(future)
-
+        done: queue.SimpleQueue[Future[FinishedJob]] = queue.SimpleQueue()
+        finished, running = {}, 0
         for _ in jobs:
-            while ready and running < self._places() + _AHEAD:
+            while ready and running < worker.job_limit() + _WAITING_JOBS:
                 job = jobs[heapq.heappop(ready)[1]]
-                context.places.join(job.id)  # here, so that the line keeps this order
-                future = pool.submit(self._run, job)
-                future.add_done_callback(partial(end, job))
+                worker.enqueue(job)  # here, so that jobs get their slots in this order
+                pool.submit(self._run_and_release, job).add_done_callback(done.put)
                 running += 1
-            result = finished.get().result()
-            running -= 1
-            context.results[result.id] = result
-            context.reporter.done(result.id, result.status, result.error)
+            ended = done.get().result()
+            result, running = ended.result, running - 1
+            finished[result.id], self._results[result.id] = ended, result
+            self._run.reporter.done(result.id, result.status, result.error)
             for job in dependents[result.id]:
-                waiting[job.id] -= 1
-                if not waiting[job.id]:
+                waiting_for[job.id] -= 1
+                if not waiting_for[job.id]:
                     heapq.heappush(ready, ranks[job.id])
+        return finished
 
-    def _time_ahead(
+    def _critical_paths(
         self, jobs: Sequence[Job], dependents: Mapping[str, Sequence[Job]]
     ) -> dict[str, float]:
-        """From each job's start to the end of its last dependent. A new job counts as longest."""
-        ahead: dict[str, float] = {}
+        """Estimate the seconds from each job's start to the end of its last dependent.
+
+        A job that has never been built counts as the slowest.
+        """
+        seconds: dict[str, float] = {}
         for job in reversed(jobs):
-            last = history.last_build(job, self._context.cache)
-            after = max((ahead[other.id] for other in dependents[job.id]), default=0)
-            ahead[job.id] = (last.seconds if last else math.inf) + after
-        return ahead
+            last = history.last_build(job, self._run.services.cache)
+            after = max((seconds[other.id] for other in dependents[job.id]), default=0)
+            seconds[job.id] = (last.seconds if last else math.inf) + after
+        return seconds
 
-    def _give_up(self, reason: str) -> None:
-        self._given_up = self._given_up or reason
-        process.stop_all()
+    def _stop(self, reason: str) -> None:
+        self._stop_reason = self._stop_reason or reason
+        self._run.services.cancel.cancel()
 
-    def _stopped(self, job: Job) -> JobResult:
-        self._exit_codes.append(CubakeError.exit_code)
-        return self._skipped(job, self._given_up)
-
-    def _skipped(self, job: Job, reason: str) -> JobResult:
-        result = entry_of(job, "skipped", error=reason)
-        self._output.deliver(job, result, {})
-        return result
-
-    def _run(self, job: Job) -> JobResult:
-        if self._given_up:
-            return self._stopped(job)
-        if missing := [
-            dependency.id
-            for dependency in job.dependencies
-            if not self._context.results[dependency.id].artifacts
-        ]:
-            return self._skipped(job, f"it needs {missing[0]}, which was not built")
-        runner = Runner(job, self._context, self._output, self._making)
+    def _run_and_release(self, job: Job) -> FinishedJob:
+        ended = None
         try:
-            return runner.run()
-        except Interrupted:
-            if not self._given_up:
-                raise
-            return self._stopped(job)
+            ended = self._run_one(job)
+            if ended.result.status == "failed" and self._fail_fast:
+                self._stop("another job failed first")
+            return ended
         finally:
-            if runner.error:
-                self._exit_codes.append(runner.error.exit_code)
-                if self._context.options.fail_fast:
-                    self._give_up("another job failed first")
+            self._run.worker.release(job, failed=not (ended and ended.result.artifacts))
+
+    def _run_one(self, job: Job) -> FinishedJob:
+        if not self._stop_reason:
+            for dependency in job.dependencies:
+                if not self._results[dependency.id].artifacts:
+                    reason = f"it needs {dependency.id}, which was not built"
+                    return FinishedJob(skip_job(job, reason, self._run))
+            try:
+                with self._run.services.cancel.applied():
+                    return run_job(job, self._results, self._run)
+            except Interrupted:
+                if not self._stop_reason:
+                    raise
+        return FinishedJob(skip_job(job, self._stop_reason, self._run), CubakeError.exit_code)

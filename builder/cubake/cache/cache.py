@@ -96,7 +96,7 @@ class Cache:
         try:
             yield
         except CubakeError:
-            process.check_stop()
+            process.check_cancelled()
             self._require_unchanged(use)  # the change is the likelier cause
             raise
         finally:
@@ -219,7 +219,7 @@ class Cache:
     def _locked(self, key: object, kind: int) -> Iterator[None]:
         with (self.area("mutex") / files.digest(key)[:32]).open("a") as mutex:
             while not _try_lock(mutex, kind):
-                process.check_stop()
+                process.check_cancelled()
                 time.sleep(0.02)
             yield
 

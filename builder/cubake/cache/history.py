@@ -40,7 +40,7 @@ def last_build(job: Job, cache: Cache) -> LastBuild | None:
     return _read(LastBuild, cache.area("history") / f"{job.slug}.json")
 
 
-def note_build(job: Job, cache: Cache, build: LastBuild) -> None:
+def record_build(job: Job, cache: Cache, build: LastBuild) -> None:
     files.write_text(cache.area("history") / f"{job.slug}.json", build.model_dump_json())
 
 
@@ -58,7 +58,7 @@ class CompileHistory:
         axes = [value for axis, value in job.cell.axes.items() if axis != "python"]
         return cache.area("history") / f"{'-'.join([job.recipe.name, *axes])}.compiles"
 
-    def expect(self, name: str, assumed: int) -> CompileCost:
+    def estimate(self, name: str, assumed: int) -> CompileCost:
         """Estimate a compile. `assumed` is `build.memory`; raising it beats an earlier figure.
 
         One that was never measured is taken to be as large as any that was, and longer.
@@ -72,7 +72,7 @@ class CompileHistory:
             sizes = (cost.memory for cost in self._known.values())
             return CompileCost(memory=max([assumed, *sizes]), seconds=float("inf"))
 
-    def learn(self, name: str, cost: CompileCost | None) -> None:
+    def record(self, name: str, cost: CompileCost | None) -> None:
         """None for a compile that failed: it may have outgrown what was known."""
         with self._mutex:
             self._known.pop(name, None)

@@ -12,23 +12,17 @@ from pydantic import ValidationError
 
 from cubake import files
 from cubake.cache.cache import Cache
-from cubake.errors import CubakeError
 from cubake.formats import oci
 from cubake.records.manifest import JobResult
 
 _RECORD = "result.json"
 
 
-def folder_of(cache: Cache, result: JobResult) -> Path:
-    """The folder that holds the artifacts of a result that was saved or found."""
-    for stored, entry in _stored(cache, result.digest):
-        if _contents(stored) == _contents(result):
-            return entry
-    raise CubakeError(f"the files of {result.id} have left the cache", "run the command again")
+def save(cache: Cache, result: JobResult, made: Mapping[str, Path]) -> Path:
+    """Keep `result`, with its artifacts and log, which `made` holds by path.
 
-
-def save(cache: Cache, result: JobResult, made: Mapping[str, Path]) -> None:
-    """Keep `result`, with its artifacts and log, which `made` holds by path."""
+    Return the folder that holds them.
+    """
     with cache.exclusive(result.digest):
         found = find(cache, result.digest)
         if (
@@ -36,13 +30,14 @@ def save(cache: Cache, result: JobResult, made: Mapping[str, Path]) -> None:
             and _contents(found[0]) == _contents(result)
             and found[0].checked >= result.checked
         ):
-            return
+            return found[1]
         taken = _entries(cache, result.digest)
         name = f"{result.digest}-{_number(taken[0]) + 1}" if taken else result.digest
         with files.atomic(cache.area("results") / name) as partial:
             for path, file in made.items():
                 files.copy(file, partial / path)
             files.write_text(partial / _RECORD, result.model_dump_json())
+    return cache.area("results") / name
 
 
 def find(cache: Cache, digest: str) -> tuple[JobResult, Path] | None:

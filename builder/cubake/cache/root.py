@@ -14,7 +14,7 @@ _MARK = "# This folder is cubake's cache.\n"
 _NAMES = {
     "envs": r"[0-9a-f]{20,}(-\d+)?",
     "sources": r"[0-9a-f]{20,}(-\d+)?",
-    "unpacked": r"[0-9a-f]{20,}(-lfs)?(-\d+)?",
+    "unpacked": r"[0-9a-f]{20,}(-lfs)?(-\d+)?|\.[a-z0-9_]{8}",
     "results": r"[0-9a-f]{64}(-\d+)?",
     "downloads": r"[0-9a-f]{64}(\.\w+)?",
     "work": r".+-[0-9a-f]{8}",

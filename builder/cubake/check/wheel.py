@@ -14,6 +14,7 @@ from cubake.plan.job import Job
 from cubake.sandbox.build_sandbox import activate, add_installed_framework
 from cubake.sandbox.mounts import mount_conda
 from cubake.sandbox.qemu import emulate, find_emulator
+from cubake.sandbox.sdist_build import SdistBuild
 from cubake.sandbox.spec import Sandbox
 
 
@@ -29,7 +30,7 @@ def install_wheel(
     log: JobLog,
 ) -> None:
     """`box` is a new sandbox with no toolchain. `siblings` are the wheels of needed jobs."""
-    uv = PythonPackages(cache, log, framework_index(job))
+    uv = PythonPackages(cache, log, framework_index(job), SdistBuild)
     venv = sandbox.scratch / "venv"
     mount_conda(sandbox, "python", pins.python, cache, log)
     uv.create(venv, sandbox.host("python") / "bin/python")
@@ -62,7 +63,10 @@ def install_wheel(
 
 def prefetch_wheels(job: Job, sandbox: Sandbox, pins: JobLocks, cache: Cache, log: JobLog) -> None:
     """Install all that the check may, so that the files and their metadata are in the cache."""
-    uv, venv = PythonPackages(cache, log, framework_index(job)), sandbox.scratch / "check-venv"
+    uv, venv = (
+        PythonPackages(cache, log, framework_index(job), SdistBuild),
+        sandbox.scratch / "check-venv",
+    )
     uv.create(venv, sandbox.host("python") / "bin/python")
     wanted = [
         pinned_line(r, pins.check) for r in pins.check.applicable(pins.check.request.requires)

@@ -7,18 +7,14 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from cubake import host
-from cubake.build.context import Context, Options
-from cubake.build.scheduler import Scheduler
+from cubake.build.options import BuildOptions
+from cubake.build.services import open_services
 from cubake.cli import annotations, terminal
 from cubake.cli.options import parsed
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
-from cubake.commands.report import write_report
+from cubake.commands.build import build_plan, open_worker
 from cubake.compile.remote_cache import RemoteCache, parse_remote
-from cubake.dist.entries import begin_build, end_build
-from cubake.dist.write import DistFolder
-from cubake.envs import conda
-from cubake.envs.lock_file import LockMode
 from cubake.records.manifest import JobResult, Manifest
 from cubake.spec.model import parse_duration, parse_size
 
@@ -76,46 +72,41 @@ def build(
     """
     plan, workspace = planned(recipes, selectors)
     report_excluded(plan)
-    options = Options(
-        output=output,
+    options = BuildOptions(
         cores=jobs,
         memory=None if memory is None else parsed("--memory", memory, parse_size),
-        time_budget=None
-        if time_budget is None
-        else parsed("--time-budget", time_budget, parse_duration),
         remote_cache=_remote(remote_cache, offline=offline),
-        locks=LockMode.LOCKED if locked else LockMode.ADD_MISSING,
+        locked=locked,
         offline=offline,
         reuse=not no_cache,
         check=not no_check,
         isolate=not no_sandbox,
-        fail_fast=fail_fast,
     )
-    with watching(len(plan.jobs)) as progress:
-        context = Context(workspace, options, progress)
-        folder = DistFolder(output, conda.index)
-        begun = begin_build(plan, folder)
-        if cluster is None:
-            outcome = Scheduler(context).run(plan.jobs)
-        else:
-            from cubake.cluster.scheduler import run_on_cluster
-
-            outcome = run_on_cluster(cluster, plan.jobs, context)
-    for path in context.locks.changed:
-        if not path.is_relative_to(context.cache.root):
-            terminal.message(str(path), "wrote")
-    for id in end_build(plan, outcome.results, workspace, folder):
-        terminal.message(f"{id} is no longer in the matrix", "unlisted", "yellow")
-    _summarise(outcome.results, output)
-    write_report(output, workspace.catalog)
-    annotations.report_build(outcome.results, output)
-    if json:
-        entries = tuple(
-            result.model_copy(update={"selection": entry.selection})
-            for result, entry in zip(outcome.results, begun, strict=True)
+    seconds = None if time_budget is None else parsed("--time-budget", time_budget, parse_duration)
+    services = open_services(options)
+    with (
+        watching(len(plan.jobs)) as progress,
+        open_worker(cluster, plan, services, progress) as worker,
+    ):
+        summary = build_plan(
+            plan,
+            workspace,
+            services,
+            worker,
+            output,
+            progress,
+            time_budget=seconds,
+            fail_fast=fail_fast,
         )
-        terminal.print_json(Manifest(jobs=entries).model_dump(mode="json"))
-    return outcome.exit_code
+    for path in summary.written_locks:
+        terminal.message(str(path), "wrote")
+    for id in summary.unlisted:
+        terminal.message(f"{id} is no longer in the matrix", "unlisted", "yellow")
+    _summarise(summary.results, output)
+    annotations.report_build(summary.results, output)
+    if json:
+        terminal.print_json(Manifest(jobs=tuple(summary.results)).model_dump(mode="json"))
+    return summary.exit_code
 
 
 def _remote(text: str | None, *, offline: bool) -> RemoteCache | None:

@@ -48,7 +48,7 @@ def info(*, json: bool = False) -> None:
 
 
 def _forget_images(opened: Cache) -> None:
-    from cubake.build.imaging import forget_layers
+    from cubake.commands.prune import forget_layers
 
     forget_layers(load_workspace(Path.cwd()), opened)
 

@@ -1,6 +1,8 @@
 """`cubake fetch`."""
 
-from cubake.build.context import Context, Options
+from cubake.build.options import BuildOptions
+from cubake.build.resolve import InputResolver
+from cubake.build.services import open_services
 from cubake.cli import terminal
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned
@@ -19,12 +21,8 @@ def fetch(*recipes: Recipes, selectors: Selectors | None = None, locked: bool = 
         Fail if a lock is missing or stale, instead of writing it.
     """
     plan, workspace = planned(recipes, selectors)
+    services = open_services(BuildOptions(locked=locked))
+    mode = LockMode.LOCKED if locked else LockMode.ADD_MISSING
     with watching(0) as progress:
-        context = Context(
-            workspace, Options(locks=LockMode.LOCKED if locked else LockMode.ADD_MISSING), progress
-        )
-        fetch_plan(plan, context)
-    what = "everything"
-    if any(job.settings.conda.recipe for job in plan.jobs):
-        what = "everything but what conda-build downloads"
-    terminal.message(f"{what} is in {context.cache.root}")
+        fetch_plan(plan, InputResolver(workspace, services, mode), services, progress)
+    terminal.message(f"everything is in {services.cache.root}")

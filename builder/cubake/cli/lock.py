@@ -1,6 +1,8 @@
 """`cubake lock`."""
 
-from cubake.build.context import Context, Options
+from cubake.build.options import BuildOptions
+from cubake.build.resolve import InputResolver
+from cubake.build.services import open_services
 from cubake.cli import terminal
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned
@@ -27,9 +29,10 @@ def lock(
         raise InputError("--check and --update do not go together", "choose one")
     plan, workspace = planned(recipes, selectors)
     mode = LockMode.LOCKED if check else LockMode.UPDATE if update else LockMode.ADD_MISSING
+    services = open_services(BuildOptions())
     try:
         with watching(len(plan.all_jobs)) as progress:
-            changed = lock_plan(plan, Context(workspace, Options(locks=mode), progress))
+            changed = lock_plan(plan, InputResolver(workspace, services, mode), services, progress)
     except StaleLock as error:  # here it is the answer to a question, not bad input
         raise CubakeError(error.message, error.hint, error.location) from None
     terminal.message("\n".join(f"wrote {path}" for path in changed) or "the locks are up to date")

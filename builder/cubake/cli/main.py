@@ -2,7 +2,7 @@
 
 from cyclopts import App, CycloptsError, Parameter
 
-from cubake import __version__, host, process
+from cubake import __version__, host
 from cubake.cli import terminal
 from cubake.errors import CubakeError, InputError, InputErrors, Interrupted
 
@@ -39,7 +39,6 @@ def run(arguments: list[str]) -> int:
     except CubakeError as error:
         failure = error
     except KeyboardInterrupt:
-        process.stop_all()
         failure = Interrupted()
     except BrokenPipeError:
         return 1

@@ -33,16 +33,16 @@ class Progress(Reporter):
         self._mutex = threading.Lock()
         self._live = live
 
-    def stage(self, subject: str, name: str) -> None:
-        row = self._rows.setdefault(subject, _Row())
+    def stage(self, job_id: str, name: str) -> None:
+        row = self._rows.setdefault(job_id, _Row())
         row.stage, row.detail = name, ""
-        self._print(subject, row)
+        self._print(job_id, row)
 
-    def detail(self, subject: str, text: str) -> None:
-        if text and (row := self._rows.get(subject)):
+    def detail(self, job_id: str, text: str) -> None:
+        if text and (row := self._rows.get(job_id)):
             row.detail = text[:160]
             if time.monotonic() - row.printed > _QUIET_SECONDS or text.startswith("Downloading"):
-                self._print(subject, row)
+                self._print(job_id, row)
 
     def warn(self, text: str) -> None:
         with self._mutex:
@@ -50,12 +50,12 @@ class Progress(Reporter):
                 self._warned.add(text)
                 terminal.warn(text)
 
-    def done(self, subject: str, status: str, error: str) -> None:
+    def done(self, job_id: str, status: str, error: str) -> None:
         with self._mutex:
-            self._rows.pop(subject, None)
+            self._rows.pop(job_id, None)
             self._finished += 1
             text = (
-                subject
+                job_id
                 + f" [{self._finished}/{self._total}]" * bool(self._total)
                 + f": {error}" * bool(error)
             )
@@ -68,20 +68,20 @@ class Progress(Reporter):
         grid = Table.grid(padding=(0, 2), expand=True)
         for ratio in (None, None, None, 1):
             grid.add_column(no_wrap=True, ratio=ratio)
-        for subject, row in list(self._rows.items()):
+        for job_id, row in list(self._rows.items()):
             minutes, seconds = divmod(int(time.monotonic() - row.started), 60)
             grid.add_row(
-                Text(subject),
+                Text(job_id),
                 Text(row.stage, "cyan"),
                 f"{minutes}:{seconds:02}",
                 Text(row.detail, "dim"),
             )
         return grid
 
-    def _print(self, subject: str, row: _Row) -> None:
+    def _print(self, job_id: str, row: _Row) -> None:
         if not self._live:
             row.printed = time.monotonic()
-            terminal.message(row.stage + f": {row.detail}" * bool(row.detail), subject)
+            terminal.message(row.stage + f": {row.detail}" * bool(row.detail), job_id)
 
 
 @contextmanager

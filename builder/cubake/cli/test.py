@@ -7,7 +7,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from cubake.build.context import Context, Options
+from cubake.build.options import BuildOptions
+from cubake.build.resolve import InputResolver
+from cubake.build.services import open_services
 from cubake.check.selecting import require_known_stages
 from cubake.cli import annotations, terminal
 from cubake.cli.options import Repeated, split
@@ -89,8 +91,9 @@ def test(
     output = output or Path("dist" if remote else origin)
     mode = LockMode.LOCKED if locked else LockMode.ADD_MISSING
     with watching(0) as progress:
-        context = Context(workspace, Options(output, locks=mode, isolate=not no_sandbox), progress)
-        with tempfile.TemporaryDirectory(dir=context.cache.area("tmp")) as scratch:
+        services = open_services(BuildOptions(isolate=not no_sandbox))
+        resolver = InputResolver(workspace, services, mode, output)
+        with tempfile.TemporaryDirectory(dir=services.cache.area("tmp")) as scratch:
             log = JobLog(run or origin, progress)
             if run:
                 download_run(run, Path(scratch), log)
@@ -106,9 +109,8 @@ def test(
             reserve_results(targets, output)
             results = []
             for name in targets:
-                result = Tester(TestEnvironment(name, workspace, context, built), allow_unfit).run(
-                    jobs
-                )
+                environment = TestEnvironment(name, workspace, services, resolver, built)
+                result = Tester(environment, output, progress, allow_unfit).run(jobs)
                 save_result(result, output)
                 annotations.summarise(as_markdown(result))
                 results.append(result)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from cubake.build.context import Options
+from cubake.build.options import BuildOptions
 from cubake.build.restore_inputs import VerifyOptions
 from cubake.cli import terminal
 from cubake.cli.progress import watching
@@ -53,7 +53,7 @@ def verify(
         find_toolkit(toolkit, workspace.catalog) if toolkit else None,
         find_framework(framework_from, None, workspace.catalog) if framework_from else None,
     )
-    options = Options(offline=offline, isolate=not no_sandbox)
+    options = BuildOptions(offline=offline, isolate=not no_sandbox)
     reports = []
     for file in files:
         with watching(0) as progress:

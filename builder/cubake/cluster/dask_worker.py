@@ -1,166 +1,228 @@
-"""The client's side of one job: sending its inputs, following it, and fetching what it made."""
+"""The client's side of a cluster: sends a job's inputs, follows it, and fetches its artifacts."""
 
 import hashlib
 import re
+import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from cubake import files
-from cubake.build.local_worker import Making
-from cubake.build.provenance import provenance_of
-from cubake.build.work_folder import work_folder
+from cubake.build.inputs import JobInputs
+from cubake.build.memo import Memo
+from cubake.build.services import Services
+from cubake.build.worker import Failure, Outcome, failure_of
 from cubake.cache.history import CompileHistory
 from cubake.cluster import transfer
-from cubake.cluster.machines import Worker, WorkerLost, Workers
-from cubake.cluster.messages import CHUNK, Ending, News, Order
-from cubake.dist.write import DistFolder, image_parts
-from cubake.errors import CubakeError, InputError
+from cubake.cluster.connection import Connection
+from cubake.cluster.machines import Machine, Machines, WorkerLost
+from cubake.cluster.messages import (
+    CHUNK,
+    BuildReply,
+    BuildRequest,
+    SentFiles,
+    WorkerUpdate,
+    from_json,
+    to_json,
+)
+from cubake.dist.write import image_parts
+from cubake.errors import CubakeError, InputError, Interrupted
+from cubake.log import JobLog, Reporter
 from cubake.plan import images
-from cubake.records.manifest import Artifact
-from cubake.sources import local
+from cubake.plan.job import Job
+from cubake.sources.local import content_digest, list_all
 from cubake.spec.model import parse_size
 
 _ATTEMPTS = 3
 """A job that kills its worker must not go on to kill them all."""
-
 _NAME = r"\w[\w.+!-]*"
-_RESULT = re.compile(
+_ARTIFACT = re.compile(
     rf"wheelhouse/{_NAME}\.(whl|tar\.gz)|conda/[\w-]+/{_NAME}\.(conda|tar\.bz2)"
     rf"|{images.BLOBS}/[0-9a-f]{{64}}"
 )
 
 
-@dataclass
-class RemoteMaking(Making):
-    workers: Workers = field(kw_only=True)
+class DaskWorker:
+    """The `Worker` for a cluster. `connect` makes it.
 
-    def run(self) -> dict[Artifact, Path]:
-        job = self.inputs.job
+    A job stays on one machine from its first `build` until its `release`. If that machine is lost,
+    the job is built again on another. Artifacts are fetched into `scratch` when it is finished.
+    """
+
+    def __init__(self, machines: Machines, services: Services, scratch: Path) -> None:
+        self._machines, self._services, self._scratch = machines, services, scratch
+        self._placed: dict[str, Machine] = {}
+        self._memo = Memo()
+
+    def job_limit(self) -> int:
+        # Twice as many, so that jobs which wait for one machine leave some for the others.
+        return 2 * self._machines.job_slots
+
+    def enqueue(self, job: Job) -> None:
+        """Do nothing: a job is given a machine when it is built."""
+
+    def build(self, inputs: JobInputs, log: JobLog) -> Outcome:
+        return self._retrying(inputs.job, Outcome(), log, lambda: self._build(inputs, log))
+
+    def finish(self, inputs: JobInputs, built: Outcome, log: JobLog) -> Outcome:
+        def step() -> Outcome:
+            here = built if inputs.job.id in self._placed else self._build(inputs, log)
+            if here.error:
+                return here
+            outcome = self._run(inputs, here, log)
+            if not (outcome.error or outcome.missing):
+                self._fetch_artifacts(inputs.job, outcome, log)
+            return outcome
+
+        return self._retrying(inputs.job, built, log, step)
+
+    def artifact_folder(self, job: Job) -> Path:
+        return self._scratch / job.slug
+
+    def release(self, job: Job, *, failed: bool) -> None:
+        if machine := self._placed.pop(job.id, None):
+            machine.tell("release", job.id, failed)
+            self._machines.vacate(machine, job)
+        self._machines.forget(job)
+        files.remove(self.artifact_folder(job))
+
+    def _retrying(
+        self, job: Job, so_far: Outcome, log: JobLog, step: Callable[[], Outcome]
+    ) -> Outcome:
         for _ in range(_ATTEMPTS):
-            measured = CompileHistory(self._costs).expect("", 0).memory
-            memory = measured or parse_size(job.settings.build.memory) * images.compiles(job)
-            self.log.stage("waiting")
             try:
-                with self.workers.place(job, memory) as worker:
-                    self.worker, self.began = worker.name, time.monotonic()
-                    return self._run_on(worker)
+                return step()
             except WorkerLost:
-                self.log.warn(f"worker {self.worker} was lost while it ran {job.id}")
+                machine = self._placed.pop(job.id)
+                self._machines.lose(machine)
+                self._machines.vacate(machine, job)
+                log.warn(f"worker {machine.name} was lost while it ran {job.id}")
+            except Interrupted:
+                raise
+            except (CubakeError, OSError) as error:
+                return replace(so_far, error=failure_of(error, log))
         hint = "see Dask's logs, and whether the job runs its workers out of memory"
-        raise CubakeError(f"{_ATTEMPTS} workers were lost while they ran it", hint)
+        return replace(so_far, error=Failure(f"{_ATTEMPTS} workers were lost running it", hint))
 
-    @property
-    def _costs(self) -> Path:
-        return CompileHistory.file_of(self.inputs.job, self.context.cache)
+    def _build(self, inputs: JobInputs, log: JobLog) -> Outcome:
+        job = inputs.job
+        if job.id not in self._placed:
+            # The largest compile that was ever measured, or else what the recipe expects.
+            memory = CompileHistory(self._history_file(job)).estimate("", 0).memory
+            if not memory and job.engine != "none":
+                memory = parse_size(job.settings.build.memory)
+            log.stage("waiting")
+            self._placed[job.id] = self._machines.place(job, memory)
+        log.stage(f"sending to {self._placed[job.id].name}")
+        started = time.time()  # by this machine's clock, like all times in the manifest
+        return replace(self._run(inputs, None, log), started=started)
 
-    def _run_on(self, worker: Worker) -> dict[Artifact, Path]:
-        self.log.stage(f"sending to {worker.name}")
-        worker.ask("start", self._order(worker))
-        try:
-            ending = self._follow(worker)
-            self.compiles, self.findings = ending.compiles, ending.findings
-            if ending.costs:
-                files.write_text(self._costs, ending.costs)
-            if ending.exit_code:
-                kind = InputError if ending.exit_code == InputError.exit_code else CubakeError
-                raise kind(ending.error)
-            self.log.stage("fetching")
-            made = {a: self._fetch(worker, a.path, a.sha256) for a in ending.artifacts}
-            for path, blob in image_parts({a.path: file for a, file in made.items()}).items():
-                self._fetch(worker, path, blob.name)
-            return made
-        finally:
-            worker.tell("release", self.inputs.job.id)
+    def _run(self, inputs: JobInputs, built: Outcome | None, log: JobLog) -> Outcome:
+        job, machine = inputs.job, self._placed[inputs.job.id]
+        measured = self._history_file(job)
+        history = measured.read_text() if measured.exists() else ""
+        request = BuildRequest(inputs, built, self._send_inputs(machine, inputs), history)
+        machine.ask("start", to_json(request))
+        reply = _follow(machine, job, log)
+        if reply.compile_history:
+            files.write_text(measured, reply.compile_history)
+        error = reply.outcome.error and replace(reply.outcome.error, has_saved_sandbox=False)
+        return replace(reply.outcome, machine=machine.name, error=error)
 
-    def _order(self, worker: Worker) -> Order:
-        inputs, context, job = self.inputs, self.context, self.inputs.job
-        sent = {
-            role: self._send(worker, snapshot.folder)
-            for role in ("source", "recipe_files", "image_context")
-            if (snapshot := getattr(inputs, role))
-        }
-        if inputs.repository:
-            sent["git"] = self._send(worker, inputs.repository.git_folders.folder)
-        if inputs.image_context:
-            containerfile = job.recipe.folder / (job.settings.image.containerfile or "")
-            sent["containerfile"] = self._send(worker, containerfile.resolve())
-        if inputs.base and not inputs.base.source.startswith("docker://"):
-            sent["base"] = self._send(worker, Path(inputs.base.source.partition(":")[2]))
-        for dependency in job.all_dependencies:
-            folder = context.folder_of(dependency)
-            made = {a.path: folder / a.path for a in context.results[dependency.id].artifacts}
-            sent[dependency.id] = self._send(worker, folder, sorted(made | image_parts(made)))
-        return Order(
-            inputs=inputs,
-            options=replace(context.options, cores=worker.cores, memory=worker.memory),
-            epoch=context.epoch,
-            provenance=self._provenance(),
-            trees=sent,
-            needs={
-                dependency.id: context.results[dependency.id] for dependency in job.all_dependencies
-            },
-            costs=self._costs.read_text() if self._costs.exists() else "",
-        )
+    def _history_file(self, job: Job) -> Path:
+        return CompileHistory.file_of(job, self._services.cache)
 
-    def _provenance(self) -> str:
-        """Written here, since it reads the patches and the recipe's folder."""
-        compiles = images.compiles(self.inputs.job)
-        return provenance_of(self.inputs, self.context.epoch) if compiles else ""
+    def _send_inputs(self, machine: Machine, inputs: JobInputs) -> dict[str, SentFiles]:
+        """Send each set of files that the inputs name by hash."""
+        trees, base = self._services.trees, inputs.base_image
+        hashes = [tree.content_hash for tree in inputs.sources]
+        if base and base.is_local:
+            hashes.append(base.digest)
+        sent = {hash: self._send(machine, trees.path(hash)) for hash in hashes}
+        for dependency in inputs.all_dependencies:
+            folder = trees.path(dependency.files_hash)
+            made = {artifact.path: folder / artifact.path for artifact in dependency.artifacts}
+            names = sorted(made | image_parts(made))
+            sent[dependency.files_hash] = self._send(machine, folder, names)
+        return sent
 
-    def _send(self, worker: Worker, path: Path, only: Sequence[str] = ()) -> str:
-        """A file or a folder, unless the worker has it. Gives its key."""
-        root = path.parent if path.is_file() else path
+    def _send(self, machine: Machine, path: Path, only: Sequence[str] = ()) -> SentFiles:
+        """Send a file or a folder, unless the machine has it."""
+        root, file = (path.parent, path.name) if path.is_file() else (path, "")
 
         def describe() -> tuple[Sequence[str], str]:
-            names = [path.name] if path.is_file() else only or local.list_all(root, ())
-            return names, local.content_digest(root, names)
+            names = [file] if file else only or list_all(root, ())
+            return names, content_digest(root, names)
 
         def send() -> None:
-            if not worker.ask("has", key):
+            if not machine.ask("has", key):
                 for batch in transfer.batches(root, names):
-                    worker.ask("add", key, batch)
-                worker.ask("has", key)
+                    machine.ask("add", key, batch)
+                machine.ask("has", key)
 
-        names, key = self.context.once(("tree", path), describe)
-        self.context.once((worker, key), send)
-        return key
+        names, key = self._memo.get(path, describe)
+        self._memo.get((machine, key), send)
+        return SentFiles(key, file)
 
-    def _follow(self, worker: Worker) -> Ending:
-        job, context, seen = self.inputs.job, self.context, hashlib.sha256()
-        while True:
-            news: News = worker.ask("news", job.id)
-            seen.update(news.log)
-            with (context.options.output / DistFolder.log_name(job)).open("ab") as log:
-                log.write(news.log)
-            for kind, text in news.events:
-                if kind == "warn":
-                    context.reporter.warn(text)
-                else:
-                    (context.reporter.stage if kind == "stage" else context.reporter.detail)(
-                        job.id, text
-                    )
-            if news.learned:
-                self.inputs = self.inputs.having_learned(context, self.log, **news.learned)
-                worker.ask("locked", job.id, self.inputs.pins, self._provenance())
-            if news.ending:
-                _require_hash("the log", seen.hexdigest(), news.ending.log_sha256)
-                return news.ending
-            if len(news.log) < CHUNK:
-                time.sleep(min(0.05 + (time.monotonic() - self.began) / 100, 1))
+    def _fetch_artifacts(self, job: Job, outcome: Outcome, log: JobLog) -> None:
+        log.stage("fetching")
+        machine, folder = self._placed[job.id], self.artifact_folder(job)
 
-    def _fetch(self, worker: Worker, path: str, sha256: str) -> Path:
-        job = self.inputs.job
-        if not _RESULT.fullmatch(path):
-            raise CubakeError(f"worker {worker.name} offers {path!r}, which is no artifact's path")
-        file = work_folder(job, self.context.cache) / "fetched" / path
-        with files.atomic(file) as partial:
-            with partial.open("wb") as stream:
-                while stream.write(worker.ask("read", job.id, path, stream.tell())) == CHUNK:
-                    self.log.detail(f"{file.name}: {stream.tell() // 2**20} MB")
-            _require_hash(path, files.sha256(partial), sha256)
-        return file
+        def fetch(path: str, sha256: str) -> Path:
+            return fetch_file(
+                lambda at: machine.ask("read", job.id, path, at), folder, path, sha256
+            )
+
+        made = {a.path: fetch(a.path, a.sha256) for a in outcome.artifacts}
+        for path, blob in image_parts(made).items():
+            fetch(path, blob.name)
+
+
+@contextmanager
+def connect(
+    address: str, jobs: Sequence[Job], services: Services, reporter: Reporter
+) -> Iterator[DaskWorker]:
+    """Connect to the Dask scheduler at `address`, to build `jobs`."""
+    for job in jobs:
+        if job.toolkit or job.installed_framework:
+            option = "--toolkit" if job.toolkit else "--framework-from"
+            message = f"{option} names files of this machine, which a cluster's workers lack"
+            raise InputError(message, f"leave out {option} or --cluster")
+    with (
+        closing(Connection(address)) as connection,
+        closing(Machines(connection, jobs, services.options, reporter)) as machines,
+        tempfile.TemporaryDirectory(dir=services.cache.area("tmp")) as scratch,
+    ):
+        yield DaskWorker(machines, services, Path(scratch))
+
+
+def fetch_file(read: Callable[[int], bytes], folder: Path, path: str, sha256: str) -> Path:
+    """Save a worker's artifact, of which `read` gives the chunk at an offset, and check it."""
+    if not _ARTIFACT.fullmatch(path):
+        raise CubakeError(f"a worker offers {path!r}, which is no artifact's path")
+    with files.atomic(folder / path) as partial:
+        with partial.open("wb") as stream:
+            while stream.write(read(stream.tell())) == CHUNK:
+                pass
+        _require_hash(path, files.sha256(partial), sha256)
+    return folder / path
+
+
+def _follow(machine: Machine, job: Job, log: JobLog) -> BuildReply:
+    """Pass the job's log and events on until its step ends."""
+    received, began = hashlib.sha256(), time.monotonic()
+    while True:
+        update: WorkerUpdate = machine.ask("update", job.id)
+        received.update(update.log)
+        log.forward(update.log, update.events)
+        if update.reply:
+            reply = from_json(BuildReply, update.reply)
+            _require_hash("the log", received.hexdigest(), reply.log_sha256)
+            return reply
+        if len(update.log) < CHUNK:
+            time.sleep(min(0.05 + (time.monotonic() - began) / 100, 1))
 
 
 def _require_hash(what: str, found: str, wanted: str) -> None:

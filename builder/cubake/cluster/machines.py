@@ -1,24 +1,26 @@
 """The cluster's workers as the client sees them: joining, taking jobs, and being lost."""
 
-import contextlib
 import math
 import pickle
 import secrets
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent import futures
+from dataclasses import replace
 from typing import Any
 
 from cubake import __version__, host, process
-from cubake.build.context import Context, jobs_at_once
+from cubake.build.job_slots import jobs_at_once
+from cubake.build.options import BuildOptions
 from cubake.cluster import agent_launcher
 from cubake.cluster.connection import Connection
-from cubake.cluster.messages import LEASE, encode
-from cubake.cluster.placement import Capacity, choose, count_kernels, kernels_of
+from cubake.cluster.messages import LEASE, to_json
+from cubake.cluster.placement import Capacity, choose, count_kernels
 from cubake.errors import CubakeError
 from cubake.fingerprint import code_hash
+from cubake.log import Reporter
 from cubake.plan.job import Job
 
 _PATIENCE = 20
@@ -29,11 +31,12 @@ class WorkerLost(Exception):
     """The worker, or its agent, is gone."""
 
 
-class Worker(Capacity):
+class Machine(Capacity):
     def __init__(
-        self, connection: Connection, address: str, name: str, cores: int, memory: int
+        self, connection: Connection, address: str, name: str, options: BuildOptions
     ) -> None:
-        super().__init__(cores, memory)
+        super().__init__(options.cores or 1, options.memory or 0)
+        self._options = to_json(options)
         self.address, self.name, self.lost = address, name, False
         self._connection, self._run = connection, secrets.token_hex(8)
         self._begun: futures.Future[Any] | None = None
@@ -53,7 +56,7 @@ class Worker(Capacity):
         return answer
 
     def tell(self, request: str, *arguments: object) -> futures.Future[Any]:
-        content = encode((request, arguments))
+        content = pickle.dumps((self._options, request, arguments))
         return self._connection.call(self.address, agent_launcher.ask, self._run, content)
 
     def dismiss(self) -> futures.Future[Any]:
@@ -61,17 +64,19 @@ class Worker(Capacity):
 
     def _await(self, call: futures.Future[Any]) -> Any:
         while not (self.lost or futures.wait([call], 0.1).done):
-            process.check_stop()
-        process.check_stop()
+            process.check_cancelled()
+        process.check_cancelled()
         if self.lost or call.cancelled() or call.exception():
             raise WorkerLost
         return call.result()
 
 
-class Workers:
-    def __init__(self, connection: Connection, jobs: Sequence[Job], context: Context) -> None:
-        self._connection, self._context = connection, context
-        self._workers: dict[str, Worker] = {}
+class Machines:
+    def __init__(
+        self, connection: Connection, jobs: Sequence[Job], options: BuildOptions, reporter: Reporter
+    ) -> None:
+        self._connection, self._options, self._reporter = connection, options, reporter
+        self._workers: dict[str, Machine] = {}
         self._refused: dict[str, str] = {}
         self._unplaced = count_kernels(jobs)
         self._last_loss = -math.inf
@@ -85,37 +90,34 @@ class Workers:
         self._watch.start()
 
     @property
-    def places(self) -> int:
+    def job_slots(self) -> int:
         return sum(jobs_at_once(worker.cores) for worker in list(self._workers.values()))
 
-    @contextlib.contextmanager
-    def place(self, job: Job, memory: int) -> Iterator[Worker]:
-        kernels = kernels_of(job)
+    def place(self, job: Job, memory: int) -> Machine:
+        """Wait for a machine with room for a compile of `memory` bytes, until `vacate`."""
+        kernels = job.kernel_group
         with self._changed:
             while not (
                 worker := choose([*self._workers.values()], kernels, memory, self._unplaced)
             ):
-                process.check_stop()
+                process.check_cancelled()
                 if time.monotonic() - self._last_loss > _PATIENCE:
                     self._require_fit(memory)
                 self._changed.wait(0.2)
             worker.running[job.id] = memory
             worker.kernels.add(kernels)
             self._unplaced.pop(kernels, None)
-        try:
-            yield worker
-        except WorkerLost:
-            self._lose(worker)
-            raise
-        finally:
-            with self._changed:
-                del worker.running[job.id]
-                self._changed.notify_all()
+        return worker
+
+    def vacate(self, worker: Machine, job: Job) -> None:
+        with self._changed:
+            del worker.running[job.id]
+            self._changed.notify_all()
 
     def forget(self, job: Job) -> None:
         """It has ended, perhaps with no worker, so none need be kept free for it."""
         with self._changed:
-            self._unplaced[kernels := kernels_of(job)] -= 1
+            self._unplaced[kernels := job.kernel_group] -= 1
             if self._unplaced[kernels] <= 0:
                 del self._unplaced[kernels]
 
@@ -134,7 +136,7 @@ class Workers:
                 "add a larger worker, or lower build.memory",
             )
 
-    def _lose(self, worker: Worker) -> None:
+    def lose(self, worker: Machine) -> None:
         with self._changed:
             if worker.lost:
                 return
@@ -157,7 +159,7 @@ class Workers:
         except Exception:  # with no scheduler, no worker can be reached
             present = []
         for worker in [w for w in list(self._workers.values()) if w.address not in present]:
-            self._lose(worker)
+            self.lose(worker)
         new = [a for a in present if a not in self._workers and a not in self._refused]
         calls = {
             address: self._connection.call(address, agent_launcher.describe) for address in new
@@ -169,16 +171,21 @@ class Workers:
             facts = None if call.exception() else call.result()
             if reason := why_refused(facts):
                 self._refused[address] = f"worker {address} is left out: {reason}"
-                self._context.reporter.warn(self._refused[address])
+                self._reporter.warn(self._refused[address])
             elif facts:
                 self._admit(address, facts)
 
     def _admit(self, address: str, facts: dict[str, Any]) -> None:
-        options = self._context.options
+        options = self._options
         cores = min(facts["cores"], options.cores or facts["cores"])
         memory = min(facts["memory"], options.memory or facts["memory"])
         with self._changed:
-            self._workers[address] = Worker(self._connection, address, facts["name"], cores, memory)
+            self._workers[address] = Machine(
+                self._connection,
+                address,
+                facts["name"],
+                replace(options, cores=cores, memory=memory),
+            )
             self._changed.notify_all()
 
 

@@ -1,25 +1,30 @@
-"""What the client and a worker's agent tell each other."""
+"""What the client and the agent on a cluster's worker tell each other.
 
-import io
-import pickle
-from dataclasses import dataclass, field
-from pathlib import Path, PurePath
-from typing import Any
+Inputs and outcomes travel as JSON, so that machines with different Pythons can read them.
+"""
 
-from cubake.build.context import Options
-from cubake.build.inputs import Inputs
-from cubake.records.manifest import Artifact, CacheStats, Finding, JobResult
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from cubake.build.inputs import JobInputs
+from cubake.build.worker import Outcome
 
 CHUNK = 4 * 2**20
 """The most bytes of files or of a log in one message."""
-
 LEASE = 60
 """An agent that hears nothing for this many seconds takes its client for dead."""
+
+T = TypeVar("T")
+_adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """The next part of a file, or a link."""
+    """The next part of a file that is being sent, or a link."""
 
     name: str
     content: bytes = b""
@@ -28,51 +33,51 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Order:
-    inputs: Inputs
-    options: Options
-    epoch: int
-    provenance: str
-    trees: dict[str, str]
-    """The keys of what was sent: by the field of `inputs`, `containerfile`, or a needed job."""
-    needs: dict[str, JobResult]
-    costs: str
+class SentFiles:
+    """Where an agent finds one of the file sets that a job's inputs name by hash."""
+
+    folder: str
+    """The hash under which the folder was sent."""
+    name: str = ""
+    """If the inputs name a single file, its name in that folder."""
 
 
 @dataclass(frozen=True)
-class Ending:
-    artifacts: tuple[Artifact, ...]
-    compiles: CacheStats
-    findings: list[Finding]
-    error: str
-    exit_code: int
+class BuildRequest:
+    """Asks an agent for `Worker.build`, or for `Worker.finish` if it holds what was `built`."""
+
+    inputs: JobInputs
+    built: Outcome | None
+    files: dict[str, SentFiles]
+    compile_history: str
+    """The client's measurements of such compiles, for a worker that has none of its own."""
+
+
+@dataclass(frozen=True)
+class BuildReply:
+    """An agent's answer to a `BuildRequest`."""
+
+    outcome: Outcome
     log_sha256: str
-    costs: str
+    compile_history: str
 
 
 @dataclass(frozen=True)
-class News:
+class WorkerUpdate:
+    """What has happened to a job since the client last asked."""
+
     log: bytes
-    events: list[tuple[str, str]] = field(default_factory=list)
+    events: list[tuple[str, str]]
     """Each is `stage`, `detail` or `warn`, with its text."""
-    learned: dict[str, list[str]] | None = None
-    """Requirements that the job waits to have locked."""
-    ending: Ending | None = None
+    reply: bytes | None
+    """The `BuildReply` as JSON, once the step has ended and all of its log has been sent."""
 
 
-def encode(message: object) -> bytes:
-    """A pickle that another Python can load."""
-    _Pickler(stream := io.BytesIO()).dump(message)
-    return stream.getvalue()
+def to_json(message: object) -> bytes:
+    # Some of a recipe's keys mean one thing when they are written, and another by default.
+    return _adapter(type(message)).dump_json(message, exclude_unset=True, by_alias=True)
 
 
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: object) -> Any:
-        # Python 3.13 names its paths' classes by a module that earlier ones lack.
-        if isinstance(value, PurePath):
-            return _path, (str(value), isinstance(value, Path))
-        return NotImplemented
-
-
-def _path(text: str, concrete: bool) -> PurePath:
-    return Path(text) if concrete else PurePath(text)
+def from_json(kind: type[T], content: bytes) -> T:
+    message: T = _adapter(kind).validate_json(content)
+    return message

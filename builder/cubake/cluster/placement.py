@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from cubake.build.context import jobs_at_once
+from cubake.build.job_slots import jobs_at_once
 from cubake.plan.job import Job
 
 
@@ -26,14 +26,8 @@ class Capacity:
 C = TypeVar("C", bound=Capacity)
 
 
-def kernels_of(job: Job) -> Hashable:
-    """The same for the jobs that differ only by their Python or framework."""
-    axes = (value for axis, value in job.cell.axes.items() if axis not in ("python", "framework"))
-    return job.recipe.name, *axes
-
-
 def count_kernels(jobs: Iterable[Job]) -> Counter[Hashable]:
-    return Counter(map(kernels_of, jobs))
+    return Counter(job.kernel_group for job in jobs)
 
 
 def choose(

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from cubake import files
-from cubake.cache.cache import Cache
 from cubake.cluster.messages import CHUNK, Chunk
 from cubake.errors import CubakeError
 from cubake.sources import local
-from cubake.sources.fetch import content_hash
+from cubake.sources.tree import TreeStore, content_hash
 
 _OVERHEAD = 512
 """Counted for each piece, so that a batch of empty files is bounded too."""
@@ -52,8 +51,8 @@ def add(folder: Path, pieces: Iterable[Chunk]) -> None:
         path.chmod(0o755 if piece.executable else 0o644)
 
 
-def kept(key: str, arrived: Path, cache: Cache) -> Path:
-    """The folder in the cache, taken from what has `arrived` if it is not there and whole."""
+def store(key: str, arrived: Path, trees: TreeStore) -> bool:
+    """Move what has `arrived` into the cache, and return whether the folder `key` is now there."""
 
     def fill(folder: Path) -> None:
         if not arrived.exists():
@@ -63,4 +62,8 @@ def kept(key: str, arrived: Path, cache: Cache) -> Path:
             raise CubakeError("files changed on their way to the worker", "run the command again")
         arrived.rename(folder)
 
-    return cache.folder("sources", key, fill, content_hash)
+    try:
+        trees.add(key, fill)
+    except FileNotFoundError:
+        return False
+    return True

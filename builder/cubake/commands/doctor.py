@@ -8,8 +8,8 @@ from cubake.cache.cache import Cache, open_cache
 from cubake.cache.prune import usage
 from cubake.compat.detect import find_gpus
 from cubake.compat.nvml import Devices, Gpu
-from cubake.envs.job_locks import Locks
 from cubake.envs.lock_file import LockMode
+from cubake.envs.toolchain_locks import ToolchainLocks
 from cubake.errors import CubakeError
 from cubake.image.buildah import what_is_lacking
 from cubake.log import JobLog, Reporter
@@ -63,7 +63,7 @@ def examine(workspace: Workspace, reporter: Reporter) -> Machine:
 
 def _sandbox_problem(workspace: Workspace, cache: Cache, log: JobLog) -> str | None:
     try:
-        base = Locks(workspace, cache, LockMode.ADD_MISSING).base(log)
+        base = ToolchainLocks(workspace, cache, LockMode.ADD_MISSING).base(log)
         return None if find_bubblewrap(base, cache, log) else FORBIDDEN
     except CubakeError as error:
         return f"bubblewrap could not be installed: {error}"

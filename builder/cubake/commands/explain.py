@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cubake.build.context import Context, Options
-from cubake.build.inputs import Inputs, gather, with_image_inputs
+from cubake.build.options import BuildOptions
+from cubake.build.resolve import InputResolver
+from cubake.build.services import open_services
 from cubake.cache import history, results
 from cubake.cache.cache import Cache, open_cache
 from cubake.envs.lock_file import LockMode
 from cubake.errors import CubakeError
 from cubake.log import JobLog, Reporter
 from cubake.plan.job import Job
-from cubake.records.manifest import JobResult
 from cubake.sources import local
 from cubake.spec.workspace import Workspace
 
@@ -35,46 +35,39 @@ _NAMES = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Explanation:
     digest: str | None
     reasons: list[str]
     """Empty if the job would be restored."""
 
 
-def why_rebuilt(job: Job, workspace: Workspace) -> Verdict:
+def why_rebuilt(job: Job, workspace: Workspace) -> Explanation:
     """It downloads nothing, and changes no lock."""
     last = history.last_build(job, open_cache())
     if last is None:
-        return Verdict(None, ["it has not been built with this cache"])
-    options = Options(locks=LockMode.LOCKED, offline=True)
-    context, log = Context(workspace, options, Reporter()), JobLog(job.id, Reporter())
-
-    def digest_of(inputs: Inputs) -> str:
-        for dependency in inputs.needs:
-            digest = digest_of(with_image_inputs(dependency, context, log))
-            context.results[dependency.job.id] = JobResult(
-                id=dependency.job.id, status="cached", digest=digest
-            )
-        return inputs.digest(context, log)
-
+        return Explanation(None, ["it has not been built with this cache"])
+    services = open_services(BuildOptions(offline=True))
+    resolver = InputResolver(workspace, services, LockMode.LOCKED)
     try:
-        inputs = with_image_inputs(gather(job, context, log), context, log)
-        digest = digest_of(inputs)
+        inputs = resolver.resolve_inputs(job, JobLog(job.id, Reporter()))
     except CubakeError as error:
         before, now = last.inputs["job"]["recipe"], job.identity()["recipe"]
-        return Verdict(None, [*_changes("job.recipe", before, now), str(error).partition("\n")[0]])
-    if found := results.find(context.cache, digest):
-        return Verdict(
+        return Explanation(
+            None, [*_changes("job.recipe", before, now), str(error).partition("\n")[0]]
+        )
+    digest = inputs.digest
+    if found := results.find(services.cache, digest):
+        return Explanation(
             digest,
             [] if found[0].checked else [found[0].unchecked or "it was built with --no-check"],
         )
     reasons = []
-    for key, value in inputs.parts(context, log).items():
+    for key, value in inputs.digest_fields().items():
         if key in ("source", "recipe-folder", "image-context") and value != last.inputs.get(key):
-            reasons += _changed_files(key, last.inputs.get(key), value, context.cache)
+            reasons += _changed_files(key, last.inputs.get(key), value, services.cache)
         else:
             reasons += _changes(key, last.inputs.get(key), value)
-    return Verdict(digest, reasons or ["its artifacts have left the cache"])
+    return Explanation(digest, reasons or ["its artifacts have left the cache"])
 
 
 def _changes(key: str, old: Any, new: Any) -> Iterator[str]:

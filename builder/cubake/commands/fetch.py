@@ -1,44 +1,44 @@
-"""Downloading all that a later `build --offline` needs, for its checks too."""
+"""`cubake fetch`: downloads all that a later `build --offline` needs, for its checks too."""
 
 from dataclasses import replace
 
 from cubake import files
-from cubake.build.context import Context
-from cubake.build.inputs import gather, with_image_inputs
-from cubake.build.work_folder import new_sandbox, work_folder
+from cubake.build.inputs import JobInputs
+from cubake.build.resolve import InputResolver
+from cubake.build.sandboxes import install_environments, work_folder
+from cubake.build.services import Services
 from cubake.check.conda import prefetch_conda
 from cubake.check.wheel import prefetch_wheels
 from cubake.commands.lock import lock_plan
 from cubake.image.base import fetch_base
-from cubake.log import JobLog
-from cubake.plan import images
+from cubake.log import JobLog, Reporter
 from cubake.plan.planner import Plan
-from cubake.sandbox.build_sandbox import mount_environments
 
 
-def fetch_plan(plan: Plan, context: Context) -> None:
-    lock_plan(replace(plan, all_jobs=plan.jobs, is_whole=False), context)
-    cache = context.cache
+def fetch_plan(plan: Plan, resolver: InputResolver, services: Services, reporter: Reporter) -> None:
+    lock_plan(replace(plan, all_jobs=plan.jobs, is_whole=False), resolver, services, reporter)
     for job in plan.jobs:
-        log, work = JobLog(job.id, context.reporter), work_folder(job, cache)
-        if job.settings.conda.recipe:
+        log = JobLog(job.id, reporter)
+        if job.engine == "conda-build":
             log.warn(f"conda-build downloads as it goes: build {job.recipe.name} once instead")
             continue
-        inputs = gather(job, context, log)
+        inputs = resolver.resolve_inputs(job, log)
         log.stage("download")
         if "image" in job.outputs:
-            skopeo = context.skopeo(log)
-            if base := with_image_inputs(inputs, context, log).base:
-                fetch_base(base, job.cell.platform, skopeo)
-        if not images.compiles(job):
-            context.reporter.done(job.id, "fetched", "")
-            continue
-        with cache.exclusive(work):
-            sandbox = new_sandbox(inputs, "fetch", context, log)
-            mount_environments(sandbox, job, inputs.pins, [], cache, log)
-            if "wheel" in job.outputs:
-                prefetch_wheels(job, sandbox, inputs.pins, cache, log)
-            if "conda" in job.outputs:
-                prefetch_conda(job, sandbox, inputs.pins, cache, log)
-            files.remove(sandbox.scratch)
-        context.reporter.done(job.id, "fetched", "")
+            skopeo = resolver.skopeo(log)  # this installs the programs that build images
+            if (base := inputs.base_image) and not base.is_local:
+                fetch_base(base, None, job.cell.platform, skopeo)
+        if job.engine != "none":
+            _fetch_environments(inputs, services, log)
+        reporter.done(job.id, "fetched", "")
+
+
+def _fetch_environments(inputs: JobInputs, services: Services, log: JobLog) -> None:
+    job, cache = inputs.job, services.cache
+    with cache.exclusive(work_folder(job, cache)):
+        sandbox = install_environments(inputs, services, log)
+        if "wheel" in job.outputs:
+            prefetch_wheels(job, sandbox, inputs.locks, cache, log)
+        if "conda" in job.outputs:
+            prefetch_conda(job, sandbox, inputs.locks, cache, log)
+        files.remove(sandbox.scratch)

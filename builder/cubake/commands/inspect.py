@@ -12,7 +12,6 @@ from cubake.audit.summary import Inspection, summarise
 from cubake.cache.cache import Cache, open_cache
 from cubake.envs.uv import Uv
 from cubake.log import JobLog
-from cubake.plan.job import Job
 from cubake.spec.catalog import Framework
 
 
@@ -20,21 +19,6 @@ def inspect_file(path: Path, expected: AuditPolicy, allowed: Collection[str]) ->
     contents = read_contents(path, expected.symbols)
     findings = [f for f in audit([contents], expected) if f.rule not in allowed]
     return summarise(contents, findings, expected.catalog.hardware)
-
-
-def policy_for(job: Job, framework_site: Path | None, provided: Collection[str]) -> AuditPolicy:
-    build, kernels = job.settings.build, job.cell.toolchain.is_gpu and job.expects_kernels
-    return AuditPolicy(
-        job.catalog,
-        codes=[code for arch in job.archs for code in arch.codes],
-        codes_were_asked=bool(build.archs or build.force_archs)
-        and kernels
-        and "no-device-code" not in job.settings.check.allow,
-        kernels=kernels,
-        framework=job.cell.framework,
-        framework_site=framework_site,
-        provided=provided,
-    )
 
 
 def fetch_framework(framework: Framework, log: JobLog) -> Path:

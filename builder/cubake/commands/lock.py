@@ -1,64 +1,53 @@
-"""Pinning all that a plan's jobs need, without building them."""
+"""`cubake lock`: pins all that a plan's jobs need, without building them."""
 
 import itertools
 from pathlib import Path
 
 from cubake import files, host
-from cubake.build.context import Context
-from cubake.build.inputs import Inputs, gather, named_base
-from cubake.build.work_folder import compiling, work_folder
+from cubake.build.inputs import JobInputs
+from cubake.build.resolve import InputResolver
+from cubake.build.sandboxes import compiling, work_folder
+from cubake.build.services import Services
 from cubake.cache.cache import open_cache
 from cubake.compile.pep517 import Backend
-from cubake.envs.job_locks import Locks
 from cubake.envs.lock_file import LockMode
+from cubake.envs.toolchain_locks import ToolchainLocks
 from cubake.log import JobLog, Reporter
-from cubake.plan import images
+from cubake.plan.images import named_base
 from cubake.plan.planner import Plan
 from cubake.plan.requirements import from_index
+from cubake.spec.lock import DynamicRequirements
 from cubake.spec.workspace import Workspace
 
 
-def lock_plan(plan: Plan, context: Context) -> list[Path]:
-    """Return the locks that changed. Jobs that a recipe no longer has are forgotten."""
-    answers: dict[object, dict[str, list[str]]] = {}
+def lock_plan(
+    plan: Plan, resolver: InputResolver, services: Services, reporter: Reporter
+) -> list[Path]:
+    """Return the lock files that changed. They lose the jobs that their recipes no longer have."""
+    locks = resolver.locks
+    dynamic: dict[object, DynamicRequirements] = {}
     for job in plan.all_jobs:
-        log = JobLog(job.id, context.reporter)
-        inputs = gather(job, context, log)
-        if _must_ask(inputs, context):
-            # Asking takes the framework's install, so one Python and release answer for all.
-            framework = job.cell.framework
-            kin = (
-                job.cell.sdist,
-                job.recipe,
-                inputs.source.digest,
-                framework and framework.name,
-                job.settings.build.model_dump_json(),
-                *job.cell.own.values(),
-            )
-            if kin not in answers:
-                answers[kin] = _ask(inputs, context, log)
-            inputs.having_learned(context, log, **answers[kin])
-        if (
-            job.cell.python
-            and images.compiles(job)
-            and not (job.settings.conda.recipe or job.cell.sdist)
-        ):
+        log = JobLog(job.id, reporter)
+        inputs = resolver.resolve_inputs(job, log)
+        if _has_dynamic_requirements(inputs, resolver, services):
+            if (key := _answer_key(inputs)) not in dynamic:
+                dynamic[key] = _ask_backend(inputs, resolver, services, log)
+            resolver.add_requirements(inputs, dynamic[key], log)
+        if job.engine == "pep517":
+            inherited = resolver.inherited_requirements(inputs.dependencies)
             for stage, on_gpu in itertools.product(job.settings.test, (False, True)):
-                context.locks.of_stage(
-                    job, stage, inputs.project, inputs.inherited, log, on_gpu=on_gpu
-                )
-        context.reporter.done(job.id, "locked", "")
-    if plan.is_whole and context.options.locks is not LockMode.LOCKED:
+                locks.of_stage(job, stage, inputs.details.project, inherited, log, on_gpu=on_gpu)
+        reporter.done(job.id, "locked", "")
+    if plan.is_whole and resolver.mode is not LockMode.LOCKED:
         for recipe in plan.recipes:
-            names = {job.cell.name for job in plan.all_jobs if job.recipe is recipe}
-            bases = {named_base(job) for job in plan.all_jobs if job.recipe is recipe}
-            if context.locks.of_recipe(recipe).path.exists():
-                context.locks.of_recipe(recipe).keep_only(names, bases)
-    return context.locks.changed
+            jobs = [job for job in plan.all_jobs if job.recipe is recipe]
+            if (lock := locks.of_recipe(recipe)).path.exists():
+                lock.keep_only({job.cell.name for job in jobs}, set(map(named_base, jobs)))
+    return locks.changed
 
 
 def lock_toolchains(workspace: Workspace, reporter: Reporter, *, update: bool) -> list[Path]:
-    locks = Locks(
+    locks = ToolchainLocks(
         workspace,
         open_cache(),
         LockMode.UPDATE if update else LockMode.ADD_MISSING,
@@ -88,28 +77,47 @@ def lock_toolchains(workspace: Workspace, reporter: Reporter, *, update: bool) -
     return locks.changed
 
 
-def _must_ask(inputs: Inputs, context: Context) -> bool:
+def _has_dynamic_requirements(
+    inputs: JobInputs, resolver: InputResolver, services: Services
+) -> bool:
     """Whether the project keeps requirements in code, where only running it can find them."""
-    job, mode = inputs.job, context.options.locks
-    if job.cell.build_platform != host.machine() or not images.compiles(job):
+    job, mode = inputs.job, resolver.mode
+    if job.engine not in ("pep517", "sdist") or job.cell.build_platform != host.machine():
         return False
-    if not job.cell.python or job.settings.conda.recipe or job.dependencies:
-        return False  # what it needs is not built yet, so its first build must tell
-    setup = inputs.source.folder / "setup.py"
-    hidden = inputs.project.dependencies is None or (
+    if job.dependencies:
+        return False  # they are not built yet, so the job's first build must tell
+    setup = services.trees.path(inputs.source.content_hash) / "setup.py"
+    in_code = inputs.details.project.dependencies is None or (
         setup.is_file() and b"setup_requires" in setup.read_bytes()
     )
-    known = context.locks.file_of(job).asked(job.cell.name) is not None
-    return hidden and mode is not LockMode.LOCKED and (mode is LockMode.UPDATE or not known)
+    known = resolver.locks.file_of(job).asked(job.cell.name) is not None
+    return in_code and mode is not LockMode.LOCKED and (mode is LockMode.UPDATE or not known)
 
 
-def _ask(inputs: Inputs, context: Context, log: JobLog) -> dict[str, list[str]]:
-    work = work_folder(inputs.job, context.cache)
-    with context.cache.exclusive(work), context.cache.guarding_environments():
-        with compiling(inputs, context, log) as session:
-            build = from_index(inputs.job, Backend(session, inputs.project).build_requirements())
-        inputs = inputs.having_learned(context, log, build=build)
-        with compiling(inputs, context, log) as session:
-            requires = Backend(session, inputs.project).dependencies()
+def _answer_key(inputs: JobInputs) -> object:
+    """Asking takes the framework's install, so one Python and one release answer for all."""
+    job, framework = inputs.job, inputs.job.cell.framework
+    return (
+        job.engine,
+        job.recipe,
+        inputs.source.content_hash,
+        framework and framework.name,
+        job.settings.build.model_dump_json(),
+        *job.cell.own.values(),
+    )
+
+
+def _ask_backend(
+    inputs: JobInputs, resolver: InputResolver, services: Services, log: JobLog
+) -> DynamicRequirements:
+    cache, project = services.cache, inputs.details.project
+    work = work_folder(inputs.job, cache)
+    with cache.exclusive(work), cache.guarding_environments():
+        with compiling(inputs, services, log) as session:
+            build = tuple(from_index(inputs.job, Backend(session, project).build_requirements()))
+        found = DynamicRequirements.model_construct(build=build)
+        with compiling(resolver.add_requirements(inputs, found, log), services, log) as session:
+            requires = Backend(session, project).dependencies()
         files.remove(work)
-    return {"build": build, "run": [text for text in requires if "extra ==" not in text]}
+    run = tuple(text for text in requires if "extra ==" not in text)
+    return DynamicRequirements.model_construct(build=build, run=run)

@@ -39,6 +39,7 @@ def merge_outputs(folders: Sequence[Path], target: Path) -> list[JobResult]:
     output.begin(_unfinished(job) for job, _ in entries)
     for job, home in entries:
         output.add(job, {artifact.path: home / artifact.path for artifact in job.artifacts})
+    output.index_channel()
     failures: set[tuple[str, str]] = set()
     for result, _ in results:
         news = tuple(f for f in result.artifacts if (result.target, f.sha256) not in failures)

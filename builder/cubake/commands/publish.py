@@ -9,8 +9,8 @@ from pathlib import Path
 from cubake import host
 from cubake.cache.cache import open_cache
 from cubake.dist.read import DistFile, read_dist
-from cubake.envs.job_locks import Locks
 from cubake.envs.lock_file import LockMode
+from cubake.envs.toolchain_locks import ToolchainLocks
 from cubake.errors import InputError, suggest
 from cubake.log import JobLog
 from cubake.network.skopeo import Skopeo
@@ -128,7 +128,7 @@ def image_repository(text: str, workspace: Workspace) -> str | None:
 def skopeo_for(repository: str | None, workspace: Workspace, log: JobLog) -> Skopeo:
     host.require_linux()
     cache = open_cache()
-    tools = Locks(workspace, cache, LockMode.ADD_MISSING).programs("images", log)
+    tools = ToolchainLocks(workspace, cache, LockMode.ADD_MISSING).programs("images", log)
     return Skopeo(tools, cache, log, repository and repository.partition("/")[0])
 
 

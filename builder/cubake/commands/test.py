@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from cubake import files, host
-from cubake.build.inputs import gather
-from cubake.build.work_folder import work_folder
+from cubake.build.sandboxes import work_folder
 from cubake.check.hardware import probe
 from cubake.check.selecting import CHECK, stages_for
 from cubake.check.stage import run_stage
@@ -13,7 +13,7 @@ from cubake.commands.test_environment import TestEnvironment
 from cubake.commands.test_matching import why_unfit
 from cubake.dist.read import DistFile
 from cubake.errors import CubakeError, InputError, Interrupted
-from cubake.log import JobLog
+from cubake.log import JobLog, Reporter
 from cubake.plan.job import Job
 from cubake.plan.secrets import secrets_of
 from cubake.records.test_results import StageResult, TargetResult, TestedFile
@@ -27,6 +27,8 @@ class Tester:
     """Tests built files on one target. With `allow_unfit`, it is no error if none fits it."""
 
     bed: TestEnvironment
+    output: Path
+    reporter: Reporter
     allow_unfit: bool = False
 
     def run(self, jobs: Sequence[Job]) -> TargetResult:
@@ -54,16 +56,16 @@ class Tester:
     def _test(
         self, job: Job, file: DistFile, arch: str | None, variables: Mapping[str, str]
     ) -> TestedFile:
-        context, name = self.bed.context, file.file.name
+        cache, name = self.bed.services.cache, file.file.name
         record = {"job": job.id, "path": file.artifact.path, "sha256": file.artifact.sha256}
         if reason := why_unfit(job, lambda: self.bed.binaries(file), arch):
             return TestedFile.model_validate({**record, "status": "unfit", "reason": reason})
-        log_file = claim_log(self.bed.name, name, context.options.output)
+        log_file = claim_log(self.bed.name, name, self.output)
         subject = f"{name} on {self.bed.name}"
-        log = JobLog(subject, context.reporter, context.options.output / log_file)
+        log = JobLog(subject, self.reporter, self.output / log_file)
         log.hide([*self._secrets(), *secrets_of(job)])
-        work = work_folder(job, context.cache)
-        with context.cache.exclusive(work):
+        work = work_folder(job, cache)
+        with cache.exclusive(work):
             files.remove(work)
             stages = list(self._stages(job, file, arch, variables, log))
             statuses = {stage.status for stage in stages}
@@ -71,7 +73,7 @@ class Tester:
             if status != "failed":
                 files.remove(work)
         error = next((f"{s.name}: {s.error}" for s in stages if s.status == "failed"), "")
-        context.reporter.done(log.subject, status, error)
+        self.reporter.done(log.job_id, status, error)
         return TestedFile.model_validate(
             {**record, "status": status, "stages": stages, "log": log_file}
         )
@@ -91,7 +93,7 @@ class Tester:
         variables: Mapping[str, str],
         log: JobLog,
     ) -> Iterator[StageResult]:
-        inputs, failed = gather(job, self.bed.context, log, building=False), ""
+        inputs, failed = self.bed.resolver.resolve_inputs(job, log, building=False), ""
         stages = stages_for(job, self.bed.name, self.bed.workspace)
         # A pass stands in for the build's check, so it must include the imports of that.
         imports = not stages or bool(file.job and file.job.is_unchecked)

@@ -1,18 +1,20 @@
 """The environment that a test stage runs in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from cubake.audit.contents import read_contents
-from cubake.build.context import Context
-from cubake.build.inputs import Inputs
-from cubake.build.work_folder import new_sandbox
+from cubake.build.inputs import JobInputs
+from cubake.build.memo import Memo
+from cubake.build.resolve import InputResolver
+from cubake.build.sandboxes import new_sandbox, provide_gpu
+from cubake.build.services import Services
 from cubake.check.install import install, requires_from_pypi
 from cubake.check.modules import default_imports
 from cubake.check.running import installed_prefix
 from cubake.dist.read import DistFile
-from cubake.envs import conda
 from cubake.formats.elf import Elf
 from cubake.formats.wheel import UnpackedWheel
 from cubake.log import JobLog
@@ -20,12 +22,8 @@ from cubake.network.conda_config import network_variables
 from cubake.plan import requirements
 from cubake.plan.artifacts import python_of
 from cubake.plan.job import Job
-from cubake.sandbox.build_sandbox import toolkit_folder
-from cubake.sandbox.gpu import expose_gpu, mount_driver_stubs
-from cubake.sandbox.rocm import provide_rocm
 from cubake.sandbox.spec import Sandbox
 from cubake.sources import git
-from cubake.sources.fetch import SourceTree, content_hash
 from cubake.spec.names import conda_stem
 from cubake.spec.recipe import Stage, Suite
 from cubake.spec.workspace import Target, Workspace
@@ -37,32 +35,34 @@ class TestEnvironment:
 
     name: str
     workspace: Workspace
-    context: Context
+    services: Services
+    resolver: InputResolver
     built: Mapping[Job, Sequence[DistFile]]
+    _memo: Memo = field(default_factory=Memo)
 
     @property
     def target(self) -> Target:
         return self.workspace.settings.targets[self.name]
 
     def binaries(self, file: DistFile) -> Mapping[str, Elf]:
-        return self.context.once(file.file, lambda: read_contents(file.file, None).binaries)
+        return self._memo.get(file.file, lambda: read_contents(file.file, None).binaries)
 
     def install(
-        self, inputs: Inputs, stage: Stage, file: DistFile, log: JobLog, *, imports: bool
+        self, inputs: JobInputs, stage: Stage, file: DistFile, log: JobLog, *, imports: bool
     ) -> Sandbox:
         """A new environment with the file and the stage's requirements, and no toolchain."""
-        context, job, cache = self.context, inputs.job, self.context.cache
-        sandbox = new_sandbox(inputs, "test", context, log)
+        job, cache = inputs.job, self.services.cache
+        sandbox = new_sandbox(inputs, "test", self.services, log)
         shared = sandbox.scratch.with_name("shared")
         shared.mkdir(exist_ok=True)
         sandbox.mount("work", shared, writable=True)
         self._furnish(sandbox, inputs, stage, file, log)
-        on_gpu, pins = bool(self.target.arch), inputs.pins
+        on_gpu, pins = bool(self.target.arch), inputs.locks
         requires = requirements.of_stage(job, stage, on_gpu=on_gpu)
         if requires_from_pypi(job) and stage in job.settings.test:
-            found = context.locks.of_stage(
-                job, stage, inputs.project, inputs.inherited, log, on_gpu=on_gpu
-            )
+            project, locks = inputs.details.project, self.resolver.locks
+            inherited = self.resolver.inherited_requirements(inputs.dependencies)
+            found = locks.of_stage(job, stage, project, inherited, log, on_gpu=on_gpu)
             pins = replace(pins, check=found)
         modules = _imports(job, file, sandbox) if imports else []
         siblings = self._siblings(job, file)
@@ -72,42 +72,26 @@ class TestEnvironment:
         return sandbox
 
     def _furnish(
-        self, sandbox: Sandbox, inputs: Inputs, stage: Stage, file: DistFile, log: JobLog
+        self, sandbox: Sandbox, inputs: JobInputs, stage: Stage, file: DistFile, log: JobLog
     ) -> None:
         """The target's cache, the stage's suite, and the GPU or what stands in for it."""
-        job, cache, libraries = inputs.job, self.context.cache, inputs.job.catalog.libraries
+        job, cache = inputs.job, self.services.cache
         kept = cache.area("targets") / self.name
         if self.target.cache:
             kept = self.workspace.root / Path(self.target.cache).expanduser()
         kept.mkdir(parents=True, exist_ok=True)
         sandbox.env["XDG_CACHE_HOME"] = str(sandbox.mount("cache", kept.resolve(), writable=True))
         if stage.suite:
-            self._suite(job, stage.suite, log).copy_to(sandbox.scratch / "suite", sandbox.epoch)
+            suite = self._fetch_suite(job, stage.suite, log)
+            self.services.trees.copy(suite, sandbox.scratch / "suite", inputs.epoch)
         sandbox.folder("suite")
-        has_driver = expose_gpu(sandbox, libraries, devices=bool(self.target.arch))
-        needed = {name for elf in self.binaries(file).values() for name in elf.needed}
+        linked = {name for elf in self.binaries(file).values() for name in elf.needed}
+        provide_gpu(sandbox, inputs, linked, cache, log, devices=bool(self.target.arch))
 
-        def toolchain() -> Path:
-            mount_point = sandbox.isolation.mount_point("toolchain")
-            return conda.environment(inputs.pins.toolchain, mount_point, cache, log)
-
-        if any(map(libraries.is_rocm, needed)):
-            provide_rocm(sandbox, job, needed, toolchain, log)
-        elif not has_driver and any(map(libraries.is_driver, needed)):
-            mount_driver_stubs(
-                sandbox, toolkit_folder(toolchain(), job) / "lib/stubs", job, needed, log
-            )
-
-    def _suite(self, job: Job, suite: Suite, log: JobLog) -> SourceTree:
-        context, local = self.context, job.recipe.folder / suite.git
-        address = str(local.resolve()) if local.exists() else suite.git
-
-        def fill(folder: Path) -> None:
-            lfs = context.locks.programs("git-lfs", log) / "bin/git-lfs" if suite.lfs else None
-            git.check_out(address, suite.rev, folder, log, lfs)
-
-        key = suite.rev + "-lfs" * suite.lfs
-        return SourceTree(context.cache.folder("unpacked", key, fill, content_hash), key)
+    def _fetch_suite(self, job: Job, suite: Suite, log: JobLog) -> str:
+        git_lfs = partial(self.resolver.locks.git_lfs, log) if suite.lfs else None
+        address = git.address_of(suite.git, job.recipe.folder)
+        return git.fetch_commit(address, suite.rev, (), git_lfs, self.services.trees, log)
 
     def _siblings(self, job: Job, file: DistFile) -> list[Path]:
         """The files of the same kind of the jobs that it needs; of a conda package, one format."""

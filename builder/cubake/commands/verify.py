@@ -1,78 +1,75 @@
-"""Making an artifact again from what it records, and comparing."""
+"""`cubake verify`: builds an artifact again from the record that it carries, and compares."""
 
-import json
-import re
 import tempfile
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-
-from pydantic import ValidationError
 
 from cubake import __version__, files
 from cubake.audit.difference import Difference, differences
-from cubake.build.context import Context, Options
-from cubake.build.restore_inputs import Restorer, VerifyOptions
-from cubake.build.scheduler import Scheduler
-from cubake.errors import CubakeError, InputError, Location
-from cubake.formats import archives
-from cubake.log import Reporter
-from cubake.plan.artifacts import python_of
-from cubake.records import provenance
-from cubake.records.provenance import Provenance, RecordedCommit
-from cubake.spec.document import SCHEMA
+from cubake.build.inputs import Dependency, JobInputs
+from cubake.build.local_worker import LocalWorker
+from cubake.build.options import BuildOptions
+from cubake.build.provenance import read_provenance
+from cubake.build.restore_inputs import VerifyOptions, inputs_from_provenance
+from cubake.build.services import Services, open_services
+from cubake.errors import CubakeError
+from cubake.log import JobLog, Reporter
 from cubake.spec.workspace import Workspace
-
-_MAX_BYTES = 256 * 2**20  # a record holds its patches
-_CARRIED = re.compile(rf"([^/]+\.dist-info|info/recipe)/{re.escape(provenance.FILE)}")
 
 
 def verify(
-    file: Path, given: VerifyOptions, workspace: Workspace, options: Options, reporter: Reporter
+    file: Path,
+    given: VerifyOptions,
+    workspace: Workspace,
+    options: BuildOptions,
+    reporter: Reporter,
 ) -> list[Difference]:
-    text, record = _read(file)
+    """Return how a new build differs from `file`. It reuses no artifact and no object."""
+    text, record = read_provenance(file)
     if record.cubake != __version__:
         reporter.warn(f"{file.name} was made by cubake {record.cubake}, whose bytes may differ")
-    context = Context(workspace, options, reporter)
-    with tempfile.TemporaryDirectory(dir=context.cache.area("tmp")) as scratch:
-        restorer = Restorer(file, given, workspace, context.cache, Path(scratch))
-        job = restorer.job(record.job)
-        if (python := python_of(file.name)) and python != job.cell.python:
-            job = replace(job, other_pythons=(python,))
-        output = Path(scratch, "dist")
-        context.options = replace(options, output=output, reuse=False, check=False)
-        context.epoch = record.epoch
-        context.locks = context.locks.given(restorer.pins)
-        context.provenance[job.id] = text
-        for id, commit in restorer.commits.items():
-            context.once(("recorded commit", id), partial(RecordedCommit.model_copy, commit))
-        result = Scheduler(context).run([*job.all_dependencies, job]).results[-1]
-        if not result.artifacts:
+    services = open_services(replace(options, reuse=False, check=False))
+    with tempfile.TemporaryDirectory(dir=services.cache.area("tmp")) as name:
+        scratch = Path(name)
+        inputs = inputs_from_provenance(file, record, given, workspace, services, scratch, reporter)
+        built = _rebuild(replace(inputs, provenance=text), {}, services, scratch, reporter)
+        if built is None:
             raise CubakeError(f"{file.name} could not be built again")
-        suffix = file.suffix
-        made = [output / a.path for a in result.artifacts if a.path.endswith(suffix)]
-        rebuilt = next((path for path in made if path.name == file.name), made[0] if made else None)
-        if rebuilt is None:
-            raise CubakeError(f"the recipe in {file.name} makes no {suffix} file")
+        folder = services.trees.path(built.files_hash)
+        made = [folder / a.path for a in built.artifacts if a.path.endswith(file.suffix)]
+        if not made:
+            raise CubakeError(f"the recipe in {file.name} makes no {file.suffix} file")
+        rebuilt = next((path for path in made if path.name == file.name), made[0])
         return [] if files.sha256(rebuilt) == files.sha256(file) else differences(file, rebuilt)
 
 
-def _read(file: Path) -> tuple[str, Provenance]:
-    where = Location(file)
-    if not file.is_file():
-        raise InputError("is not a file", "name a wheel or a conda package", where)
-    with archives.reading(file, file.name) as members:
-        carried = (
-            m.content.read(_MAX_BYTES) for m in members if m.content and _CARRIED.fullmatch(m.name)
-        )
-        text = next(carried, b"").decode(errors="replace")
-    if not text:
-        hint = "only wheels and conda packages that cubake compiled itself do"
-        raise InputError("carries no record of its build", hint, where)
+def _rebuild(
+    inputs: JobInputs,
+    built: dict[str, Dependency],
+    services: Services,
+    scratch: Path,
+    reporter: Reporter,
+) -> Dependency | None:
+    """Build the dependencies that are not yet in `built`, and then the job. None is a failure."""
+    job, dependencies = inputs.job, []
+    for other in (dependency.inputs for dependency in inputs.dependencies):
+        dependency = built.get(other.job.id) or _rebuild(other, built, services, scratch, reporter)
+        if dependency is None:
+            return None
+        dependencies.append(dependency)
+    inputs, worker = replace(inputs, dependencies=tuple(dependencies)), LocalWorker(services)
     try:
-        if json.loads(text)["schema"] > SCHEMA:
-            raise InputError("has a record of a newer schema", "upgrade cubake", where)
-        record = Provenance.model_validate_json(text)
-    except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"has a damaged {provenance.FILE}", "fetch it again", where) from None
-    return text, record
+        outcome = worker.build(inputs, JobLog(job.id, reporter))
+        if outcome.error or outcome.missing:
+            cause = outcome.error.message if outcome.error else "its record lacks a requirement"
+            reporter.done(job.id, "failed", cause)
+            return None
+        built[job.id] = Dependency(inputs, inputs.digest, outcome.artifacts)
+        folder = scratch / f"artifacts-{len(built)}"
+        for artifact in outcome.artifacts:
+            files.copy(worker.artifact_folder(job) / artifact.path, folder / artifact.path)
+        services.trees.register(built[job.id].files_hash, folder)
+    finally:
+        worker.release(job, failed=job.id not in built)
+    reporter.done(job.id, "built", "")
+    return built[job.id]

@@ -34,10 +34,12 @@ class CompilerShims:
     compilers: str
     """Stands for the compilers, with their flags and all that they find by themselves."""
 
-    def compiles(self) -> CacheStats:
-        tally = self.sandbox.host("tmp") / "compiles"
-        lines = tally.read_text().split() if tally.exists() else []
-        return CacheStats(hits=lines.count("hit"), misses=lines.count("miss"))
+
+def read_cache_stats(scratch: Path) -> CacheStats:
+    """Count the compile cache's hits and misses in the sandbox whose folder is `scratch`."""
+    tally = scratch / "tmp/compiles"
+    lines = tally.read_text().split() if tally.exists() else []
+    return CacheStats(hits=lines.count("hit"), misses=lines.count("miss"))
 
 
 def install_shims(

@@ -63,7 +63,7 @@ def serve(budget: CompileSlots, path: Path, costs: CompileHistory, assumed: int)
     def attend(connection: socket.socket) -> None:
         with connection, connection.makefile("rb") as lines, suppress(OSError, ValueError):
             request = json.loads(lines.readline(4096))
-            expected = costs.expect(name := str(request["name"]), assumed)
+            expected = costs.estimate(name := str(request["name"]), assumed)
             with budget.turn(request["threads"], expected.memory, expected.seconds) as threads:
                 # A thread that only preprocesses is brief and small, so it is not counted.
                 given = min(budget.cores, 2) if request.get("overlap") else threads
@@ -71,7 +71,7 @@ def serve(budget: CompileSlots, path: Path, costs: CompileHistory, assumed: int)
                 start, peak = time.monotonic(), max(int(lines.readline(32) or 0), 0)
                 seconds = (time.monotonic() - start) * threads
                 cost = CompileCost(memory=peak, seconds=seconds, assumed=assumed)
-                costs.learn(name, cost if peak else None)
+                costs.record(name, cost if peak else None)
 
     try:
         with listening(path, attend, "compile slots"):

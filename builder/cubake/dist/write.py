@@ -72,12 +72,20 @@ class DistFolder:
                 listing.add(_keeping_files(entry, listing))
             self._write(listing, inventory)
 
-    def deliver(self, job: Job, result: JobResult, made: Mapping[str, Path]) -> None:
-        """Complete the entry that `begin` made for the job."""
+    def deliver(self, job: Job, result: JobResult, made: Mapping[str, Path]) -> JobResult:
+        """Complete the entry that `begin` made for the job, and return it."""
         with open_inventory(self.folder) as inventory:
             if begun := self._listing().jobs.get(result.id):
                 result = result.model_copy(update={"selection": begun.selection})
             self._add(result, made, inventory, job.merged_ids, any_python=job.abi != "cpython")
+        return result
+
+    def index_channel(self) -> None:
+        """Index the conda channel if its packages have changed. A run does this once, at its end."""
+        with open_inventory(self.folder) as inventory:
+            is_ours = any(path.startswith(f"{CHANNEL}/") for path in inventory)
+            if is_ours and (self.folder / CHANNEL).is_dir() and not (self.folder / INDEXED).exists():
+                self._index_conda(inventory)
 
     def add(self, result: JobResult, made: Mapping[str, Path]) -> None:
         """Replace the job's entry. `made` holds its files by path; with none, its old ones stay."""
@@ -161,10 +169,6 @@ class DistFolder:
             inventory.remove(path)
         if IMAGE_INDEX[0] in inventory or any(a.kind == "image" for a in artifacts):
             self._index_images(artifacts, inventory)
-        channel = self.folder / CHANNEL
-        is_ours = channel.is_dir() and any(path.startswith(f"{CHANNEL}/") for path in inventory)
-        if is_ours and not (self.folder / INDEXED).exists():
-            self._index_conda(inventory)
 
     def _index_conda(self, inventory: Inventory) -> None:
         inventory.claim(paths := channel_index(self.folder))

@@ -12,11 +12,9 @@ from cubake.envs.conda_specs import likely_dependencies, pythons_of, with_check_
 from cubake.envs.frameworks import framework_index
 from cubake.envs.lock_file import LockFile, LockMode
 from cubake.envs.locked_env import SDIST_PYTHON, SDIST_TOOLCHAIN, LockedEnv, sdist_role
-from cubake.envs.sdists import PythonPackages, sdists_of
+from cubake.envs.sdists import PythonPackages, SdistBuilder, sdists_of
 from cubake.envs.toolchain_locks import ToolchainLocks, normalize
-from cubake.image.base import find_base, needs_pin
 from cubake.log import JobLog
-from cubake.network.skopeo import Skopeo
 from cubake.plan import images, requirements
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile
@@ -71,7 +69,7 @@ class JobLocks:
         return [*built_with, *self.conda.values()]
 
 
-class Locks(ToolchainLocks):
+class RecipeLocks(ToolchainLocks):
     """Adds those that each job has of its own, which its recipe's lock pins."""
 
     def __init__(
@@ -79,17 +77,13 @@ class Locks(ToolchainLocks):
         workspace: Workspace,
         cache: Cache,
         mode: LockMode,
+        sdist_builder: SdistBuilder,
         *,
-        renew_shared: bool = False,
         checks: bool = True,
     ) -> None:
         """Without `checks`, conda packages that only a check installs need no pins."""
-        super().__init__(workspace, cache, mode, renew_shared=renew_shared)
-        self._checks = checks
-
-    def given(self, pins: dict[str, JobLocks]) -> "Locks":
-        """For jobs, by id, that were locked elsewhere: on a cluster's client, or in the past."""
-        return _GivenLocks(self._workspace, self._cache, pins)
+        super().__init__(workspace, cache, mode)
+        self._checks, self._sdist_builder = checks, sdist_builder
 
     def of_recipe(self, recipe: RecipeFile) -> LockFile:
         return self._file(recipe.lock or self._in_cache(Path(recipe.document.origin)), self._mode)
@@ -104,7 +98,6 @@ class Locks(ToolchainLocks):
     def of_job(self, job: Job, project: Project, inherited: Iterable[str], log: JobLog) -> JobLocks:
         """`inherited` is what the wheels of the jobs that it needs require."""
         inherited = list(inherited)
-        self._pin_base(job, log)
         pins = self._to_build_with(job, project, inherited, log)
         pins = replace(pins, base=pins.base | dict(pins.build.tools))  # for `cubake verify`
         if "conda" not in job.outputs:
@@ -184,17 +177,6 @@ class Locks(ToolchainLocks):
             *added,
         ]
 
-    def _pin_base(self, job: Job, log: JobLog) -> None:
-        name = images.base_of(job) if "image" in job.outputs else ""
-        if images.needed_base(job) or not needs_pin(name, job.recipe.folder):
-            return
-
-        def find_digest() -> str:
-            skopeo = Skopeo(self.programs("images", log), self._cache, log)
-            return find_base(name, job.recipe.folder, None, skopeo).digest
-
-        self.of_recipe(job.recipe).pin_image(name, find_digest)
-
     def _to_install_with(
         self, job: Job, requires: list[str], built_with: JobLocks, log: JobLog
     ) -> dict[str, LockedEnv]:
@@ -242,7 +224,10 @@ class Locks(ToolchainLocks):
             index=index.name if index else "",
             requires=normalize(requirements.from_index(job, [*framework, *requires])),
         )
-        packages, lock = PythonPackages(self._cache, log, index), self.file_of(job)
+        packages, lock = (
+            PythonPackages(self._cache, log, index, self._sdist_builder),
+            self.file_of(job),
+        )
         tools = partial(self._sdist_tools, request.python, log)
         pins = lock.pins(
             f"{job.cell.name} {role}", request, lambda old: packages.solve(request, old, tools)
@@ -296,18 +281,3 @@ class Locks(ToolchainLocks):
             lambda old: conda.solve(request, old, self._cache, log, base),
         )
         return conda.combine(base, added)
-
-
-class _GivenLocks(Locks):
-    def __init__(self, workspace: Workspace, cache: Cache, pins: dict[str, JobLocks]) -> None:
-        super().__init__(workspace, cache, LockMode.LOCKED)
-        self._pins = pins
-
-    def of_job(self, job: Job, project: Project, inherited: Iterable[str], log: JobLog) -> JobLocks:
-        return self._pins[job.id]
-
-    def base(self, log: JobLog) -> dict[str, LockedEnv]:
-        return dict(next(iter(self._pins.values())).base)
-
-    def on_demand(self, name: str, log: JobLog) -> LockedEnv:
-        return self.base(log).get(name) or super().on_demand(name, log)

@@ -7,6 +7,7 @@ builds the wheel in a sandbox, and gives that to uv. The lock pins the sdist.
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -19,8 +20,21 @@ from cubake.envs.uv import Sdist, Uv, needs_a_recipe, wheel_line
 from cubake.errors import CubakeError, Interrupted
 from cubake.log import JobLog
 from cubake.network import download
-from cubake.sandbox.sdist_build import SdistBuild
 from cubake.spec.lock import EnvSpec
+
+
+class SdistBackend(Protocol):
+    """Runs the build back end of one sdist. The sandbox package provides it, as `SdistBuild`."""
+
+    def declared_requirements(self) -> tuple[str, ...]: ...
+
+    def dynamic_requirements(self, installed: LockedEnv) -> list[str]: ...
+
+    def build(self, installed: LockedEnv, folder: Path) -> None: ...
+
+
+SdistBuilder = Callable[[Path, str, Mapping[str, LockedEnv], Cache, JobLog], SdistBackend]
+"""Takes an sdist's archive, its file name, and the locked programs that build it."""
 
 
 class Unbuildable(CubakeError):
@@ -30,7 +44,10 @@ class Unbuildable(CubakeError):
 class PythonPackages:
     """What a job's Python packages are solved and installed with."""
 
-    def __init__(self, cache: Cache, log: JobLog, index: FrameworkIndex | None = None) -> None:
+    def __init__(
+        self, cache: Cache, log: JobLog, index: FrameworkIndex | None, builder: SdistBuilder
+    ) -> None:
+        self._builder = builder
         self._cache = cache
         self._log = log
         self._uv = Uv(cache, log, index)
@@ -126,7 +143,7 @@ class PythonPackages:
 
     def _downloaded(
         self, sdist: Sdist, request: EnvSpec, tools: Mapping[str, LockedEnv]
-    ) -> SdistBuild:
+    ) -> SdistBackend:
         def urls() -> Iterator[str]:
             if found := self._uv.find_sdist(request, sdist.pin.replace("==", "===")):
                 yield found[1]
@@ -139,7 +156,7 @@ class PythonPackages:
         except CubakeError as error:
             hint = "check the index; run `cubake lock --update` only if you trust what it now gives"
             raise CubakeError(error.message, error.hint if self._cache.offline else hint) from None
-        return SdistBuild(archive, sdist.file, tools, self._cache, self._log)
+        return self._builder(archive, sdist.file, tools, self._cache, self._log)
 
 
 def sdists_of(pins: LockedEnv) -> list[Sdist]:

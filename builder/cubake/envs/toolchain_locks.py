@@ -50,6 +50,9 @@ class ToolchainLocks:
         """An on-demand environment, installed to run outside a sandbox."""
         return conda.environment(self.on_demand(name, log), None, self._cache, log)
 
+    def git_lfs(self, log: JobLog) -> Path:
+        return self.programs("git-lfs", log) / "bin/git-lfs"
+
     def python(self, version: str, platform: str, log: JobLog) -> LockedEnv:
         # From 3.13 a free-threaded build has the same version; this picks the usual one.
         specs = [f"python {version}.*", f"python_abi {version}.* *_cp{version.replace('.', '')}"]

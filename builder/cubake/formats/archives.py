@@ -53,7 +53,7 @@ class _Budget:
         self._bytes = self._members = 0
 
     def spend(self, size: int) -> None:
-        process.check_stop()
+        process.check_cancelled()
         self._bytes += size
         self._members += 1
         if self._bytes > self._limit or self._members > MAX_MEMBERS:

@@ -119,7 +119,7 @@ class UnpackedWheel:
             zipfile.ZipFile(folder / self.file_name, "w") as zip,
         ):
             for path in (*members, record):
-                process.check_stop()
+                process.check_cancelled()
                 entry = zipfile.ZipInfo(str(path.relative_to(self.root)), time.gmtime(epoch)[:6])
                 entry.external_attr = (0o100755 if path.stat().st_mode & 0o100 else 0o100644) << 16
                 entry.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED

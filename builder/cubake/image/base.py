@@ -18,7 +18,11 @@ class BaseImage:
     digest: str
     """The registry's, or an archive's own hash."""
     source: str
-    """As skopeo names it."""
+    """Its name for skopeo. For an archive or a folder, it is only the prefix, such as `oci:`."""
+
+    @property
+    def is_local(self) -> bool:
+        return self.source.endswith(":")
 
 
 def needs_pin(name: str, folder: Path) -> bool:
@@ -44,13 +48,13 @@ def find_base(name: str, folder: Path, pinned: str | None, skopeo: Skopeo) -> Ba
     return BaseImage(name, digest, f"docker://{repository}@{digest}")
 
 
-def fetch_base(base: BaseImage, platform: str, skopeo: Skopeo) -> Path:
-    """The manifest of its image for `platform`."""
+def fetch_base(base: BaseImage, local: Path | None, platform: str, skopeo: Skopeo) -> Path:
+    """Return the manifest of its image for `platform`. `local` is its archive or folder."""
     architecture = oci.ARCHITECTURES[platform]
 
     def fill(folder: Path) -> None:
         choice = ["--override-os=linux", f"--override-arch={architecture}"]
-        skopeo.copy(base.source, f"oci:{folder}:image", *choice)
+        skopeo.copy(f"{base.source}{local or ''}", f"oci:{folder}:image", *choice)
 
     key = files.digest(base.digest, platform)[:32]
     manifest = oci.only_manifest(skopeo.cache.folder("unpacked", key, fill))
@@ -65,11 +69,11 @@ def _looks_like_a_path(name: str) -> bool:
 
 def _local(path: Path) -> BaseImage:
     if (path / "index.json").is_file():
-        return BaseImage(path.name, f"sha256:{oci.only_manifest(path).name}", f"oci:{path}")
+        return BaseImage(path.name, f"sha256:{oci.only_manifest(path).name}", "oci:")
     try:
         with tarfile.open(path) as archive:
             kind = "docker" if "manifest.json" in archive.getnames() else "oci"
     except (tarfile.TarError, OSError, EOFError):
         hint = "make one with `docker save` or `cubake save`"
         raise InputError("is not an image's archive or OCI folder", hint, Location(path)) from None
-    return BaseImage(path.name, f"sha256:{files.sha256(path)}", f"{kind}-archive:{path}")
+    return BaseImage(path.name, f"sha256:{files.sha256(path)}", f"{kind}-archive:")

@@ -14,6 +14,7 @@ from cubake.envs.sdists import PythonPackages
 from cubake.envs.uv import point_at, wheel_line
 from cubake.log import JobLog
 from cubake.plan.job import Job
+from cubake.sandbox.sdist_build import SdistBuild
 from cubake.spec.names import exact_spec
 
 HOME = Path("/opt/cubake")
@@ -38,7 +39,7 @@ def install_wheel(
     log: JobLog,
 ) -> None:
     """With the locked Python, so the base needs none."""
-    venv, uv = root / PREFIX.name, PythonPackages(cache, log, framework_index(job))
+    venv, uv = root / PREFIX.name, PythonPackages(cache, log, framework_index(job), SdistBuild)
     python = pins.base.get("target-python", pins.python)
     conda.install(python, root / "python", HOME / "python", cache, log)
     uv.create(venv, conda.environment(pins.python, None, cache, log) / "bin/python")

@@ -165,6 +165,6 @@ def _stream(url: str, partial: Path, log: JobLog) -> None:
         reply.raw.headers.pop("Content-Encoding", None)
         with partial.open("ab" if have else "wb") as stream:
             for chunk in reply.iter_content(1 << 16):
-                process.check_stop()
+                process.check_cancelled()
                 have += stream.write(chunk)
                 log.detail(f"downloading {have / 1e6:.0f} of {max(have, total) / 1e6:.0f} MB")

@@ -28,6 +28,12 @@ def needed_base(job: Job) -> Job | None:
     return job.dependencies[-1] if chained else None
 
 
+def named_base(job: Job) -> str:
+    """Return the image's base, unless that is empty or another job's image."""
+    name = base_of(job) if "image" in job.outputs else ""
+    return "" if name == "scratch" or needed_base(job) else name
+
+
 def tags(job: Job) -> list[str]:
     default = "-".join(filter(None, [job.recipe.name, job.version, job.cell.name]))
     named = job.settings.image.tags or [DEFAULTS]

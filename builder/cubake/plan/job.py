@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from packaging.utils import canonicalize_name
 
@@ -20,6 +20,8 @@ from cubake.spec.placeholders import fill, used_in
 from cubake.spec.recipe import DEFAULTS, Settings
 from cubake.spec.templates import templates
 from cubake.spec.workspace import Workspace
+
+Engine = Literal["pep517", "cmake", "conda-build", "sdist", "none"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,23 @@ class Job:
                 for n in (*dependency.all_dependencies, dependency)
             )
         )
+
+    @property
+    def engine(self) -> Engine:
+        """What compiles the job. It is `none` if the job's only output is an image."""
+        if self.outputs == ("image",):
+            return "none"
+        if self.cell.sdist:
+            return "sdist"
+        if self.settings.conda.recipe:
+            return "conda-build"
+        return "pep517" if self.cell.python else "cmake"
+
+    @property
+    def kernel_group(self) -> tuple[str, ...]:
+        """The same for the jobs that share kernels: they differ only by Python or framework."""
+        axes = self.cell.axes
+        return self.recipe.name, *(axes[a] for a in axes if a not in ("python", "framework"))
 
     @property
     def pythons(self) -> list[str | None]:

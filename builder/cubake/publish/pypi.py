@@ -88,7 +88,7 @@ class PackageIndex:
                 hint = f"check the address, {_LOGIN}, and publish again"
                 self._twine("upload", [*arguments, str(file.file.absolute())], hint)
             except CubakeError:
-                process.check_stop()
+                process.check_cancelled()
                 theirs = self._published(describe(file, self._catalog).listing.project).get(name)
                 if theirs is None:
                     raise

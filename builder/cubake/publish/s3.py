@@ -120,7 +120,7 @@ class Bucket:
         with self._explained(*_MISSING), files.atomic(file) as partial, partial.open("wb") as out:
             reply = self._s3.get_object(**self._at(key))
             for piece in reply["Body"].iter_chunks(1 << 20):
-                process.check_stop()
+                process.check_cancelled()
                 out.write(piece)
                 log.detail(f"{out.tell() / 1e6:.0f} of {reply['ContentLength'] / 1e6:.0f} MB")
             return True

@@ -188,7 +188,7 @@ class StaticIndex:
 
     def _attempts(self, what: str) -> Iterator[None]:
         for attempt in range(1, _ATTEMPTS + 1):
-            process.check_stop()
+            process.check_cancelled()
             yield
             time.sleep(random.uniform(0, min(2, 0.05 * attempt)))
         message = f"{self._storage.address}: others kept changing {what}"

@@ -44,7 +44,7 @@ def pieces(file: Path, sha256: str, size: int, log: JobLog) -> Iterator[bytes]:
     digest, total = hashlib.sha256(), file.stat().st_size
     with file.open("rb") as stream:
         while piece := stream.read(size):
-            process.check_stop()
+            process.check_cancelled()
             digest.update(piece)
             yield piece
             log.detail(f"{stream.tell() / 1e6:.0f} of {total / 1e6:.0f} MB")

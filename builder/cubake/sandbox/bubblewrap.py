@@ -24,7 +24,7 @@ def detect_isolation(
     if isolate and not bubblewrap:
         log.warn(FORBIDDEN)
     # It serves later jobs too, so it must not write in this one's log.
-    unlogged = JobLog(log.subject, Reporter())
+    unlogged = JobLog(log.job_id, Reporter())
 
     def environment(name: str) -> Path:
         if name == "system":

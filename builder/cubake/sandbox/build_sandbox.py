@@ -15,6 +15,7 @@ from cubake.log import JobLog
 from cubake.plan.job import Job
 from cubake.sandbox.host_mounts import expose_framework, expose_libraries
 from cubake.sandbox.mounts import mount_conda, mount_wheels
+from cubake.sandbox.sdist_build import SdistBuild
 from cubake.sandbox.spec import Sandbox
 
 
@@ -57,7 +58,7 @@ def _mount_python(
     build = replace(pins.build, tools=pins.base)  # where an artifact's record keeps them
 
     def fill_venv(folder: Path) -> None:
-        uv = PythonPackages(cache, log, framework_index(job))
+        uv = PythonPackages(cache, log, framework_index(job), SdistBuild)
         uv.create(folder, sandbox.host("python") / "bin/python")
         uv.install(build, ["--python", folder / "bin/python"], wheels=wheels)
         point_at(folder, sandbox["python"])

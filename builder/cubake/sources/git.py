@@ -1,14 +1,18 @@
 """Fetches one commit of a git repository, with its submodules."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cubake import files, host, process
-from cubake.errors import CommandError, CubakeError
+from cubake.errors import CommandError, CubakeError, InputError
 from cubake.log import JobLog
 from cubake.redaction import redact
 from cubake.sources.git_command import git_environment
+from cubake.sources.lfs import find_pointers
+from cubake.sources.local import list_all
+from cubake.sources.tree import TreeStore
 
 _ATTEMPTS = 3
 # Neither the user's settings nor the platform may change the files' bytes.
@@ -18,17 +22,40 @@ _SETTINGS = [
 ]
 
 
-def check_out(address: str, rev: str, folder: Path, log: JobLog, lfs: Path | None = None) -> None:
-    """Fill the new `folder` with the commit's files, and no `.git`.
+def address_of(text: str, folder: Path) -> str:
+    """Return a recipe's `git` key, as an absolute path if it names a folder near `folder`."""
+    return str((folder / text).resolve()) if (folder / text).exists() else text
 
-    With `lfs`, the git-lfs program, large files take the place of their pointers.
+
+def fetch_commit(
+    address: str,
+    rev: str,
+    exclude: Sequence[str],
+    git_lfs: Callable[[], Path] | None,
+    trees: TreeStore,
+    log: JobLog,
+) -> str:
+    """Put the commit's files into the cache, with no `.git`, and return their hash.
+
+    Given `git_lfs`, which finds that program, it fetches the Git LFS files that are not excluded.
     """
-    try:
-        clone(address, rev, folder, log)
-        if lfs:
-            pull_large_files(address, folder, lfs, (), log)
-    finally:
-        remove_repositories(folder)
+
+    def fill(folder: Path) -> None:
+        if trees.cache.offline and not address.startswith("/"):
+            raise CubakeError(f"commit {rev} is not in the cache", "run `cubake fetch` first")
+        try:
+            clone(address, rev, folder, log)
+            names = list_all(folder, exclude)
+            if git_lfs and set(find_pointers(folder)) & set(names):
+                _pull_large_files(address, folder, git_lfs(), exclude, log)
+        finally:
+            _remove_repositories(folder)
+        for name in names:
+            if not Path(os.path.realpath(folder / name)).is_relative_to(folder):
+                message = f"{name} in {redact(address)} is a link that leads out of the repository"
+                raise InputError(message, "name it in source.exclude")
+
+    return trees.add(files.digest("git", rev, exclude, bool(git_lfs)), fill, "unpacked")
 
 
 def clone(address: str, rev: str, folder: Path, log: JobLog, *, history: bool = False) -> None:
@@ -51,7 +78,7 @@ def clone(address: str, rev: str, folder: Path, log: JobLog, *, history: bool = 
         ) from None
 
 
-def pull_large_files(
+def _pull_large_files(
     address: str, folder: Path, lfs: Path, exclude: Sequence[str], log: JobLog
 ) -> None:
     """Replace the Git LFS pointers of a clone by their files, with the program `lfs`."""
@@ -80,7 +107,7 @@ def list_tags(address: str, log: JobLog) -> list[str]:
     return sorted(line for line in output.splitlines() if "\trefs/tags/" in line)
 
 
-def remove_repositories(folder: Path) -> None:
+def _remove_repositories(folder: Path) -> None:
     """Remove each `.git` of a clone, whose settings may hold credentials."""
     for made in list(folder.rglob(".git")):
         files.remove(made)

@@ -9,6 +9,8 @@ import os
 import re
 from pathlib import Path
 
+from cubake import files
+
 _NEVER = {".git", ".hg", ".svn", "__pycache__", ".nox", ".tox", ".eggs", "_skbuild", "CMakeFiles"}
 # A folder that holds one of these is an environment, a cache, or a build folder.
 _MARKS = ("pyvenv.cfg", "conda-meta/history", "CACHEDIR.TAG", "CMakeCache.txt", "meson-private")
@@ -49,6 +51,16 @@ def is_leftover_file(path: Path, *, tracked: bool) -> bool:
     if path.name in _NEVER or path.name == "CMakeCache.txt":
         return True
     return not tracked and bool(_BUILT_IN_PLACE.fullmatch(path.name))
+
+
+def date_for_building(folder: Path, epoch: int) -> None:
+    """Date a copy of the source, so that build tools take no generated file for up to date."""
+    for path in files.walk(folder):
+        if not path.is_symlink():
+            with path.open("rb") as stream:
+                head = stream.read(512)
+            time = modification_time(path.relative_to(folder).as_posix(), head, epoch)
+            os.utime(path, ns=(time, time))
 
 
 def modification_time(name: str, head: bytes, epoch: int) -> int:

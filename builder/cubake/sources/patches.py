@@ -3,18 +3,19 @@
 import codecs
 import os
 import re
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cubake import files
-from cubake.cache.cache import Cache
 from cubake.errors import CommandError, CubakeError, InputError
-from cubake.log import JobLog
+from cubake.fingerprint import code_hash
 from cubake.plan.job import Job
-from cubake.sandbox.spec import Isolation, Sandbox
-from cubake.sources.fetch import SourceTree, content_hash
+from cubake.sources.fetch import local_path
+from cubake.sources.tree import TreeStore
 from cubake.spec.document import MAX_BYTES
+
+PatchRunner = Callable[[Sequence[str], Path, bytes], None]
+"""Runs a command in a folder, with the path of a file that holds a patch as its last word."""
 
 _NAME = r'"?([^\t\r\n"]+)'
 _UNIFIED = re.compile(rf"^--- {_NAME}.*\n\+\+\+ {_NAME}.*\n@@ ", re.M)
@@ -38,43 +39,29 @@ def read_patches(job: Job) -> dict[str, bytes]:
     return patches
 
 
-def patched(
-    job: Job,
-    source: SourceTree,
-    patches: Mapping[str, bytes],
-    isolation: Isolation,
-    cache: Cache,
-    log: JobLog,
-) -> SourceTree:
-    folder_name = (job.recipe.folder / (job.settings.source.path or ".")).resolve().name
+def apply_patches(
+    job: Job, source: str, patches: Mapping[str, bytes], trees: TreeStore, run: PatchRunner
+) -> str:
+    """Patch a copy of the tree whose hash is `source`, and return the hash of that copy."""
+    folder_name = local_path(job).name
 
     def fill(folder: Path) -> None:
-        source.copy_to(folder, 0)
-        with tempfile.TemporaryDirectory(dir=cache.area("tmp")) as scratch:
-            sandbox = Sandbox(isolation, Path(scratch), 0)
-            sandbox.mount("src", folder, writable=True)
-            for name, content in patches.items():
-                try:
-                    _apply(content.removeprefix(codecs.BOM_UTF8), folder_name, sandbox, log)
-                except CommandError as error:
-                    raise CubakeError(
-                        f"{name} does not apply:\n{error.output.strip()}",
-                        "make it again against this version of the source",
-                        job.recipe.document.locate("source", "patches"),
-                    ) from None
+        trees.copy(source, folder, 0)
+        for name, content in patches.items():
+            patch = content.removeprefix(codecs.BOM_UTF8)
+            try:
+                run(patch_command(os.fsdecode(patch), folder, folder_name), folder, patch)
+            except CommandError as error:
+                raise CubakeError(
+                    f"{name} does not apply:\n{error.output.strip()}",
+                    "make it again against this version of the source",
+                    job.recipe.document.locate("source", "patches"),
+                ) from None
 
-    # With this file's code, since what an earlier cubake made of the same patches may differ.
-    digest = files.digest(
-        source.digest, list(patches.values()), folder_name, files.sha256(Path(__file__))
+    # The key covers cubake's code, since an earlier release may have applied them otherwise.
+    return trees.add(
+        files.digest(source, list(patches.values()), folder_name, code_hash("sources")), fill
     )
-    return SourceTree(cache.folder("sources", digest, fill, content_hash), digest)
-
-
-def _apply(content: bytes, folder_name: str, sandbox: Sandbox, log: JobLog) -> None:
-    (sandbox.host("tmp") / "patch").write_bytes(content)
-    command = patch_command(os.fsdecode(content), sandbox.host("src"), folder_name)
-    env = {"GIT_CEILING_DIRECTORIES": str(sandbox["src"].parent)}
-    sandbox.run([*command, sandbox["tmp"] / "patch"], log, cwd=sandbox["src"], env=env)
 
 
 def patch_command(text: str, root: Path, folder_name: str) -> list[str]:

@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from cubake import files
-from cubake.cache.cache import Cache
 from cubake.errors import CubakeError, InputError, Location
 from cubake.log import JobLog
 from cubake.plan.job import Job
@@ -17,9 +16,9 @@ from cubake.records.provenance import RecordedCommit
 from cubake.sources import fetch, git, git_history
 from cubake.sources.build_scripts import GitUse
 from cubake.sources.checkout import Checkout, find_checkout
-from cubake.sources.fetch import SourceTree, content_hash
 from cubake.sources.git_history import GitState
 from cubake.sources.local import SourceFiles
+from cubake.sources.tree import TreeStore
 
 _LOCK = Path(RECIPE_FILE).with_suffix(".lock").name
 
@@ -28,8 +27,10 @@ _LOCK = Path(RECIPE_FILE).with_suffix(".lock").name
 class Repository:
     """The git repository that a build sees around its copy of the source."""
 
-    git_folders: SourceTree
-    """The `.git` of the repository and of its submodules. Its digest covers all that git says."""
+    content_hash: str
+    """The hash of the `.git` folders of the repository and its submodules."""
+    state_hash: str
+    """The hash of all that git answers there. Unlike the files, it is the same on every machine."""
     prefix: str
     """The source's folder, relative to the repository's top."""
     links: Mapping[str, str]
@@ -44,16 +45,16 @@ def find_repository(
     local: SourceFiles | None,
     use: GitUse,
     recorded: RecordedCommit | None,
-    cache: Cache,
+    trees: TreeStore,
     log: JobLog,
 ) -> Repository | None:
     """Export the source's repository. A rebuild gives what the artifact `recorded` of it."""
-    checkout = local.checkout if local else _mirror(job, cache, log)
+    checkout = local.checkout if local else _mirror(job, trees, log)
     if checkout is None or checkout.commit is None:
         return None
     root, edits = checkout.top, []
     if local:
-        root = (job.recipe.folder / (job.settings.source.path or ".")).resolve()
+        root = fetch.local_path(job)
         # The recipe is not among the source's files, but git sees an edit of it.
         recipe = checkout.changed(root) & {Path(job.recipe.document.origin)}
         edits = [os.path.relpath(p, checkout.top) for p in _edits(job, local.uncommitted | recipe)]
@@ -72,7 +73,8 @@ def find_repository(
     prefix = root.relative_to(checkout.top).as_posix()
     digest = files.digest(asdict(state), prefix)
     return Repository(
-        SourceTree(cache.folder("sources", digest, fill, content_hash), digest),
+        trees.add(digest, fill),
+        digest,
         prefix,
         {n: os.path.relpath(to, checkout.top) for n, to in local.links.items()} if local else {},
         RecordedCommit(
@@ -141,11 +143,12 @@ def _without_later_tags(checkout: Checkout, state: GitState, nearest: Iterable[s
     return replace(state, tags={name: id for name, id in state.tags.items() if name in kept})
 
 
-def _mirror(job: Job, cache: Cache, log: JobLog) -> Checkout | None:
+def _mirror(job: Job, trees: TreeStore, log: JobLog) -> Checkout | None:
     """Return the history of a `git` source, which is fetched again when its tags change."""
-    rev, address = job.settings.source.rev, fetch.git_address(job)
-    if not (job.settings.source.git and rev):
+    source, cache = job.settings.source, trees.cache
+    if not (source.git and (rev := source.rev)):
         return None
+    address = git.address_of(source.git, job.recipe.folder)
     last_seen = cache.area("downloads") / f"{files.digest(rev)}.tags"
     offline = cache.offline and not address.startswith("/")
     missing = CubakeError(f"the history of {rev} is not in the cache", "run `cubake fetch` first")
@@ -163,6 +166,6 @@ def _mirror(job: Job, cache: Cache, log: JobLog) -> Checkout | None:
                 clone, git_history.read_state(clone, clone.top, ()), folder
             )
 
-    folder = cache.folder("unpacked", key, fill, content_hash)
+    folder = trees.path(trees.add(key, fill, "unpacked"))
     files.write_text(last_seen, key)
     return Checkout(folder)

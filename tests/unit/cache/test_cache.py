@@ -105,7 +105,7 @@ def test_a_result_that_is_built_again_leaves_the_first_to_its_readers(tmp_path):
     _, being_read = results.find(cache, first.digest)
     second = save("second")
     assert (being_read / "wheelhouse/a.whl").read_text() == "first"
-    assert results.folder_of(cache, first) == being_read
-    assert results.find(cache, first.digest) == (second, results.folder_of(cache, second))
+    found, folder = results.find(cache, first.digest)
+    assert (found, (folder / "wheelhouse/a.whl").read_text()) == (second, "second")
     save("second")
     assert len(list(cache.area("results").iterdir())) == 2

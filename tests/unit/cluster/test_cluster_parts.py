@@ -1,19 +1,17 @@
 import pickle
-from pathlib import Path, PurePosixPath
-from types import SimpleNamespace
 
 import pytest
 
 from cubake import __version__
 from cubake.cache.cache import Cache
 from cubake.cluster import transfer
-from cubake.cluster.dask_worker import RemoteMaking
+from cubake.cluster.dask_worker import fetch_file
 from cubake.cluster.machines import why_refused
-from cubake.cluster.messages import CHUNK, Chunk, encode
+from cubake.cluster.messages import CHUNK, Chunk
 from cubake.cluster.placement import Capacity, choose
 from cubake.errors import CubakeError
 from cubake.fingerprint import code_hash
-from cubake.sources.fetch import content_hash
+from cubake.sources.tree import TreeStore, content_hash
 
 
 def test_kernels_stay_on_one_worker_unless_another_would_idle():
@@ -48,25 +46,21 @@ def test_another_version_or_platform_is_refused(facts, reason):
     assert reason in why_refused(facts)
 
 
-def test_paths_travel_without_the_module_that_differs_between_pythons():
-    paths = [Path("/a b"), PurePosixPath("c/d")]
-    assert b"pathlib" not in encode(paths)
-    assert repr(pickle.loads(encode(paths))) == repr(paths)
-
-
 def test_a_folder_travels_in_bounded_pieces_and_is_checked(tmp_path):
     (source := tmp_path / "source").mkdir()
     (source / "large").write_bytes(bytes(2 * CHUNK + 1))
     (source / "empty").touch(0o755)
     (source / "link").symlink_to("large")
-    cache, key = Cache(tmp_path / "cache"), content_hash(source)
+    trees, key = TreeStore(Cache(tmp_path / "cache")), content_hash(source)
     for batch in transfer.batches(source, ["empty", "large", "link"]):
         assert len(pickle.dumps(batch)) < CHUNK + 1000
         transfer.add(tmp_path / "whole", batch)
         transfer.add(tmp_path / "cut", batch[:1])
     with pytest.raises(CubakeError, match="changed on their way"):
-        transfer.kept(key, tmp_path / "cut", cache)
-    assert content_hash(transfer.kept(key, tmp_path / "whole", cache)) == key
+        transfer.store(key, tmp_path / "cut", trees)
+    assert not transfer.store(key, tmp_path / "absent", trees)
+    assert transfer.store(key, tmp_path / "whole", trees)
+    assert content_hash(trees.path(key)) == key
     with pytest.raises(CubakeError, match="leads out"):
         transfer.add(tmp_path / "other", [Chunk("../outside")])
 
@@ -80,10 +74,6 @@ def test_a_folder_travels_in_bounded_pieces_and_is_checked(tmp_path):
     ],
 )
 def test_a_workers_paths_and_bytes_are_checked(tmp_path, path, expected):
-    job = SimpleNamespace(id="r/a", slug="r-a")
-    job.recipe = SimpleNamespace(document=SimpleNamespace(origin="r"))
-    context = SimpleNamespace(cache=Cache(tmp_path))
-    making = RemoteMaking(SimpleNamespace(job=job), context, None, workers=None)
     with pytest.raises(CubakeError, match=expected):
-        making._fetch(SimpleNamespace(name="w", ask=lambda *_: b"wrong"), path, "0" * 64)
+        fetch_file(lambda offset: b"wrong", tmp_path, path, "0" * 64)
     assert not list(tmp_path.rglob("*.whl"))

@@ -44,29 +44,29 @@ def test_the_longest_that_waits_goes_first():
 
 def test_measured_memory_replaces_the_guess_until_a_compile_fails(tmp_path):
     costs, giga = CompileHistory(tmp_path / "costs"), 2**30
-    costs.learn("small", CompileCost(memory=giga // 10, seconds=1, assumed=2 * giga))
-    costs.learn("large", CompileCost(memory=5 * giga, seconds=9))
+    costs.record("small", CompileCost(memory=giga // 10, seconds=1, assumed=2 * giga))
+    costs.record("large", CompileCost(memory=5 * giga, seconds=9))
     costs.save()
     costs = CompileHistory(tmp_path / "costs")
-    assert giga // 10 < costs.expect("small", 2 * giga).memory < giga // 2
-    assert costs.expect("new", 2 * giga).memory == 5 * giga
-    costs.learn("small", None)
-    assert costs.expect("small", 8 * giga).memory == 8 * giga
+    assert giga // 10 < costs.estimate("small", 2 * giga).memory < giga // 2
+    assert costs.estimate("new", 2 * giga).memory == 5 * giga
+    costs.record("small", None)
+    assert costs.estimate("small", 8 * giga).memory == 8 * giga
     (tmp_path / "costs").write_text("{damaged")
-    assert CompileHistory(tmp_path / "costs").expect("large", giga).memory == giga
+    assert CompileHistory(tmp_path / "costs").estimate("large", giga).memory == giga
 
 
 def test_raising_the_guess_beats_an_earlier_figure_until_it_is_measured_again():
     costs, giga = CompileHistory(None), 2**30
-    costs.learn("grown", CompileCost(memory=giga, seconds=1, assumed=2 * giga))
-    assert costs.expect("grown", 8 * giga).memory == 8 * giga
-    costs.learn("grown", CompileCost(memory=3 * giga, seconds=1, assumed=8 * giga))
-    assert 3 * giga < costs.expect("grown", 8 * giga).memory < 4 * giga
+    costs.record("grown", CompileCost(memory=giga, seconds=1, assumed=2 * giga))
+    assert costs.estimate("grown", 8 * giga).memory == 8 * giga
+    costs.record("grown", CompileCost(memory=3 * giga, seconds=1, assumed=8 * giga))
+    assert 3 * giga < costs.estimate("grown", 8 * giga).memory < 4 * giga
 
 
 def test_a_killed_compile_is_forgotten_on_disk_even_if_it_was_the_only_one(tmp_path):
     costs = CompileHistory(tmp_path / "costs")
     for cost in (CompileCost(memory=1, seconds=1, assumed=2**30), None):
-        costs.learn("only", cost)
+        costs.record("only", cost)
         costs.save()
-    assert CompileHistory(tmp_path / "costs").expect("only", 2**30).memory == 2**30
+    assert CompileHistory(tmp_path / "costs").estimate("only", 2**30).memory == 2**30

@@ -1,0 +1,136 @@
+"""Finishes a built job: checks that its packages install and import, and builds its image."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cubake import files
+from cubake.build.engines import MissingRequirements
+from cubake.build.inputs import JobInputs
+from cubake.build.sandboxes import new_sandbox, provide_gpu, work_folder
+from cubake.build.services import Services
+from cubake.build.worker import CheckPlan, Outcome
+from cubake.check.install import install
+from cubake.check.running import run_commands, why_unchecked
+from cubake.envs import conda
+from cubake.formats import oci
+from cubake.image.base import BaseImage, fetch_base
+from cubake.image.build import ImageInputs, build_image
+from cubake.image.buildah import Buildah
+from cubake.image.check import check_image
+from cubake.log import JobLog
+from cubake.network.skopeo import Skopeo
+from cubake.plan import images
+from cubake.plan.requirements import from_index
+from cubake.records.manifest import Artifact
+from cubake.sources import lfs
+from cubake.sources.tree import Role
+from cubake.spec.lock import DynamicRequirements
+
+
+def finish_job(
+    inputs: JobInputs, built: Outcome, folder: Path, services: Services, log: JobLog
+) -> Outcome:
+    """`folder` holds the artifacts of `built`, and gets the image's files too."""
+    job, artifacts = inputs.job, built.artifacts
+    wants_check = services.options.check and job.engine != "sdist"  # there is none for an sdist
+    unchecked = (images.why_unchecked(job) or why_unchecked(job)) if wants_check else ""
+    if wants_check and built.check_plan.groups and not why_unchecked(job):
+        log.stage("check")
+        named = replace(inputs, job=replace(job, name=built.name, version=built.version))
+        for group in built.check_plan.groups:
+            _check(named, [folder / path for path in group], built.check_plan, services, log)
+    if "image" in job.outputs:
+        artifacts += (_image(inputs, built, folder, services, log),)
+    _refuse_lfs_pointers(inputs, artifacts, folder, services)
+    return replace(
+        built, artifacts=artifacts, checked=wants_check and not unchecked, unchecked=unchecked
+    )
+
+
+def _check(
+    inputs: JobInputs, packages: Sequence[Path], plan: CheckPlan, services: Services, log: JobLog
+) -> None:
+    job, locks, cache = inputs.job, inputs.locks, services.cache
+    kind = "wheel" if packages[0].suffix == ".whl" else "conda"
+    if kind == "wheel" and locks.check.unmet(required := from_index(job, plan.requires)):
+        applicable = tuple(map(str, locks.check.applicable(required)))
+        raise MissingRequirements(DynamicRequirements.model_construct(run=applicable))
+    sandbox = new_sandbox(inputs, "check", services, log)
+    provide_gpu(sandbox, inputs, plan.libraries, cache, log)
+    requires = list(map(job.fill, job.settings.check.requires))
+    needed, imports = inputs.dependency_files(kind, services.trees), plan.imports or job.imports()
+    install(job, packages, needed, imports, requires, sandbox, locks, cache, log, locked=True)
+    run_commands(job, sandbox, log)
+
+
+def _image(
+    inputs: JobInputs, built: Outcome, folder: Path, services: Services, log: JobLog
+) -> Artifact:
+    job, cache, trees, options = inputs.job, services.cache, services.trees, services.options
+    tools = conda.environment(inputs.locks.base["images"], None, cache, log)
+    buildah, scratch = Buildah(tools, cache, log), work_folder(job, cache) / "image"
+    files.remove(scratch)
+    scratch.mkdir(parents=True)
+
+    def copy(role: Role) -> Path | None:
+        if tree := inputs.tree(role):
+            trees.copy(tree.content_hash, scratch / role, inputs.epoch)
+        return scratch / role if tree else None
+
+    log.stage("image")
+    base, base_manifest = _base_image(inputs, services, Skopeo(tools, cache, log))
+    containerfile = copy("containerfile")
+    image_inputs = ImageInputs(
+        job=job,
+        locks=inputs.locks,
+        epoch=inputs.epoch,
+        base=base,
+        base_manifest=base_manifest,
+        containerfile=containerfile and containerfile / "Containerfile",
+        context=copy("image-context"),
+        packages=[folder / artifact.path for artifact in built.artifacts],
+        needed={kind: inputs.dependency_files(kind, trees) for kind in ("wheel", "conda")},
+    )
+    artifact, manifest = build_image(
+        image_inputs, buildah, scratch, reuse=options.reuse, locked=options.locked
+    )
+    if options.check and not images.why_unchecked(job):
+        log.stage("check")
+        imports = () if containerfile else built.check_plan.imports
+        check_image(
+            job, manifest, imports, lambda: (copy("source"), copy("recipe")), buildah, scratch
+        )
+    (folder / images.BLOBS).mkdir(parents=True, exist_ok=True)
+    for blob in {*oci.parts(manifest), manifest}:
+        blob.replace(folder / images.BLOBS / blob.name)
+    return artifact
+
+
+def _base_image(
+    inputs: JobInputs, services: Services, skopeo: Skopeo
+) -> tuple[BaseImage | None, Path | None]:
+    """Return the image's base and its manifest. The base may be the last dependency's image."""
+    job, base, trees = inputs.job, inputs.base_image, services.trees
+    if images.needed_base(job):
+        dependency = inputs.dependencies[-1]
+        (image,) = (artifact for artifact in dependency.artifacts if artifact.kind == "image")
+        base = BaseImage(
+            f"recipe:{dependency.inputs.job.recipe.name}", f"sha256:{image.sha256}", ""
+        )
+        return base, trees.path(dependency.files_hash) / image.path
+    if base is None:
+        return None, None
+    local = trees.path(base.digest) if base.is_local else None
+    return base, fetch_base(base, local, job.cell.platform, skopeo)
+
+
+def _refuse_lfs_pointers(
+    inputs: JobInputs, artifacts: Sequence[Artifact], folder: Path, services: Services
+) -> None:
+    """A pointer that only lies in the source, among test data perhaps, does no harm."""
+    if any(lfs.find_pointers(services.trees.path(tree.content_hash)) for tree in inputs.sources):
+        for artifact in artifacts:
+            file = folder / artifact.path
+            for package in oci.parts(file)[1:] if artifact.kind == "image" else [file]:
+                lfs.refuse_pointers_in(package)

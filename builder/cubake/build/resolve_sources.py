@@ -1,0 +1,223 @@
+"""Fetches and patches all the files that a job is built from."""
+
+import base64
+import hashlib
+import tempfile
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from cubake.build.inputs import SourceDetails
+from cubake.build.memo import Memo
+from cubake.errors import InputError
+from cubake.log import JobLog
+from cubake.plan.changes import named_by_recipe
+from cubake.plan.identity import own_version, with_name_and_version
+from cubake.plan.inference import frameworks_used
+from cubake.plan.job import Job
+from cubake.records.provenance import LocalFolder, RecordedCommit
+from cubake.sandbox.spec import Isolation, Sandbox
+from cubake.sources import fetch, lfs, repository
+from cubake.sources.build_scripts import find_git_use, needs_folder
+from cubake.sources.fetch import FetchedSource
+from cubake.sources.local import list_source
+from cubake.sources.patches import apply_patches, read_patches
+from cubake.sources.repository import Repository
+from cubake.sources.tree import Role, SourceTree, TreeStore
+from cubake.spec.placeholders import used_in
+from cubake.spec.project import Project, read_project
+from cubake.spec.recipe import is_fetched
+from cubake.spec.templates import stage_templates, templates
+
+
+@dataclass(frozen=True)
+class JobSources:
+    """The result of `SourceResolver.resolve`."""
+
+    job: Job
+    """The job with the name and version that its patched source states."""
+    trees: tuple[SourceTree, ...]
+    details: SourceDetails
+
+
+class SourceResolver:
+    """Puts jobs' files into the cache. Jobs of one run that share a source read it only once.
+
+    `skip` holds folders that are never source, such as the output folder. `isolation` gives the
+    sandbox that patches are applied in, and `git_lfs` the program of that name.
+    """
+
+    def __init__(
+        self,
+        trees: TreeStore,
+        skip: Collection[Path],
+        isolation: Callable[[JobLog], Isolation],
+        git_lfs: Callable[[JobLog], Path],
+    ) -> None:
+        self._trees, self._skip = trees, {*skip, trees.cache.root}
+        self._isolation, self._git_lfs = isolation, git_lfs
+        self._memo = Memo()
+
+    def resolve(
+        self, job: Job, log: JobLog, *, building: bool, commit: RecordedCommit | None = None
+    ) -> JobSources:
+        """Unless `building`, git's history and the image's files are not needed.
+
+        A rebuild gives the `commit` that the artifact recorded.
+        """
+        patches, origin = read_patches(job), fetch.origin_of(job)
+        key = job.recipe.document.origin, job.settings.source, origin
+        git_lfs = partial(self._git_lfs, log)
+        fetched = self._memo.get(
+            key, lambda: fetch.fetch_source(job, self._trees, self._skip, git_lfs, log)
+        )
+        content = self._patched(job, fetched.content_hash, patches, log)
+        folder, project = self._trees.path(content), self._project(job, content)
+        # Planning read the source before it was patched.
+        job = replace(job, version=None)
+        job = with_name_and_version(job, project.name, project.version, folder)
+        _require_version(job)
+        git = None
+        if building and job.engine != "none":
+            git = self._memo.get(
+                ("git", key, content, job.settings.build.before, job.version),
+                lambda: self._repository(job, fetched, folder, commit, log),
+            )
+        hashes = {name: hashlib.sha256(text).hexdigest() for name, text in patches.items()}
+        trees = [SourceTree("source", content, origin, hashes, git.prefix if git else ".")]
+        if git:
+            trees.append(SourceTree("git", git.content_hash))
+        trees += self._recipe_trees(job, building)
+        details = SourceDetails(
+            project=project,
+            unpatched_hash=fetched.content_hash,
+            own_version=own_version(job, project.version, folder),
+            repository=git,
+            uncommitted=self._uncommitted(job, fetched) if building else (),
+            missing_submodules=tuple(fetched.listing.missing_submodules if fetched.listing else ()),
+            local_source=_local_source(job, fetched),
+            local_recipe_folder=_local_recipe_folder(job, trees),
+            patches=tuple(base64.b64encode(text).decode() for text in patches.values()),
+        )
+        return JobSources(job, tuple(trees), details)
+
+    def _patched(self, job: Job, content: str, patches: Mapping[str, bytes], log: JobLog) -> str:
+        def run(command: Sequence[str], folder: Path, patch: bytes) -> None:
+            with tempfile.TemporaryDirectory(dir=self._trees.cache.area("tmp")) as scratch:
+                sandbox = Sandbox(self._isolation(log), Path(scratch), 0)
+                (sandbox.host("tmp") / "patch").write_bytes(patch)
+                cwd = sandbox.mount("src", folder, writable=True)
+                env = {"GIT_CEILING_DIRECTORIES": str(cwd.parent)}
+                sandbox.run([*command, sandbox["tmp"] / "patch"], log, cwd=cwd, env=env)
+
+        return apply_patches(job, content, patches, self._trees, run) if patches else content
+
+    def _project(self, job: Job, content: str) -> Project:
+        """Read the project, which must be of the kind that the plan took it for."""
+        if job.engine == "conda-build":
+            return Project(is_python=False)
+        folder, locate = self._trees.path(content), job.recipe.document.locate
+        project = self._memo.get(content, lambda: read_project(folder))
+        if job.engine == "none":
+            return project
+        if job.cell.python and not project.is_python:
+            hint = 'for a CMake project, set outputs = ["conda"] and leave Python out of the matrix'
+            raise InputError("has no pyproject.toml or setup.py", hint, locate("source"))
+        if not job.cell.python and not (folder / "CMakeLists.txt").is_file():
+            hint = "for a Python project, set matrix.python"
+            raise InputError("has no CMakeLists.txt", hint, locate("source"))
+        if job.framework_omitted and (used := frameworks_used(project, job.catalog)):
+            raise InputError(
+                f"is built with {used[0]}, but its jobs name no framework, so nothing would match "
+                "its CUDA or pin it in the wheel",
+                f'set matrix.framework to a release of {used[0]}, or to "none" if the result does '
+                "not depend on it",
+                locate("matrix", "framework"),
+            )
+        return project
+
+    def _repository(
+        self,
+        job: Job,
+        fetched: FetchedSource,
+        folder: Path,
+        commit: RecordedCommit | None,
+        log: JobLog,
+    ) -> Repository | None:
+        listing, commands = fetched.listing, job.settings.build.before
+        if not (job.settings.source.git or (listing and listing.checkout)):
+            return None
+        if listing:
+            needed = [n for n in listing.missing_submodules if needs_folder(folder, n, commands)]
+            repository.require_submodules(fetch.local_path(job), needed)
+        lfs.refuse_named_pointers(folder, commands)
+        use = find_git_use(folder, commands)
+        if not (use.reads_repository or commit):
+            return None
+        return repository.find_repository(job, listing, use, commit, self._trees, log)
+
+    def _recipe_trees(self, job: Job, building: bool) -> list[SourceTree]:
+        """Copy the recipe's folder if a command uses it, and the files of a Containerfile build."""
+        trees, image = [], job.settings.image
+        texts = (text for _, text in (*templates(job.settings), *stage_templates(job.settings)))
+        if any("dir.recipe" in used_in(text) for text in texts):
+            trees.append(self._folder(job, "recipe", "."))
+        if building and "image" in job.outputs and image.containerfile:
+            trees.append(self._folder(job, "image-context", image.context))
+            file = (job.recipe.folder / image.containerfile).resolve()
+            copied = self._trees.add_files({"Containerfile": file})
+            trees.append(SourceTree("containerfile", copied, image.containerfile))
+        return trees
+
+    def _folder(self, job: Job, role: Role, name: str) -> SourceTree:
+        folder = job.recipe.folder / name
+        skip = frozenset({*self._skip, *fetch.recipe_own_files(job)})
+        copied = self._memo.get(
+            (folder, skip), lambda: self._trees.add_files(list_source(folder, (), skip).paths)
+        )
+        return SourceTree(role, copied, name)
+
+    def _uncommitted(self, job: Job, fetched: FetchedSource) -> tuple[str, ...]:
+        """Name the source's uncommitted files, and those of the recipe and of what it names."""
+        named = [job.recipe.folder / name for name in named_by_recipe(job)]
+        if job.recipe.lock:
+            named.append(Path(job.recipe.document.origin))
+
+        def find() -> tuple[str, ...]:
+            paths = set(fetched.listing.uncommitted if fetched.listing else ())
+            for path in filter(Path.exists, named):
+                paths |= list_source(path, (), self._skip, follow_links=False).uncommitted
+            return tuple(sorted(repository.uncommitted_names(job, paths)))
+
+        key = "uncommitted", job.recipe.document.origin, job.settings.source, *named
+        return self._memo.get(key, find)
+
+
+def _require_version(job: Job) -> None:
+    for key, template in templates(job.settings):
+        if key[0] == "build" and "version" in used_in(template) and not job.version:
+            message = "uses {version}, which this project tells only once it is built"
+            raise InputError(message, "set package.version", job.recipe.document.locate(*key))
+
+
+def _local_source(job: Job, fetched: FetchedSource) -> LocalFolder | None:
+    if is_fetched(job.settings.source):
+        return None
+    if fetched.archive_hash:
+        return LocalFolder(digest=fetched.archive_hash, without=())
+    return _local_folder(job, fetch.local_path(job), fetched.content_hash)
+
+
+def _local_recipe_folder(job: Job, trees: Sequence[SourceTree]) -> LocalFolder | None:
+    if not any("dir.recipe" in used_in(command) for command in job.settings.build.before):
+        return None
+    (tree,) = (tree for tree in trees if tree.role == "recipe")
+    return _local_folder(job, job.recipe.folder.resolve(), tree.content_hash)
+
+
+def _local_folder(job: Job, root: Path, digest: str) -> LocalFolder:
+    own = [path for path in fetch.recipe_own_files(job) if path.is_relative_to(root)]
+    return LocalFolder(
+        digest=digest, without=tuple(sorted({str(p.relative_to(root)) for p in own}))
+    )

@@ -1,0 +1,125 @@
+"""Sets up the sandboxes of a job in its work folder: for the compile, a check or a test stage."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cubake import files
+from cubake.build.inputs import JobInputs
+from cubake.build.services import Services
+from cubake.cache.cache import Cache
+from cubake.compile.session import CompileOptions, Session, open_session
+from cubake.envs import conda
+from cubake.errors import CubakeError
+from cubake.log import JobLog
+from cubake.package.stamping import stamp_source
+from cubake.plan.job import Job
+from cubake.sandbox.build_sandbox import mount_dependencies, mount_environments, toolkit_folder
+from cubake.sandbox.gpu import expose_gpu, mount_driver_stubs
+from cubake.sandbox.rocm import provide_rocm
+from cubake.sandbox.spec import Isolation, Mount, Sandbox
+from cubake.sources.leftovers import date_for_building
+from cubake.sources.repository import restore_links
+from cubake.sources.tree import TreeStore
+
+
+def work_folder(job: Job, cache: Cache) -> Path:
+    """Return the same folder each time, since with no sandbox it is in the compile cache's keys."""
+    return cache.area("work") / f"{job.slug}-{files.digest(job.recipe.document.origin)[:8]}"
+
+
+def isolation_for(inputs: JobInputs, services: Services, log: JobLog) -> Isolation:
+    """Return the isolation that the job's digest promises."""
+    isolation = services.isolation(inputs.locks.base, log, wanted=inputs.sandbox)
+    if inputs.sandbox and not isolation.isolated:
+        hint = "allow user namespaces there, or build with --no-sandbox"
+        raise CubakeError("the worker cannot make a sandbox, so its bytes could differ", hint)
+    return isolation
+
+
+def copy_source(inputs: JobInputs, trees: TreeStore, folder: Path, *, with_git: bool) -> Path:
+    """Copy the source into `folder`, at its place in its repository, and return that place."""
+    source, job, own_version = folder, inputs.job, inputs.details.own_version
+    if with_git and (git := inputs.tree("git")):
+        trees.copy(git.content_hash, folder, inputs.epoch)
+        source = folder / inputs.source.destination
+    trees.copy(inputs.source.content_hash, source, inputs.epoch)
+    if own_version and job.version:
+        stamp_source(source, own_version, job.version, job.settings.package.version.file)
+    if with_git and inputs.details.repository:
+        restore_links(inputs.details.repository, folder)
+    date_for_building(folder, inputs.epoch)
+    return source
+
+
+def new_sandbox(inputs: JobInputs, name: str, services: Services, log: JobLog) -> Sandbox:
+    """Return a sandbox with no environments, and with its own copy of the source and recipe."""
+    scratch = work_folder(inputs.job, services.cache) / name
+    files.remove(scratch)
+    sandbox = Sandbox(isolation_for(inputs, services, log), scratch, inputs.epoch)
+    source = copy_source(inputs, services.trees, scratch / "src", with_git=name == "build")
+    top = sandbox.mount("src", scratch / "src", writable=True)
+    if source != scratch / "src":
+        sandbox.mounts["repository"] = sandbox.mounts.pop("src")
+        sandbox.mounts["src"] = Mount(source, top / source.relative_to(scratch / "src"), "--bind")
+    # With no sandbox, git would go on up to a repository that happens to hold the cache.
+    sandbox.env["GIT_CEILING_DIRECTORIES"] = str(top.parent)
+    if recipe := inputs.tree("recipe"):
+        services.trees.copy(recipe.content_hash, scratch / "recipe", inputs.epoch)
+    sandbox.folder("recipe")
+    return sandbox
+
+
+def install_environments(inputs: JobInputs, services: Services, log: JobLog) -> Sandbox:
+    """Download and install all that the job is compiled with, and return a sandbox that has it."""
+    scratch = work_folder(inputs.job, services.cache) / "download"
+    files.remove(scratch)
+    sandbox = Sandbox(isolation_for(inputs, services, log), scratch, inputs.epoch)
+    wheels = inputs.dependency_files("wheel", services.trees)
+    mount_environments(sandbox, inputs.job, inputs.locks, wheels, services.cache, log)
+    return sandbox
+
+
+@contextmanager
+def compiling(inputs: JobInputs, services: Services, log: JobLog) -> Iterator[Session]:
+    """Open the job's sandbox, ready for its build system, with the `before` commands run."""
+    job, locks, cache, options = inputs.job, inputs.locks, services.cache, services.options
+    log.stage("environment")
+    sandbox = new_sandbox(inputs, "build", services, log)
+    wheels = inputs.dependency_files("wheel", services.trees)
+    mount_environments(sandbox, job, locks, wheels, cache, log)
+    if packages := inputs.dependency_files("conda", services.trees):
+        mount_dependencies(sandbox, job, packages, cache, log)
+    # A job that still uses a changed environment may be adding wrong objects right now.
+    reuse = options.reuse and not cache.damaged
+    history = services.compile_history(job)
+    compile_options = CompileOptions(services.compile_slots, history, reuse, options.remote_cache)
+    with open_session(job, sandbox, locks, compile_options, cache, log) as session:
+        log.stage("compile")
+        session.run_before()
+        yield session
+
+
+def provide_gpu(
+    sandbox: Sandbox,
+    inputs: JobInputs,
+    linked: Collection[str],
+    cache: Cache,
+    log: JobLog,
+    *,
+    devices: bool = True,
+) -> None:
+    """Give a check or a test this machine's GPU driver, or else stubs of the `linked` libraries."""
+    job, libraries = inputs.job, inputs.job.catalog.libraries
+    has_driver = expose_gpu(sandbox, libraries, devices=devices)
+
+    def toolchain() -> Path:
+        mount_point = sandbox.isolation.mount_point("toolchain")
+        return conda.environment(inputs.locks.toolchain, mount_point, cache, log)
+
+    if any(map(libraries.is_rocm, linked)):
+        provide_rocm(sandbox, job, linked, toolchain, log)
+    elif not has_driver and any(map(libraries.is_driver, linked)):
+        toolkit = job.toolkit.root if job.toolkit else toolkit_folder(toolchain(), job)
+        for stubs in sorted(toolkit.glob("lib*/stubs"))[:1]:
+            mount_driver_stubs(sandbox, stubs, job, linked, log)

@@ -1,0 +1,78 @@
+"""`cubake build`: puts a run together, chooses its worker, and keeps the output folder true."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubake.build.local_worker import LocalWorker
+from cubake.build.resolve import InputResolver
+from cubake.build.run_job import BuildRun
+from cubake.build.scheduler import Scheduler
+from cubake.build.services import Services
+from cubake.build.worker import Worker
+from cubake.commands.report import write_report
+from cubake.dist.entries import begin_build, end_build
+from cubake.dist.write import DistFolder
+from cubake.envs import conda
+from cubake.envs.lock_file import LockMode
+from cubake.log import Reporter
+from cubake.plan.planner import Plan
+from cubake.records.manifest import JobResult
+from cubake.spec.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class BuildSummary:
+    """What a build did, for the command line to print."""
+
+    results: list[JobResult]
+    exit_code: int
+    written_locks: list[Path]
+    unlisted: list[str]
+    """The ids of the jobs that have left the matrix, and so the manifest."""
+
+
+@contextmanager
+def open_worker(
+    cluster: str | None, plan: Plan, services: Services, reporter: Reporter
+) -> Iterator[Worker]:
+    """Return the worker for the Dask scheduler at `cluster`, or else for this machine."""
+    if cluster is None:
+        yield LocalWorker(services)
+        return
+    from cubake.cluster.dask_worker import connect
+
+    with connect(cluster, plan.jobs, services, reporter) as worker:
+        yield worker
+
+
+def build_plan(
+    plan: Plan,
+    workspace: Workspace,
+    services: Services,
+    worker: Worker,
+    output: Path,
+    reporter: Reporter,
+    *,
+    time_budget: float | None = None,
+    fail_fast: bool = False,
+) -> BuildSummary:
+    """Build the plan's jobs with `worker`, into the folder `output`."""
+    mode = LockMode.LOCKED if services.options.locked else LockMode.ADD_MISSING
+    on_cluster = not isinstance(worker, LocalWorker)
+    resolver = InputResolver(workspace, services, mode, output, on_cluster=on_cluster)
+    dist = DistFolder(output, conda.index)
+    begin_build(plan, dist)
+    run = BuildRun(services, resolver, worker, dist, reporter)
+    try:
+        finished = Scheduler(run, time_budget=time_budget, fail_fast=fail_fast).run(plan.jobs)
+        results = [job.result for job in finished]
+        unlisted = end_build(plan, results, workspace, dist)
+    finally:
+        dist.index_channel()
+    write_report(output, workspace.catalog)
+    locks = [p for p in resolver.locks.changed if not p.is_relative_to(services.cache.root)]
+    return BuildSummary(
+        results, max((job.exit_code for job in finished), default=0), locks, unlisted
+    )
