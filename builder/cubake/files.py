@@ -8,6 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+_ENCODING = "utf-8-sig"  # UTF-8, after the byte-order mark that Windows' editors may write
+
+
+def read_text(path: Path, errors: str = "replace") -> str:
+    """Read a text file that a person may have saved. Every line ending becomes a newline.
+
+    Bytes that are not UTF-8 are replaced, unless `errors` is "strict".
+    """
+    return path.read_text(_ENCODING, errors)
+
+
+def decode(content: bytes, errors: str = "replace") -> str:
+    """Decode bytes as `read_text` does, but leave their line endings as they are."""
+    return content.decode(_ENCODING, errors)
+
 
 def sha256(path: Path) -> str:
     with path.open("rb") as stream:
@@ -37,21 +52,9 @@ def write_text(path: Path, text: str) -> None:
 
 
 def copy(source: Path, target: Path) -> None:
-    """Where the file system allows it, the copy has no name until it is whole."""
+    """Copy a file's content, so that `target` is either complete or as it was."""
     with atomic(target) as partial:
-        try:
-            nameless = os.open(target.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
-        except (OSError, AttributeError):
-            shutil.copyfile(source, partial)
-            return
-        with open(nameless, "wb") as written, source.open("rb") as original:
-            shutil.copyfileobj(original, written, 1 << 20)
-            written.flush()
-            try:
-                # Naming a folder's descriptor makes Python use linkat, which follows the link.
-                os.link(f"/proc/self/fd/{nameless}", partial, src_dir_fd=nameless)
-            except OSError:
-                shutil.copyfile(source, partial)
+        shutil.copyfile(source, partial)
 
 
 def remove(path: Path) -> None:

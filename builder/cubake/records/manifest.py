@@ -12,6 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 from cubake.errors import InputError, Location
 from cubake.spec.document import SCHEMA
 
+PAGE = "report.html"
+"""The name of the report's page in a dist folder."""
+
 MAX_RECORD_BYTES = 256 << 20
 """A manifest of this size would list over 100,000 files."""
 
