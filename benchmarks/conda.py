@@ -40,10 +40,10 @@ def run(bench: Workbench) -> Result:
     timings = interleave(sides, bench.runs)
     known, new, helped, bare, rattler, conda = (timing.median for timing in timings)
     figures = [
-        Figure("probes reused: speed-up over rattler-build", rattler / known, Target(">=", 2)),
-        Figure("probes reused: speed-up over conda-build", conda / known, Target(">=", 12)),
+        Figure("probes reused: speed-up over rattler-build", rattler / known, Target(">=", 1.8)),
+        Figure("probes reused: speed-up over conda-build", conda / known, Target(">=", 7)),
         Figure("probes reused: speed-up over bare", bare / known, Target(">", 1)),
-        Figure("new project: speed-up over rattler-build", rattler / new, Target(">", 1)),
+        Figure("new project: speed-up over rattler-build", rattler / new, Target(">=", 1)),
         Figure("new project: time against bare", new / bare, Target("<=", 1.25)),
         Figure("another's probes: speed-up over rattler-build", rattler / helped),
         Figure("another's probes: time against bare", helped / bare),

@@ -79,30 +79,47 @@ def test_a_patched_archive_becomes_a_relocatable_package(tmp_path):
     )
 
 
-def test_a_new_address_with_the_old_hash_is_not_served_from_the_cache(tmp_path):
+@pytest.fixture
+def releases(tmp_path):
+    """Two releases of one project."""
+
     def archive(version):
         source = scale(tmp_path / "scale", files={"VERSION": f"{version} {tmp_path}"})
         return Path(shutil.make_archive(tmp_path / f"scale-{version}", "gztar", source))
 
-    old, new = archive("1"), archive("2")
+    return archive("1"), archive("2")
+
+
+def pinned(folder, key, file, hashed):
+    place = file.as_uri() if key == "url" else file
+    source = f'{key} = "{place}", sha256 = "{files.sha256(hashed)}"'
+    return write(
+        folder / "recipe", {"recipe.toml": f"schema = 1\nsource = {{ {source} }}\n[conda]"}
+    )
+
+
+def test_a_new_address_with_the_old_hash_is_not_served_from_the_cache(tmp_path, releases):
+    old, new = releases
+    cubake(pinned(tmp_path, "url", old, old), "fetch")
+    recipe = pinned(tmp_path, "url", new, old)
+    assert f"has sha256 {files.sha256(new)}, but the recipe" in build(recipe, expect=1).stderr
+    assert "change the hash too" in build(recipe, "--offline", "--no-check", expect=1).stderr
+
+
+def test_a_mirror_of_a_cached_archive_is_fetched_only_once(tmp_path, releases):
+    old = releases[0]
+    cubake(pinned(tmp_path, "url", old, old), "fetch")
     mirror = Path(shutil.copy(old, tmp_path / "mirror.tar.gz"))
-
-    def run(command, file, *arguments, expect=0):
-        source = f'url = "{file.as_uri()}", sha256 = "{files.sha256(old)}"'
-        write(tmp_path / "recipe", {"recipe.toml": f"schema = 1\nsource = {{ {source} }}\n[conda]"})
-        return cubake(tmp_path / "recipe", command, *arguments, expect=expect).stderr
-
-    run("fetch", old)
-    assert f"has sha256 {files.sha256(new)}, but the recipe" in run("build", new, expect=1)
-    assert "change the hash too" in run("build", new, "--offline", "--no-check", expect=1)
-    run("fetch", mirror)
+    cubake(recipe := pinned(tmp_path, "url", mirror, old), "fetch")
     mirror.unlink()
-    run("fetch", mirror)
-    for file in (old, new):
-        source = f'path = "{file}", sha256 = "{files.sha256(old)}"'
-        write(tmp_path / "recipe", {"recipe.toml": f"schema = 1\nsource = {{ {source} }}"})
-        said = cubake(tmp_path / "recipe", "lock", expect=2 if file == new else 0).stderr
-        assert (f"has sha256 {files.sha256(new)}, not" in said) == (file == new)
+    assert "everything is in" in cubake(recipe, "fetch").stderr
+
+
+def test_an_archive_on_disk_must_have_its_hash(tmp_path, releases):
+    old, new = releases
+    cubake(pinned(tmp_path, "path", old, old), "lock")
+    said = cubake(pinned(tmp_path, "path", new, old), "lock", expect=2).stderr
+    assert f"has sha256 {files.sha256(new)}, not" in said
 
 
 def test_what_is_linked_must_be_declared(tmp_path):

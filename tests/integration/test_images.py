@@ -217,12 +217,19 @@ def test_a_base_from_a_registry_is_pinned_by_lock(tmp_path, base, host):
     assert contents(build(top, env=login).artifact)["data"] == b"new"
 
 
-def test_save_is_atomic_and_does_nothing_twice(tmp_path, base, host):
+def test_a_saved_image_is_written_once_and_serves_as_a_base(tmp_path, base):
+    folder, archive = plain(tmp_path / "plain", base), tmp_path / "cache/image.tar"
+    build(folder, "--set", "image.tags=v{date}", "--date", "20200101")
+    assert "saved: plain:v20200101" in cubake(folder, "save", "plain", archive).stderr
+    assert "current" in cubake(folder, "save", "plain", archive).stderr
+    assert build(plain(tmp_path / "on-top", archive)).job["status"] == "built"
+
+
+def test_save_from_a_registry_is_atomic(tmp_path, base, host):
     folder, archive = plain(tmp_path / "plain", base), tmp_path / "cache/image.tar"
     dated = ["--set", "image.tags=v{date}", "--date", "20200101"]
     build(folder, *dated)
-    assert "saved: plain:v20200101" in cubake(folder, "save", "plain", archive).stderr
-    assert "current" in cubake(folder, "save", "plain", archive).stderr
+    cubake(folder, "save", "plain", archive)
     old = archive.read_bytes()
 
     build(plain(folder, base, "RUN head -c 60000000 /dev/urandom > /large"), *dated)
@@ -241,4 +248,3 @@ def test_save_is_atomic_and_does_nothing_twice(tmp_path, base, host):
         (entry,) = json.load(saved.extractfile("manifest.json"))
     assert entry["RepoTags"] == [f"{host}/team/app:v20200101"]
     assert "current" in cubake(folder, *arguments, env=LOGIN).stderr
-    assert build(plain(tmp_path / "on-top", archive)).job["status"] == "built"

@@ -230,6 +230,10 @@ def test_requirements_that_show_only_in_a_build_are_locked(tmp_path):
     assert '"six==' in lock
     assert build(tmp_path, "--locked", "--offline", "--no-cache").job["status"] == "built"
 
+
+def test_a_stale_lock_is_refused_and_costs_no_file(tmp_path):
+    build(scripted(tmp_path, "true", ""), "--no-check")
+    lock = (tmp_path / "recipe.lock").read_text()
     write(tmp_path, {"recipe.toml": 'schema = 1\nbuild.pypi = "iniconfig"'})
     cubake(tmp_path, "lock", "--check", expect=1)
     build(tmp_path, "--locked", expect=2)

@@ -1,4 +1,4 @@
-"""All that runs inside a Dask worker: passing requests to the agent of each run.
+"""Runs inside a Dask worker. It starts an agent for each run, and passes requests to it.
 
 The agent is a process of its own, so that stopping a run leaves the worker as it was.
 """
@@ -16,7 +16,7 @@ _agents: dict[str, tuple[process.PipedProcess, threading.Lock]] = {}
 
 
 def describe(dask_worker: Any) -> dict[str, Any]:
-    """A client of another version calls this too, so its name and keys must stay."""
+    """Tell the client what this machine has. Other versions call this too, so its keys stay."""
     memory = host.memory() * 9 // 10
     return {
         "name": str(dask_worker.name),
@@ -36,7 +36,7 @@ async def begin(run: str) -> None:
 
 
 async def ask(run: str, request: bytes) -> bytes | None:
-    """None if the agent is gone."""
+    """Return the answer of the run's agent, or None if that is gone."""
     return await asyncio.to_thread(_exchange, run, request)
 
 

@@ -1,4 +1,4 @@
-"""The one module that uses Dask: calling a function on a chosen worker."""
+"""Calls functions on chosen Dask workers. No other module uses Dask."""
 
 import asyncio
 import logging
@@ -14,6 +14,8 @@ _CONNECT_SECONDS = 5
 
 
 class Connection:
+    """A client of the Dask scheduler at one address."""
+
     def __init__(self, address: str) -> None:
         try:
             import distributed
@@ -48,7 +50,7 @@ class Connection:
         return asyncio.run_coroutine_threadsafe(addresses(), self._client.loop.asyncio_loop)
 
     def call(self, worker: str, function: Callable[..., object], *arguments: object) -> Future[Any]:
-        """Not as a task, which Dask would queue behind others, or repeat on another worker."""
+        """Call `function` at once. Dask would queue a task, or repeat it on another worker."""
 
         async def answer() -> Any:
             return (await self._client.run(function, *arguments, workers=[worker]))[worker]

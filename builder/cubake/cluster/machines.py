@@ -1,4 +1,7 @@
-"""The cluster's workers as the client sees them: joining, taking jobs, and being lost."""
+"""Keeps track of a cluster's workers as they join, take jobs and are lost.
+
+The code calls each Dask worker a machine, to tell it from cubake's own `Worker`.
+"""
 
 import math
 import pickle
@@ -28,10 +31,12 @@ _PATIENCE = 20
 
 
 class WorkerLost(Exception):
-    """The worker, or its agent, is gone."""
+    """A machine, or the agent on it, no longer answers."""
 
 
 class Machine(Capacity):
+    """One Dask worker, and the means to send requests to this run's agent on it."""
+
     def __init__(
         self, connection: Connection, address: str, name: str, options: BuildOptions
     ) -> None:
@@ -43,6 +48,7 @@ class Machine(Capacity):
         self._mutex = threading.Lock()
 
     def ask(self, request: str, *arguments: object) -> Any:
+        """Call a method of the agent, starting that if need be, and return its answer."""
         with self._mutex:
             self._begun = self._begun or self._connection.call(
                 self.address, agent_launcher.begin, self._run
@@ -56,10 +62,13 @@ class Machine(Capacity):
         return answer
 
     def tell(self, request: str, *arguments: object) -> futures.Future[Any]:
+        """Call a method of the agent without waiting for it."""
         content = pickle.dumps((self._options, request, arguments))
         return self._connection.call(self.address, agent_launcher.ask, self._run, content)
 
     def dismiss(self) -> futures.Future[Any]:
+        """End the agent. Every request that is waiting for it raises `WorkerLost`."""
+        self.lost = True
         return self._connection.call(self.address, agent_launcher.end, self._run)
 
     def _await(self, call: futures.Future[Any]) -> Any:
@@ -72,17 +81,22 @@ class Machine(Capacity):
 
 
 class Machines:
+    """The machines that can build for this run. A thread looks for new and lost ones.
+
+    `connect` makes it, and `DaskWorker` asks it where each job is to go.
+    """
+
     def __init__(
         self, connection: Connection, jobs: Sequence[Job], options: BuildOptions, reporter: Reporter
     ) -> None:
         self._connection, self._options, self._reporter = connection, options, reporter
-        self._workers: dict[str, Machine] = {}
+        self._machines: dict[str, Machine] = {}
         self._refused: dict[str, str] = {}
         self._unplaced = count_kernels(jobs)
         self._last_loss = -math.inf
         self._changed, self._closing = threading.Condition(), threading.Event()
-        self._survey()
-        if not self._workers:
+        self._refresh()
+        if not self._machines:
             reasons = "".join(f"\n{reason}" for reason in self._refused.values())
             hint = f"start `dask worker` where cubake {__version__} is installed"
             raise CubakeError(f"the cluster has no worker that can build{reasons}", hint)
@@ -91,31 +105,30 @@ class Machines:
 
     @property
     def job_slots(self) -> int:
-        return sum(jobs_at_once(worker.cores) for worker in list(self._workers.values()))
+        return sum(jobs_at_once(machine.cores) for machine in list(self._machines.values()))
 
     def place(self, job: Job, memory: int) -> Machine:
         """Wait for a machine with room for a compile of `memory` bytes, until `vacate`."""
         kernels = job.kernel_group
         with self._changed:
             while not (
-                worker := choose([*self._workers.values()], kernels, memory, self._unplaced)
+                machine := choose([*self._machines.values()], kernels, memory, self._unplaced)
             ):
                 process.check_cancelled()
                 if time.monotonic() - self._last_loss > _PATIENCE:
                     self._require_fit(memory)
                 self._changed.wait(0.2)
-            worker.running[job.id] = memory
-            worker.kernels.add(kernels)
+            machine.take(job.id, kernels, memory)
             self._unplaced.pop(kernels, None)
-        return worker
+        return machine
 
-    def vacate(self, worker: Machine, job: Job) -> None:
+    def vacate(self, machine: Machine, job: Job) -> None:
         with self._changed:
-            del worker.running[job.id]
+            machine.drop(job.id)
             self._changed.notify_all()
 
     def forget(self, job: Job) -> None:
-        """It has ended, perhaps with no worker, so none need be kept free for it."""
+        """Note that a job has ended, perhaps unplaced, so that no machine is kept free for it."""
         with self._changed:
             self._unplaced[kernels := job.kernel_group] -= 1
             if self._unplaced[kernels] <= 0:
@@ -124,43 +137,43 @@ class Machines:
     def close(self) -> None:
         self._closing.set()
         self._watch.join(2)
-        futures.wait([worker.dismiss() for worker in list(self._workers.values())], 10)
+        futures.wait([machine.dismiss() for machine in list(self._machines.values())], 10)
 
     def _require_fit(self, memory: int) -> None:
-        if not self._workers:
+        if not self._machines:
             raise CubakeError("the cluster has no worker left", "see the logs of Dask's processes")
-        if memory > (most := max(worker.memory for worker in self._workers.values())):
+        if memory > (most := max(machine.memory for machine in self._machines.values())):
             raise CubakeError(
                 f"it fits no worker: a compile takes {memory / 2**30:.1f}G, "
                 f"and the largest worker has {most / 2**30:.1f}G",
                 "add a larger worker, or lower build.memory",
             )
 
-    def lose(self, worker: Machine) -> None:
+    def lose(self, machine: Machine) -> None:
         with self._changed:
-            if worker.lost:
+            if self._machines.get(machine.address) is not machine:
                 return
-            worker.lost, self._last_loss = True, time.monotonic()
-            del self._workers[worker.address]
-        worker.dismiss()  # in case only the connection to it failed
+            self._last_loss = time.monotonic()
+            del self._machines[machine.address]
+        machine.dismiss()  # in case only the connection to it failed
 
     def _keep_watch(self) -> None:
         renewed = time.monotonic()
         while not self._closing.wait(0.5):
-            self._survey()
+            self._refresh()
             if time.monotonic() - renewed > LEASE / 6:
                 renewed = time.monotonic()
-                for worker in list(self._workers.values()):
-                    worker.tell("ping")
+                for machine in list(self._machines.values()):
+                    machine.tell("ping")
 
-    def _survey(self) -> None:
+    def _refresh(self) -> None:
         try:
             present = self._connection.workers().result(_PATIENCE)
         except Exception:  # with no scheduler, no worker can be reached
             present = []
-        for worker in [w for w in list(self._workers.values()) if w.address not in present]:
-            self.lose(worker)
-        new = [a for a in present if a not in self._workers and a not in self._refused]
+        for machine in [w for w in list(self._machines.values()) if w.address not in present]:
+            self.lose(machine)
+        new = [a for a in present if a not in self._machines and a not in self._refused]
         calls = {
             address: self._connection.call(address, agent_launcher.describe) for address in new
         }
@@ -168,33 +181,38 @@ class Machines:
         for address, call in calls.items():
             if not call.done() or call.cancelled() or isinstance(call.exception(), OSError):
                 continue  # it is going away, or is asked again next time
-            facts = None if call.exception() else call.result()
-            if reason := why_refused(facts):
+            description = None if call.exception() else call.result()
+            if reason := why_refused(description):
                 self._refused[address] = f"worker {address} is left out: {reason}"
                 self._reporter.warn(self._refused[address])
-            elif facts:
-                self._admit(address, facts)
+            elif description:
+                self._admit(address, description)
 
-    def _admit(self, address: str, facts: dict[str, Any]) -> None:
+    def _admit(self, address: str, description: dict[str, Any]) -> None:
         options = self._options
-        cores = min(facts["cores"], options.cores or facts["cores"])
-        memory = min(facts["memory"], options.memory or facts["memory"])
+        cores = min(description["cores"], options.cores or description["cores"])
+        memory = min(description["memory"], options.memory or description["memory"])
         with self._changed:
-            self._workers[address] = Machine(
+            self._machines[address] = Machine(
                 self._connection,
                 address,
-                facts["name"],
+                description["name"],
                 replace(options, cores=cores, memory=memory),
             )
             self._changed.notify_all()
 
 
-def why_refused(facts: dict[str, Any] | None) -> str:
-    if facts is None or facts["version"] != __version__:
-        found = f"cubake {facts['version']}" if facts else "no cubake that can join a cluster"
+def why_refused(description: dict[str, Any] | None) -> str:
+    """Return why a machine that describes itself so cannot build, or else an empty string."""
+    if description is None or description["version"] != __version__:
+        found = (
+            f"cubake {description['version']}"
+            if description
+            else "no cubake that can join a cluster"
+        )
         return f"it has {found}, and this is {__version__}"
-    if facts.get("code") != code_hash():
+    if description.get("code") != code_hash():
         return f"its cubake {__version__} has other code than this one; install the same commit"
-    if facts["platform"] != (own := f"{sys.platform} {host.machine()}"):
-        return f"it is {facts['platform']}, and this machine is {own}"
+    if description["platform"] != (own := f"{sys.platform} {host.machine()}"):
+        return f"it is {description['platform']}, and this machine is {own}"
     return ""

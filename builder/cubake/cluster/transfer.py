@@ -1,7 +1,8 @@
-"""Folders that travel in pieces, known by the hash of their content."""
+"""Sends a folder to a cluster's worker in chunks, and checks it there by its hash."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from cubake import files
@@ -11,22 +12,23 @@ from cubake.sources import local
 from cubake.sources.tree import TreeStore, content_hash
 
 _OVERHEAD = 512
-"""Counted for each piece, so that a batch of empty files is bounded too."""
+"""Counted for each chunk, so that a batch of empty files is bounded too."""
 
 
 def batches(root: Path, names: Sequence[str]) -> Iterator[list[Chunk]]:
+    """Yield the named files under `root`, in lists of about `CHUNK` bytes."""
     batch: list[Chunk] = []
     size = 0
-    for piece in (piece for name in names for piece in _pieces(root / name, name)):
-        if batch and size + len(piece.content) > CHUNK:
+    for chunk in chain.from_iterable(_chunks(root / name, name) for name in names):
+        if batch and size + len(chunk.content) > CHUNK:
             yield batch
             batch, size = [], 0
-        batch.append(piece)
-        size += len(piece.content) + _OVERHEAD
+        batch.append(chunk)
+        size += len(chunk.content) + _OVERHEAD
     yield batch
 
 
-def _pieces(path: Path, name: str) -> Iterator[Chunk]:
+def _chunks(path: Path, name: str) -> Iterator[Chunk]:
     if path.is_symlink():
         yield Chunk(name, link=os.readlink(path))
         return
@@ -36,19 +38,20 @@ def _pieces(path: Path, name: str) -> Iterator[Chunk]:
             yield Chunk(name, content, local.is_executable(path))
 
 
-def add(folder: Path, pieces: Iterable[Chunk]) -> None:
+def add(folder: Path, chunks: Iterable[Chunk]) -> None:
+    """Append the chunks that have arrived to their files in `folder`."""
     folder.mkdir(exist_ok=True)
-    for piece in pieces:
-        path = folder / piece.name
+    for chunk in chunks:
+        path = folder / chunk.name
         if not path.resolve().is_relative_to(folder.resolve()):
-            raise CubakeError(f"{piece.name} leads out of its folder")
+            raise CubakeError(f"{chunk.name} leads out of its folder")
         path.parent.mkdir(parents=True, exist_ok=True)
-        if piece.link is not None:
-            path.symlink_to(piece.link)
+        if chunk.link is not None:
+            path.symlink_to(chunk.link)
             continue
         with path.open("ab") as stream:
-            stream.write(piece.content)
-        path.chmod(0o755 if piece.executable else 0o644)
+            stream.write(chunk.content)
+        path.chmod(0o755 if chunk.executable else 0o644)
 
 
 def store(key: str, arrived: Path, trees: TreeStore) -> bool:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SourceFiles:
-    """The files that `list_source` found in a folder."""
+    """The files that `list_source` found in a folder, and what git says of them."""
 
     checkout: Checkout | None
     """None for a folder that is no part of a git checkout."""
@@ -45,7 +45,7 @@ def list_source(
         for path, tracked in _wanted(folder, checkout, skip):
             name = _join(prefix, path.relative_to(folder))
             is_submodule = not path.is_symlink() and path.is_dir()
-            if excluded(name + "/" * is_submodule):
+            if excluded(f"{name}/" if is_submodule else name):
                 continue
             if checkout and not tracked:
                 found.uncommitted.add(path)
@@ -111,16 +111,16 @@ def _join(prefix: str, name: Path) -> str:
 def _wanted(
     root: Path, checkout: Checkout | None, skip: Collection[Path]
 ) -> Iterator[tuple[Path, bool]]:
-    verdicts = {(root, False): True, (root, True): True}
+    decisions = {(root, False): True, (root, True): True}
 
     def is_source(folder: Path, tracked: bool) -> bool:
-        if (folder, tracked) not in verdicts:
-            verdicts[folder, tracked] = (
+        if (folder, tracked) not in decisions:
+            decisions[folder, tracked] = (
                 is_source(folder.parent, tracked)
                 and folder not in skip
                 and not is_leftover_folder(folder, tracked=tracked)
             )
-        return verdicts[folder, tracked]
+        return decisions[folder, tracked]
 
     if checkout:
         candidates = checkout.files(root)
@@ -168,11 +168,12 @@ def _walk(
         ignores = [*ignores, (folder, parse_patterns(list(filter(is_pattern, lines))))]
     for path in folder.iterdir():
         is_folder = path.is_dir() and not path.is_symlink()
-        verdicts = (
-            spec.check_file(path.relative_to(base).as_posix() + "/" * is_folder).include
+        suffix = "/" if is_folder else ""
+        decisions = (
+            spec.check_file(path.relative_to(base).as_posix() + suffix).include
             for base, spec in reversed(ignores)
         )
-        if next((verdict for verdict in verdicts if verdict is not None), False):
+        if next((ignored for ignored in decisions if ignored is not None), False):
             continue
         if path.is_symlink() or path.is_file():
             yield path
