@@ -50,6 +50,13 @@ class InputErrors(InputError):
         super().__init__("\n".join(map(str, self.errors)))
 
 
+class NewerSchema(InputError):
+    """A file was written for a later release of cubake, so it must not be treated as corrupt."""
+
+    def __init__(self, message: str, location: Location) -> None:
+        super().__init__(message, "upgrade cubake", location)
+
+
 class CommandError(CubakeError):
     """A program exited with a failure."""
 

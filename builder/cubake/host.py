@@ -14,7 +14,6 @@ DEFAULT_EPOCH = 1704067200
 """2024-01-01. Any fixed moment would do, as long as it is not the clock."""
 
 _ZIP_YEARS = range(315532800, 4354819200)
-_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def variable(name: str) -> str | None:
@@ -56,33 +55,35 @@ def epoch() -> int:
     return max(int(text), _ZIP_YEARS.start)
 
 
-def cores() -> int:
+def cores(root: Path = Path("/")) -> int:
     """Cores that this process may use, within its cgroup's quota."""
     counts = [len(os.sched_getaffinity(0))]
-    for group in _cgroups("cpu"):
+    for group in _cgroups(root, "cpu"):
         words = _words(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if len(words) == 2 and all(map(str.isdecimal, words)):
             counts.append(max(1, round(int(words[0]) / int(words[1]))))
     return min(counts)
 
 
-def memory() -> int:
+def memory(root: Path = Path("/")) -> int:
     """Bytes of memory that this process may use, within its cgroup's limit."""
     names = ("memory.max", "memory.limit_in_bytes")
-    limits = [limit for group in _cgroups("memory") for limit in _words(group, *names)]
+    limits = [limit for group in _cgroups(root, "memory") for limit in _words(group, *names)]
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([total, *(int(limit) for limit in limits if limit.isdecimal())])
 
 
-def _cgroups(controller: str) -> Iterator[Path]:
+def _cgroups(root: Path, controller: str) -> Iterator[Path]:
     """The folders of our cgroup and of each above it, in either version: the tightest counts."""
     try:
-        lines = _MEMBERSHIP.read_text().splitlines()
+        lines = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:
         return
-    for _, controllers, path in (line.split(":", 2) for line in lines):
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
-            top, own = _CGROUPS / (controller if controllers else ""), Path(path.lstrip("/"))
+            top = root / "sys/fs/cgroup" / (controller if controllers else "")
+            own = Path(path.lstrip("/"))
             yield from (top / group for group in (own, *own.parents))
 
 

@@ -23,8 +23,7 @@ CONTAINER = {name.replace("/a/", "/").replace("/b/", "/"): V1[name] for name in 
     ],
 )
 def test_the_tightest_cgroup_limit_counts(tmp_path, monkeypatch, membership, limits):
-    write(tmp_path, {"membership": membership, **limits})
-    monkeypatch.setattr(host, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(host, "_CGROUPS", tmp_path)
+    write(tmp_path, {"proc/self/cgroup": membership})
+    write(tmp_path / "sys/fs/cgroup", limits)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    assert (host.cores(), host.memory()) == (3, 1_000_000)
+    assert (host.cores(tmp_path), host.memory(tmp_path)) == (3, 1_000_000)

@@ -4,8 +4,7 @@ import json
 import re
 import shutil
 import tempfile
-from dataclasses import dataclass, field
-from email.message import Message
+from dataclasses import dataclass, field, replace
 from email.parser import HeaderParser
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal
@@ -14,22 +13,29 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from cubake.errors import InputError, Location
 from cubake.formats import archives
+from cubake.formats.core_metadata import CoreMetadata, parse_core_metadata
 from cubake.formats.elf import Elf, is_binary, read_elf, read_stream
 
 _MAX_METADATA = 16 * 2**20
 _IN_MEMORY = 32 * 2**20
 
 
-@dataclass
+@dataclass(frozen=True)
 class Contents:
+    """All that the audit rules need to know of one artifact. `read_contents` makes it."""
+
     path: Path
     kind: Literal["wheel", "conda", "library"]
     binaries: dict[str, Elf] = field(default_factory=dict)
+    """The ELF files and static libraries, by their names in the archive."""
     links: set[str] = field(default_factory=set)
-    dist_infos: list[str] = field(default_factory=list)
-    metadata: Message = field(default_factory=Message)
-    wheel: Message = field(default_factory=Message)
-    """These three are a wheel's."""
+    """The names of the symbolic and hard links."""
+    dist_infos: tuple[str, ...] = ()
+    """The names of a wheel's `.dist-info` folders, without that suffix."""
+    metadata: CoreMetadata = field(default_factory=CoreMetadata)
+    """A wheel's `METADATA`."""
+    wheel_tags: tuple[str, ...] = ()
+    """The tags that a wheel's `WHEEL` file lists."""
     index: dict[str, Any] = field(default_factory=dict)
     """A conda package's `index.json`."""
 
@@ -37,9 +43,9 @@ class Contents:
     def requirements(self) -> list[Requirement]:
         """A wheel's, with those of its extras."""
         found = []
-        for text in self.metadata.get_all("Requires-Dist", []):
+        for text in self.metadata.requires_dist:
             try:
-                found.append(Requirement(str(text)))
+                found.append(Requirement(text))
             except InvalidRequirement:
                 continue
         return found
@@ -70,14 +76,8 @@ def read_contents(
             "check the file",
             Location(path),
         )
-    contents = Contents(path, "wheel" if path.suffix == ".whl" else "conda")
     try:
-        with archives.reading(path, path.name) as members:
-            for member in members:
-                if member.content is None:
-                    contents.links.add(member.name)
-                else:
-                    _read_member(contents, member.name, member.content, symbols, scratch)
+        contents = _read_package(path, symbols, scratch)
     except archives.BadArchive as error:
         raise InputError(error.message, error.hint) from None
     if not (contents.dist_infos or contents.index):
@@ -86,32 +86,44 @@ def read_contents(
     return contents
 
 
-def _read_member(
-    contents: Contents,
-    name: str,
-    stream: IO[bytes],
-    symbols: re.Pattern[bytes] | None,
-    scratch: Path | None,
-) -> None:
-    if contents.kind == "wheel" and (
-        found := re.fullmatch(r"([^/]+)\.dist-info/(METADATA|WHEEL)", name)
-    ):
-        headers = HeaderParser().parsestr(stream.read(_MAX_METADATA).decode(errors="replace"))
-        if found[2] == "WHEEL":
-            contents.wheel = headers
-        else:
-            contents.metadata = headers
-            contents.dist_infos.append(found[1])
-    elif contents.kind == "conda" and name.removeprefix("./") == "info/index.json":
-        index = json.loads(stream.read(_MAX_METADATA))
-        contents.index = index if isinstance(index, dict) else {}
-    elif not (contents.kind == "conda" and name.startswith("info/")) and is_binary(
-        start := stream.read(8)
-    ):
-        with tempfile.SpooledTemporaryFile(
-            _IN_MEMORY, dir=str(scratch) if scratch else None
-        ) as copy:
-            copy.write(start)
-            shutil.copyfileobj(stream, copy, 1 << 20)
-            if elf := read_stream(copy, symbols):
-                contents.binaries[name] = elf
+def _read_package(path: Path, symbols: re.Pattern[bytes] | None, scratch: Path | None) -> Contents:
+    is_wheel = path.suffix == ".whl"
+    contents = Contents(path, "wheel" if is_wheel else "conda")
+    binaries, links = {}, set()
+    with archives.reading(path, path.name) as members:
+        for member in members:
+            name, stream = member.name, member.content
+            if stream is None:
+                links.add(name)
+            elif is_wheel and (found := re.fullmatch(r"([^/]+)\.dist-info/METADATA", name)):
+                metadata = parse_core_metadata(_text(stream))
+                dist_infos = (*contents.dist_infos, found[1])
+                contents = replace(contents, metadata=metadata, dist_infos=dist_infos)
+            elif is_wheel and re.fullmatch(r"[^/]+\.dist-info/WHEEL", name):
+                tags = HeaderParser().parsestr(_text(stream)).get_all("Tag", [])
+                contents = replace(contents, wheel_tags=tuple(map(str, tags)))
+            elif not is_wheel and name.removeprefix("./") == "info/index.json":
+                index = json.loads(stream.read(_MAX_METADATA))
+                contents = replace(contents, index=index if isinstance(index, dict) else {})
+            elif not is_wheel and name.startswith("info/"):
+                continue  # conda does not install these
+            elif elf := _read_binary(stream, symbols, scratch):
+                binaries[name] = elf
+    return replace(contents, binaries=binaries, links=links)
+
+
+def _text(stream: IO[bytes]) -> str:
+    # Installers do not skip a byte-order mark here, so the audit must not either.
+    return stream.read(_MAX_METADATA).decode(errors="replace")
+
+
+def _read_binary(
+    stream: IO[bytes], symbols: re.Pattern[bytes] | None, scratch: Path | None
+) -> Elf | None:
+    """Read a member if it is a binary. It is copied first, since an archive cannot seek."""
+    if not is_binary(start := stream.read(8)):
+        return None
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(scratch) if scratch else None) as copy:
+        copy.write(start)
+        shutil.copyfileobj(stream, copy, 1 << 20)
+        return read_stream(copy, symbols)

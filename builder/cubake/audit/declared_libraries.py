@@ -31,7 +31,8 @@ class DeclaredLibraries:
     @property
     def framework_loads_cuda(self) -> bool:
         return any(
-            facts.build_per_toolchain and self._has(facts) for facts in self._frameworks.values()
+            config.build_per_toolchain and self._requires_framework(config)
+            for config in self._frameworks.values()
         )
 
     def framework_of(self, soname: str) -> FrameworkFile | None:
@@ -43,9 +44,9 @@ class DeclaredLibraries:
         )
         return next(owners, None)
 
-    def provide(self, soname: str) -> bool:
-        if facts := self.framework_of(soname):
-            return self._has(facts)
+    def provides(self, soname: str) -> bool:
+        if config := self.framework_of(soname):
+            return self._requires_framework(config)
         if library := self._catalog.libraries.owner(soname):
             if self.framework_loads_cuda or any(map(_brings_cuda, self._names)):
                 return True
@@ -66,12 +67,12 @@ class DeclaredLibraries:
             soname.startswith("libgomp") and self.framework_loads_cuda
         )
 
-    def _has(self, facts: FrameworkFile) -> bool:
+    def _requires_framework(self, config: FrameworkFile) -> bool:
         conda = self._catalog.base.conda_names
         names = {
-            name for package in facts.packages for name in (package, conda.get(package, package))
+            name for package in config.packages for name in (package, conda.get(package, package))
         }
-        return bool(self._names & {*names, *(f"lib{package}" for package in facts.packages)})
+        return bool(self._names & {*names, *(f"lib{package}" for package in config.packages)})
 
     def _resembles(self, soname: str) -> bool:
         """`librmm.so` is taken to come with `rmm`, `librmm-cu12` or `nvidia-rmm`."""

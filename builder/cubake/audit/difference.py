@@ -30,7 +30,7 @@ class Difference(Record):
     cause: str
 
     def __str__(self) -> str:
-        where = self.member + f" ({', '.join(self.sections)})" * bool(self.sections)
+        where = f"{self.member} ({', '.join(self.sections)})" if self.sections else self.member
         return f"{where or 'the archive'}: {self.cause}"
 
 

@@ -3,19 +3,20 @@
 from collections.abc import Iterator, Sequence
 
 from cubake.audit.contents import Contents
-from cubake.audit.coverage import cover, driver_floor, kernel_archs
+from cubake.audit.coverage import cover, kernel_archs
 from cubake.audit.policy import AuditPolicy, error, warning
+from cubake.compat.gpu_rules import driver_floor
 from cubake.records.manifest import Finding
 
 
-def architectures(together: Sequence[Contents], expected: AuditPolicy) -> Iterator[Finding]:
+def architectures(together: Sequence[Contents], policy: AuditPolicy) -> Iterator[Finding]:
     """Over all the packages of one build, since one of them may hold all its kernels."""
     with_code = {m: elf for c in together for m, elf in c.binaries.items() if elf.device_code}
     # A bundled library's kernels count only if they are the only ones: it is then the project's.
     own = {m: elf for m, elf in with_code.items() if ".libs/" not in m} or with_code
     held = kernel_archs(own.values())
-    missing = [code for code in expected.codes if code not in held]
-    if not held and expected.kernels:
+    missing = [code for code in policy.codes if code not in held]
+    if not held and policy.kernels:
         yield error(
             "no-device-code",
             "",
@@ -23,7 +24,7 @@ def architectures(together: Sequence[Contents], expected: AuditPolicy) -> Iterat
             "kernels unless a switch is set: look for one, and set it in build.env. If there are "
             'no kernels, set check.allow = ["no-device-code"]',
         )
-    elif missing and expected.codes_were_asked:
+    elif missing and policy.codes_were_asked:
         yield error(
             "arch-missing",
             ", ".join(own),
@@ -39,30 +40,31 @@ def architectures(together: Sequence[Contents], expected: AuditPolicy) -> Iterat
         )
 
 
-def kernel_images(contents: Contents, expected: AuditPolicy) -> Iterator[Finding]:
+def kernel_images(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
     for member, elf in contents.binaries.items():
-        for gpu in expected.gpus if elf.device_code else ():
-            if cover(elf, gpu, expected.catalog.hardware) == "none":
+        if not elf.device_code:
+            continue
+        for gpu in policy.gpus:
+            if cover(elf, gpu, policy.catalog.hardware) == "none":
                 held = kernel_archs([elf])
-                note = " (`a` code runs on that one capability, `f` code within its family)"
-                narrow = any(name[0] != "g" and name[-1] in "af" for name in held)
+                note = ""
+                if any(name[0] != "g" and name[-1] in "af" for name in held):
+                    note = " (`a` code runs on that one capability, `f` code within its family)"
                 yield error(
                     "no-kernel-image",
                     member,
-                    f"nothing in it runs on {gpu}: it holds {', '.join(held)}{note * narrow}. "
+                    f"nothing in it runs on {gpu}: it holds {', '.join(held)}{note}. "
                     f"Add {gpu.removeprefix('sm_')} to build.archs",
                 )
 
 
-def driver_version(contents: Contents, expected: AuditPolicy) -> Iterator[Finding]:
-    if expected.driver is None:
+def driver_version(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
+    if policy.driver is None:
         return
-    gpus: Sequence[str | None] = [*expected.gpus] or [None]
+    gpus: Sequence[str | None] = [*policy.gpus] or [None]
+    tables = policy.catalog.hardware.tables
     for member, elf in contents.binaries.items():
-        floors = [driver_floor(elf, gpu, expected.catalog.hardware) for gpu in gpus]
-        floor, reason = max(floors)
-        if expected.driver < floor:
-            cure = "build a cubin for this GPU" if "PTX" in reason else "build with an older CUDA"
-            cure = "pass --compress-mode=none" if "zstd" in reason else cure
-            cause = f"it needs driver {floor}, not {expected.driver}: {reason}"
-            yield error("driver-too-old", member, f"{cause}. Update the driver, or {cure}")
+        floor = max(driver_floor(elf.device_code, elf.needed, gpu, tables) for gpu in gpus)
+        if policy.driver < floor.driver:
+            cause = f"it needs driver {floor.driver}, not {policy.driver}: {floor.reason}"
+            yield error("driver-too-old", member, f"{cause}. Update the driver, or {floor.fix}")

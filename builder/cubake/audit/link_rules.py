@@ -16,8 +16,8 @@ _SYSTEM_FOLDERS = re.compile(r"(/usr)?/lib(64)?(/\w+-linux-gnu)?/?")
 _ORIGIN = re.compile(r"^\$(ORIGIN\b|\{ORIGIN\})")
 
 
-def driver(contents: Contents, expected: AuditPolicy) -> Iterator[Finding]:
-    is_driver = expected.catalog.libraries.is_driver
+def driver(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
+    is_driver = policy.catalog.libraries.is_driver
     for member, elf in contents.binaries.items():
         path = PurePosixPath(member)
         names = [re.sub(r"-[0-9a-f]{8}", "", name) for name in (path.name, elf.soname or "")]
@@ -34,15 +34,15 @@ def driver(contents: Contents, expected: AuditPolicy) -> Iterator[Finding]:
             )
 
 
-def rpaths(contents: Contents, expected: AuditPolicy) -> Iterator[Finding]:
-    providers, loaded = DeclaredLibraries(contents, expected.catalog), _loaded_at_import(contents)
+def rpaths(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
+    declared, loaded = DeclaredLibraries(contents, policy.catalog), _loaded_at_import(contents)
     for member, elf in contents.binaries.items():
         # conda replaces its placeholder when it installs.
         absolute = (path for path in elf.rpaths if path[:1] == "/" and "_placehold" not in path)
         if fixed := [path for path in absolute if not _SYSTEM_FOLDERS.fullmatch(path)]:
             # A framework has loaded its libraries before its extensions look for them.
             of_framework = any(
-                providers.framework_of(n) and providers.provide(n) for n in elf.needed
+                declared.framework_of(n) and declared.provides(n) for n in elf.needed
             )
             to_toolkit = any(re.search("cuda|rocm", path, re.I) for path in fixed)
             harmless = member not in loaded or (of_framework and not to_toolkit)
@@ -54,30 +54,30 @@ def rpaths(contents: Contents, expected: AuditPolicy) -> Iterator[Finding]:
             )
 
 
-def libraries(contents: Contents, expected: AuditPolicy) -> Iterator[Finding]:
-    providers, catalog = DeclaredLibraries(contents, expected.catalog), expected.catalog
+def libraries(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
+    declared, catalog = DeclaredLibraries(contents, policy.catalog), policy.catalog
     own = {PurePosixPath(name).name for name in (*contents.binaries, *contents.links)}
     own |= {elf.soname for elf in contents.binaries.values() if elf.soname}
     loaded = _loaded_at_import(contents)
     for member, elf in contents.binaries.items():
         for soname in elf.needed:
-            if soname in own or soname in expected.provided or catalog.manylinux.provides(soname):
+            if soname in own or soname in policy.provided or catalog.manylinux.provides(soname):
                 continue
             if catalog.libraries.is_users(soname):
                 continue
             if contents.kind == "library":
-                known = catalog.libraries.owner(soname) or providers.framework_of(soname)
-                if not (known or _beside(contents.path, elf, soname)):
+                known = catalog.libraries.owner(soname) or declared.framework_of(soname)
+                if not (known or _is_on_origin_path(contents.path, elf, soname)):
                     message = f"it needs {soname}, which is not on its $ORIGIN path. Ship that too"
                     yield warning("unresolved-library", member, message)
-            elif problem := _problem(contents, member, soname, providers, expected):
+            elif problem := _why_unresolved(contents, member, soname, declared, policy):
                 yield (error if member in loaded else warning)(
                     "unresolved-library", member, problem
                 )
 
 
-def framework_symbols(contents: Contents, expected: AuditPolicy) -> Iterator[Finding]:
-    framework, site, pattern = expected.framework, expected.framework_site, expected.symbols
+def framework_symbols(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
+    framework, site, pattern = policy.framework, policy.framework_site, policy.symbols
     if not (framework and site and pattern):
         return
     own = frozenset().union(*(elf.defined for elf in contents.binaries.values()))
@@ -100,27 +100,28 @@ def framework_symbols(contents: Contents, expected: AuditPolicy) -> Iterator[Fin
             )
 
 
-def _problem(
+def _why_unresolved(
     contents: Contents,
     member: str,
     soname: str,
-    providers: DeclaredLibraries,
-    expected: AuditPolicy,
+    declared: DeclaredLibraries,
+    policy: AuditPolicy,
 ) -> str | None:
-    library = expected.catalog.libraries.owner(soname)
-    if not providers.provide(soname):
-        cure = "Bundle it, or depend on the package that has it"
-        if facts := providers.framework_of(soname):
-            cure = f"Depend on {facts.packages[0]}"
+    library = policy.catalog.libraries.owner(soname)
+    if not declared.provides(soname):
+        fix = "Bundle it, or depend on the package that has it"
+        if framework := declared.framework_of(soname):
+            fix = f"Depend on {framework.packages[0]}"
         elif library and contents.kind == "wheel":
-            cure = f"Require {' or '.join(w.name for w in list(library.wheels.values())[-2:])}"
-        return f"it needs {soname}, which neither it nor a declared dependency provides. {cure}"
-    if not library or providers.framework_loads_cuda:
+            fix = f"Require {' or '.join(w.name for w in list(library.wheels.values())[-2:])}"
+        return f"it needs {soname}, which neither it nor a declared dependency provides. {fix}"
+    if not library or declared.framework_loads_cuda:
         return None
     # With no path into NVIDIA's wheels, the package must be loading them itself.
-    home = contents.installed(member).parent
+    installed_in = contents.installed(member).parent
     searched = [
-        os.path.normpath(_ORIGIN.sub(str(home), path)) for path in contents.binaries[member].rpaths
+        os.path.normpath(_ORIGIN.sub(str(installed_in), path))
+        for path in contents.binaries[member].rpaths
     ]
     required = {requirement.name.lower().replace("_", "-") for requirement in contents.requirements}
     wheels = [wheel for wheel in library.wheels.values() if wheel.name in required]
@@ -146,7 +147,7 @@ def _loaded_at_import(contents: Contents) -> set[str]:
         loaded |= more
 
 
-def _beside(library: Path, elf: Elf, soname: str) -> bool:
+def _is_on_origin_path(library: Path, elf: Elf, soname: str) -> bool:
     folders = [
         _ORIGIN.sub(lambda _: str(library.parent), path)
         for path in elf.rpaths

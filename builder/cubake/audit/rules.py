@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-from cubake.audit import file_rules, gpu_rules, link_rules
+from cubake.audit import file_rules, gpu_rules, link_rules, metadata_rules
 from cubake.audit.contents import Contents
 from cubake.audit.policy import AuditPolicy
 from cubake.records.manifest import Finding
 
 _RULES = (
-    file_rules.damage,
-    file_rules.metadata,
+    file_rules.corrupt_binaries,
+    metadata_rules.file_name,
+    metadata_rules.retired_requirements,
     file_rules.platform_tag,
     gpu_rules.kernel_images,
     gpu_rules.driver_version,
@@ -21,9 +22,9 @@ _RULES = (
 )
 
 
-def audit(together: Sequence[Contents], expected: AuditPolicy) -> list[Finding]:
+def audit(together: Sequence[Contents], policy: AuditPolicy) -> list[Finding]:
     """`together` is one file, or the packages that one build split its files into."""
-    findings = list(gpu_rules.architectures(together, expected))
+    findings = list(gpu_rules.architectures(together, policy))
     return findings + [
-        f for contents in together for rule in _RULES for f in rule(contents, expected)
+        f for contents in together for rule in _RULES for f in rule(contents, policy)
     ]

@@ -4,14 +4,15 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from cubake.audit.contents import Contents
-from cubake.audit.coverage import GpuSupport, bytes_by_code, cover_by_gpu, driver_floor
+from cubake.audit.coverage import bytes_by_code, cover_by_gpu
+from cubake.compat.gpu_rules import GpuSupport, driver_floor
 from cubake.formats.elf import Elf
 from cubake.records.manifest import Finding, Record
 from cubake.spec.machines import Hardware
 from cubake.spec.names import version_of
 
 
-class Facts(Record):
+class BinarySummary(Record):
     cubins: list[str]
     ptx: list[str]
     gfx: list[str]
@@ -26,11 +27,11 @@ class Facts(Record):
     """By name; the worst of its libraries. Empty if it has no device code."""
 
 
-class Library(Facts):
+class Library(BinarySummary):
     member: str
 
 
-class Inspection(Facts):
+class Inspection(BinarySummary):
     path: str
     kind: str
     size: int
@@ -45,23 +46,24 @@ def summarise(contents: Contents, findings: list[Finding], hardware: Hardware) -
         kind=contents.kind,
         size=contents.path.stat().st_size,
         libraries=[
-            Library(member=m, **dict(_facts([elf], (), hardware)))
+            Library(member=m, **dict(_summary([elf], (), hardware)))
             for m, elf in contents.binaries.items()
         ],
         findings=findings,
-        **dict(_facts(contents.binaries.values(), own, hardware)),
+        **dict(_summary(contents.binaries.values(), own, hardware)),
     )
 
 
-def _facts(binaries: Collection[Elf], own: Collection[str], hardware: Hardware) -> Facts:
+def _summary(binaries: Collection[Elf], own: Collection[str], hardware: Hardware) -> BinarySummary:
     sizes = bytes_by_code(binaries)
+    floors = [driver_floor(elf.device_code, elf.needed, None, hardware.tables) for elf in binaries]
 
     def newest(kind: str) -> str | None:
         return max(
             filter(None, (elf.versions.get(kind) for elf in binaries)), key=version_of, default=None
         )
 
-    return Facts(
+    return BinarySummary(
         cubins=[name for name in sizes if name.startswith("sm_")],
         ptx=[name for name in sizes if name.startswith("compute_")],
         gfx=[name for name in sizes if name.startswith("gfx")],
@@ -69,6 +71,6 @@ def _facts(binaries: Collection[Elf], own: Collection[str], hardware: Hardware) 
         needed=sorted({name for elf in binaries for name in elf.needed if name not in own}),
         glibc=newest("GLIBC"),
         glibcxx=newest("GLIBCXX"),
-        driver=max((driver_floor(elf, None, hardware)[0] for elf in binaries), default=0) or None,
+        driver=max((floor.driver for floor in floors), default=0) or None,
         gpus=cover_by_gpu(binaries, hardware),
     )

@@ -10,10 +10,10 @@ from cyclopts import Parameter
 from cubake.audit.policy import PYPI_LIMIT, AuditPolicy
 from cubake.audit.summary import Inspection
 from cubake.cli import terminal
+from cubake.cli.gpus import require_gpus
 from cubake.cli.options import Repeated, parsed, split
 from cubake.cli.progress import watching
 from cubake.commands.inspect import fetch_framework, inspect_file
-from cubake.compat.detect import require_gpus
 from cubake.errors import InputError, InputErrors, Location, suggest
 from cubake.log import JobLog
 from cubake.spec import names

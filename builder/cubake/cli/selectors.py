@@ -8,8 +8,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from cubake.cli import terminal
+from cubake.cli.gpus import require_gpus
 from cubake.cli.options import Repeated, split
-from cubake.compat.detect import require_gpus
 from cubake.errors import InputError, Location
 from cubake.plan.changes import changed_files
 from cubake.plan.installed import find_framework, with_framework

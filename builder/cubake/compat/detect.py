@@ -5,7 +5,6 @@ from pathlib import Path
 
 from cubake.compat import nvml
 from cubake.compat.nvml import Devices, Gpu
-from cubake.errors import InputError, Location
 
 TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 _AMDGPU = Path("/sys/module/amdgpu/version")
@@ -19,14 +18,6 @@ def find_gpus() -> Devices:
     version = _AMDGPU.read_text().strip() if _AMDGPU.exists() else "in the kernel"
     problem = nvidia.problem if nvidia.driver else None
     return replace(nvidia, gpus=(*nvidia.gpus, *amd), amd_driver=version, problem=problem)
-
-
-def require_gpus(option: str) -> Devices:
-    devices = find_gpus()
-    if not devices.gpus:
-        problem = f"this machine has no GPU: {devices.problem or 'its driver lists none'}"
-        raise InputError(problem, "name an architecture instead, such as sm_90", Location(option))
-    return devices
 
 
 def amd_gpus() -> list[Gpu]:

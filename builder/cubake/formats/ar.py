@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cubake.formats.byte_range import ByteRange, Damaged
+from cubake.formats.byte_range import ByteRange, CorruptFile
 
 MAGIC = b"!<arch>\n"
 
@@ -15,6 +15,6 @@ def members(archive: ByteRange) -> Iterator[ByteRange]:
         header = archive.read(position, _HEADER)
         size = header[48:58].strip()
         if header[58:] != b"`\n" or not size.isdigit():
-            raise Damaged(f"there is no archive member at byte {position}")
+            raise CorruptFile(f"there is no archive member at byte {position}")
         yield archive.part(position + _HEADER, int(size))
         position += _HEADER + int(size) + int(size) % 2

@@ -1,11 +1,13 @@
 """Reading tar, zip and conda files that someone else made."""
 
 import errno
+import lzma
 import os
 import shutil
 import stat
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +16,19 @@ from typing import IO, Any
 
 from cubake import process
 from cubake.errors import CubakeError
-from cubake.spec.sdist import DAMAGE, MAX_MEMBERS, MAX_UNPACKED_BYTES
+
+MAX_UNPACKED_BYTES = 32 * 2**30
+MAX_MEMBERS = 1_000_000
+
+READ_ERRORS = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    NotImplementedError,
+)
+"""The exceptions that the standard library raises for a corrupt archive."""
 
 # No real package shrinks as much; beyond a first gigabyte, one that does is a bomb.
 _MAX_RATIO = 200
@@ -32,7 +46,12 @@ _CLASHES = (
 
 
 class BadArchive(CubakeError):
-    pass
+    """An archive is corrupt, too large, or unsafe to unpack."""
+
+    def __init__(self, what: str, problem: str, hint: str) -> None:
+        super().__init__(f"{what} {problem}", hint)
+        self.problem = problem
+        """The message without the archive's name."""
 
 
 @dataclass(frozen=True)
@@ -42,24 +61,26 @@ class Member:
     name: str
     mode: int = 0
     content: IO[bytes] | None = None
+    size: int = 0
     symlink: str | None = None
     hardlink: str | None = None
 
 
-class _Budget:
+class _SizeLimit:
     def __init__(self, archive: Path, what: str) -> None:
         self._what = what
         self._limit = min(MAX_UNPACKED_BYTES, 2**30 + _MAX_RATIO * archive.stat().st_size)
         self._bytes = self._members = 0
 
-    def spend(self, size: int) -> None:
+    def count(self, size: int) -> None:
         process.check_cancelled()
         self._bytes += size
         self._members += 1
         if self._bytes > self._limit or self._members > MAX_MEMBERS:
             limit = f"{self._limit / 2**30:.1f} GiB or {MAX_MEMBERS:,} files"
             raise BadArchive(
-                f"{self._what} unpacks to over {limit}",
+                self._what,
+                f"unpacks to over {limit}",
                 "that is the limit for an archive of its size; check that it is the right file",
             )
 
@@ -80,17 +101,17 @@ def reading(archive: Path, what: str) -> Iterator[Iterator[Member]]:
     """Its members in order. Damage that shows while they are read becomes a clear error."""
     import zstandard
 
-    budget = _Budget(archive, what)
+    limit = _SizeLimit(archive, what)
     try:
         with archive.open("rb") as stream:
             is_zip = stream.read(2) == b"PK"
             stream.seek(0)
             if is_zip and what.endswith(".conda"):
-                yield _conda_members(stream, budget)
+                yield _conda_members(stream, limit)
             else:
-                yield _zip_members(stream, budget) if is_zip else _tar_members(stream, budget)
+                yield _zip_members(stream, limit) if is_zip else _tar_members(stream, limit)
     except (
-        *DAMAGE,
+        *READ_ERRORS,
         zstandard.ZstdError,
         RuntimeError,
         ValueError,
@@ -100,7 +121,7 @@ def reading(archive: Path, what: str) -> Iterator[Iterator[Member]]:
         if isinstance(error, OSError) and error.errno not in (None, *_CLASHES):
             raise
         raise BadArchive(
-            f"{what} is not a whole tar or zip archive: {error}", "fetch it again"
+            what, f"is not a whole tar or zip archive: {error}", "fetch it again"
         ) from None
 
 
@@ -126,7 +147,7 @@ def unpack(archive: Path, target: Path, what: str) -> None:
         for name, destination in symlinks.items():
             path = _inside(target, name, what)
             if os.path.lexists(path):
-                raise BadArchive(f"{what} holds {name!r} both as a link and not", "do not trust it")
+                raise BadArchive(what, f"holds {name!r} both as a link and not", "do not trust it")
             path.symlink_to(destination)
         for name in symlinks:
             _inside(target, name, what)
@@ -139,50 +160,52 @@ def top_folder(unpacked: Path) -> Path:
     return children[0] if wrapped else unpacked
 
 
-def _tar_members(stream: IO[bytes], budget: _Budget, mode: Any = "r:*") -> Iterator[Member]:
+def _tar_members(stream: IO[bytes], limit: _SizeLimit, mode: Any = "r:*") -> Iterator[Member]:
     with tarfile.open(fileobj=stream, mode=mode, tarinfo=_BoundedInfo) as tar:
         while info := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
-            budget.spend(info.size)
+            limit.count(info.size)
             if info.issym():
                 yield Member(info.name, symlink=info.linkname)
             elif info.islnk():
                 yield Member(info.name, hardlink=info.linkname)
             elif info.isfile():
-                yield Member(info.name, info.mode, tar.extractfile(info))
+                yield Member(info.name, info.mode, tar.extractfile(info), info.size)
 
 
-def _zip_members(stream: IO[bytes], budget: _Budget) -> Iterator[Member]:
+def _zip_members(stream: IO[bytes], limit: _SizeLimit) -> Iterator[Member]:
     with zipfile.ZipFile(stream) as zip:
         for info in zip.infolist():
-            budget.spend(info.file_size)
+            limit.count(info.file_size)
             if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 # zipfile unpacks the others with no bound on memory.
                 raise zipfile.BadZipFile(f"{info.filename} is not compressed with deflate")
-        for info in (info for info in zip.infolist() if not info.filename.endswith("/")):
+        for info in zip.infolist():
+            if info.filename.endswith("/"):
+                continue
             mode = info.external_attr >> 16
             with zip.open(info) as content:
                 if stat.S_ISLNK(mode):
                     yield Member(info.filename, symlink=content.read(4096).decode(errors="replace"))
                 else:
-                    yield Member(info.filename, mode, content)
+                    yield Member(info.filename, mode, content, info.file_size)
 
 
-def _conda_members(stream: IO[bytes], budget: _Budget) -> Iterator[Member]:
+def _conda_members(stream: IO[bytes], limit: _SizeLimit) -> Iterator[Member]:
     import zstandard
 
-    for outer in _zip_members(stream, budget):
+    for outer in _zip_members(stream, limit):
         if outer.content and outer.name.endswith(".tar.zst"):
             inner = zstandard.ZstdDecompressor().stream_reader(
                 outer.content, read_across_frames=True
             )
-            yield from _tar_members(inner, budget, "r|")
+            yield from _tar_members(inner, limit, "r|")
 
 
 def _inside(target: Path, name: str, what: str) -> Path:
     path = target / name
     if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(target)):
         raise BadArchive(
-            f"{what} holds {name!r}, which leads outside its folder", "do not trust this archive"
+            what, f"holds {name!r}, which leads outside its folder", "do not trust this archive"
         )
     return path

@@ -7,7 +7,7 @@ from typing import IO, Any
 MAX_READ = 128 * 2**20
 
 
-class Damaged(ValueError):
+class CorruptFile(ValueError):
     pass
 
 
@@ -21,7 +21,7 @@ class ByteRange:
 
     def part(self, offset: int, size: int) -> "ByteRange":
         if offset + size > self.size:
-            raise Damaged(
+            raise CorruptFile(
                 f"it is cut short: {size} bytes are expected at byte {self.start + offset}"
             )
         return ByteRange(self.stream, self.start + offset, size)
@@ -29,11 +29,11 @@ class ByteRange:
     def read(self, offset: int = 0, size: int | None = None) -> bytes:
         part = self.part(offset, self.size - offset if size is None else size)
         if part.size > MAX_READ:
-            raise Damaged(f"a table of {part.size} bytes is beyond belief")
+            raise CorruptFile(f"a table of {part.size} bytes is too large to be real")
         self.stream.seek(part.start)
         return self.stream.read(part.size)
 
-    def peek(self, offset: int, size: int) -> bytes:
+    def read_up_to(self, offset: int, size: int) -> bytes:
         """Up to `size` bytes."""
         return self.read(offset, min(size, self.size - offset)) if offset < self.size else b""
 
@@ -42,12 +42,12 @@ class ByteRange:
 
     def after_padding(self, offset: int) -> int:
         """The next byte that is not zero. Linkers pad between objects."""
-        while chunk := self.peek(offset, 4096):
+        while chunk := self.read_up_to(offset, 4096):
             if rest := chunk.lstrip(b"\0"):
                 return offset + len(chunk) - len(rest)
             offset += len(chunk)
         return offset
 
 
-def whole(stream: IO[bytes]) -> ByteRange:
+def entire_file(stream: IO[bytes]) -> ByteRange:
     return ByteRange(stream, 0, stream.seek(0, 2))

@@ -15,11 +15,12 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from packaging.version import Version
+
 from cubake import files
+from cubake.compat.gpu_rules import DeviceCode
 from cubake.formats import ar, fatbin, offload
-from cubake.formats.byte_range import ByteRange, Damaged, whole
-from cubake.formats.fatbin import DeviceCode
-from cubake.spec.names import version_of
+from cubake.formats.byte_range import ByteRange, CorruptFile, entire_file
 
 MAGIC = b"\x7fELF"
 
@@ -36,7 +37,7 @@ _MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le", 243: "riscv64"}
 _LOAD, _NOBITS, _DYNAMIC_TABLE, _SYMBOL_TABLE, _VERSIONS_NEEDED = 1, 8, 6, 11, 0x6FFFFFFE
 _NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
 _WEAK = 2
-_MOST = 4096
+_MAX_ENTRIES = 4096
 """Needed libraries, symbol versions, kinds of device code: no real file has as many."""
 
 
@@ -58,6 +59,12 @@ class Elf:
     device_code: Mapping[DeviceCode, int] = field(default_factory=dict)
     """With the bytes of each kind."""
     damage: str | None = None
+    is_misaligned: bool = False
+    """True if the damage is a segment that is not aligned with its address."""
+
+
+class _MisalignedSegment(CorruptFile):
+    """A segment's offset does not match its address, as when `strip` runs after patchelf."""
 
 
 class _Section(NamedTuple):
@@ -86,9 +93,9 @@ def is_binary(start: bytes) -> bool:
 
 def read_stream(stream: IO[bytes], symbols: re.Pattern[bytes] | None = None) -> Elf | None:
     """None for what is not a 64-bit CPU's ELF file. A static library counts as one file."""
-    file = whole(stream)
+    file = entire_file(stream)
     try:
-        if file.peek(0, len(ar.MAGIC)) != ar.MAGIC:
+        if not _is_static_library(file):
             return _read(file, symbols)
         code: Counter[DeviceCode] = Counter()
         machine = ""
@@ -96,26 +103,31 @@ def read_stream(stream: IO[bytes], symbols: re.Pattern[bytes] | None = None) -> 
             code.update(member.device_code)
             machine = member.machine
         return Elf(machine, device_code=code)
-    except Damaged as error:
-        return Elf(damage=str(error))
+    except CorruptFile as error:
+        return Elf(damage=str(error), is_misaligned=isinstance(error, _MisalignedSegment))
 
 
 def section_hashes(stream: IO[bytes]) -> dict[str, str]:
     """By section name, over all the members of a static library."""
-    file = whole(stream)
+    file = entire_file(stream)
     digests: defaultdict[str, Any] = defaultdict(hashlib.sha256)
-    with suppress(Damaged):
-        for part in ar.members(file) if file.peek(0, len(ar.MAGIC)) == ar.MAGIC else [file]:
-            if part.peek(0, len(MAGIC)) != MAGIC:
+    with suppress(CorruptFile):
+        parts = ar.members(file) if _is_static_library(file) else [file]
+        for part in parts:
+            if part.read_up_to(0, len(MAGIC)) != MAGIC:
                 continue
             *_, table, _, _, _, count, names = part.unpack(_HEADER, 0)
-            for title, content in _titled(part, _sections(part, table, count), names):
+            for title, content in _named_sections(part, _sections(part, table, count), names):
                 for offset in range(0, content.size, 1 << 20):
-                    digests[title].update(content.peek(offset, 1 << 20))
+                    digests[title].update(content.read_up_to(offset, 1 << 20))
     return {title: digest.hexdigest() for title, digest in digests.items()}
 
 
-def _titled(
+def _is_static_library(file: ByteRange) -> bool:
+    return file.read_up_to(0, len(ar.MAGIC)) == ar.MAGIC
+
+
+def _named_sections(
     file: ByteRange, sections: list[_Section], names: int
 ) -> Iterator[tuple[str, ByteRange]]:
     """Each section that has content, with its name."""
@@ -129,7 +141,9 @@ def _titled(
 
 
 def _read(file: ByteRange, symbols: re.Pattern[bytes] | None) -> Elf | None:
-    if not (MAGIC + b"\2\1").startswith(start := file.peek(0, 6)) or not start.startswith(MAGIC):
+    if not (MAGIC + b"\2\1").startswith(start := file.read_up_to(0, 6)) or not start.startswith(
+        MAGIC
+    ):
         return None
     kind, machine, segments, table, _, segment_count, _, count, names = file.unpack(_HEADER, 0)
     if machine not in _MACHINES:
@@ -139,10 +153,12 @@ def _read(file: ByteRange, symbols: re.Pattern[bytes] | None) -> Elf | None:
 
     def content(number: int) -> ByteRange:
         if number >= len(sections):
-            raise Damaged(f"it refers to section {number}, which it does not have")
+            raise CorruptFile(f"it refers to section {number}, which it does not have")
         return file.part(sections[number].offset, sections[number].size)
 
-    code = _device_code([pair for pair in _titled(file, sections, names) if "fatbin" in pair[0]])
+    code = _device_code(
+        [pair for pair in _named_sections(file, sections, names) if "fatbin" in pair[0]]
+    )
     by_type = {section.type: number for number, section in enumerate(sections)}
     if _DYNAMIC_TABLE not in by_type:
         return Elf(_MACHINES[machine], linked=kind in (2, 3), device_code=code)
@@ -161,9 +177,12 @@ def _read(file: ByteRange, symbols: re.Pattern[bytes] | None) -> Elf | None:
         rpaths=tuple(
             path for text in tags[_RUNPATH] or tags[_RPATH] if text for path in text.split(":")
         ),
-        versions=_newest(islice(_needed_versions(table_of(_VERSIONS_NEEDED), strings), _MOST)),
+        versions=_newest(
+            islice(_needed_versions(table_of(_VERSIONS_NEEDED), strings), _MAX_ENTRIES)
+        ),
         python_modules=tuple(
-            m[1].decode() for m in islice(re.finditer(rb"\0PyInit_(\w{1,200})", strings), _MOST)
+            m[1].decode()
+            for m in islice(re.finditer(rb"\0PyInit_(\w{1,200})", strings), _MAX_ENTRIES)
         ),
         defined=defined,
         undefined=undefined,
@@ -180,10 +199,12 @@ def _device_code(sections: list[tuple[str, ByteRange]]) -> Counter[DeviceCode]:
     }
     code: Counter[DeviceCode] = Counter()
     for title, section in sections:
-        for found, size in readers[title](section) if title in readers else ():
+        if title not in readers:
+            continue
+        for found, size in readers[title](section):
             code[found] += size
-            if len(code) > _MOST:
-                raise Damaged("it holds code for more architectures than exist")
+            if len(code) > _MAX_ENTRIES:
+                raise CorruptFile("it holds code for more architectures than exist")
     return code
 
 
@@ -192,20 +213,22 @@ def _check_segments(file: ByteRange, table: bytes) -> None:
         if kind == _LOAD and size:
             file.part(offset, size)
             if alignment > 1 and (address - offset) % min(alignment, 4096):
-                raise Damaged(f"its segment at byte {offset} is not aligned with its address")
+                raise _MisalignedSegment(
+                    f"its segment at byte {offset} is not aligned with its address"
+                )
 
 
 def _sections(file: ByteRange, table: int, count: int) -> list[_Section]:
     if table and not count:  # too many for the header's field
         count = _Section(*file.unpack(_SECTION, table)).size
     if count > 1_000_000:
-        raise Damaged(f"{count} sections are beyond belief")
+        raise CorruptFile(f"{count} sections are too many to be real")
     return list(map(_Section._make, _SECTION.iter_unpack(file.read(table, count * _SECTION.size))))
 
 
 def _tags(table: ByteRange, strings: bytes) -> dict[int, list[str]]:
     tags: dict[int, list[str]] = {_NEEDED: [], _SONAME: [], _RPATH: [], _RUNPATH: []}
-    for number in range(min(table.size // _DYNAMIC.size, _MOST)):
+    for number in range(min(table.size // _DYNAMIC.size, _MAX_ENTRIES)):
         tag, value = table.unpack(_DYNAMIC, number * _DYNAMIC.size)
         if tag == 0:
             break
@@ -231,7 +254,7 @@ def _newest(names: Iterator[str]) -> dict[str, str]:
     found = (
         re.fullmatch(r"(GLIBC|GLIBCXX|CXXABI)_(\d{1,4}(?:\.\d{1,4})*)", name) for name in names
     )
-    ordered = sorted(filter(None, found), key=lambda match: version_of(match[2]))
+    ordered = sorted(filter(None, found), key=lambda match: Version(match[2]))
     return {match[1]: match[2] for match in ordered}
 
 

@@ -3,9 +3,9 @@
 import re
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from cubake.formats.byte_range import ByteRange, Damaged
+from cubake.compat.gpu_rules import DeviceCode
+from cubake.formats.byte_range import ByteRange, CorruptFile
 
 SECTION = ".nv_fatbin"
 RELOCATABLE_SECTION = "__nv_relfatbin"
@@ -22,18 +22,6 @@ _MAX_CUBIN = 32 * 2**20
 _MAX_EMPTY = 4096
 
 
-class DeviceCode(NamedTuple):
-    name: str
-    """`sm_90a` for a cubin, `compute_90` for PTX, `gfx942` for an AMD code object."""
-    isa: str = ""
-    """The version of PTX."""
-    cuda: int = 0
-    """The major version of the CUDA that made a cubin, where it can be told."""
-    zstd: bool = False
-    empty: bool = False
-    """It has no function, as what nvcc's link step adds. Not told after one of its name has."""
-
-
 def read_fatbins(section: ByteRange) -> Iterator[tuple[DeviceCode, int]]:
     """Each cubin and PTX, with its bytes. Beyond headers, only the first few are read."""
     position, cuda, tries = 0, 0, 3
@@ -41,7 +29,7 @@ def read_fatbins(section: ByteRange) -> Iterator[tuple[DeviceCode, int]]:
     while (position := section.after_padding(position)) < section.size:
         magic, _, header, payload = section.unpack(_CONTAINER, position)
         if magic != _MAGIC or header < _CONTAINER.size:
-            raise Damaged(f"there is no fatbin at byte {section.start + position}")
+            raise CorruptFile(f"there is no fatbin at byte {section.start + position}")
         for entry in _entries(section.part(position + header, payload)):
             kind, _, _, _, minor, major, arch, flags = entry.unpack(_ENTRY, 0)
             if kind not in (_CUBIN, _PTX):
@@ -62,7 +50,7 @@ def _entries(container: ByteRange) -> Iterator[ByteRange]:
     while position < container.size:
         _, header, payload, *_ = container.unpack(_ENTRY, position)
         if header < _ENTRY.size:
-            raise Damaged(f"there is no fatbin entry at byte {container.start + position}")
+            raise CorruptFile(f"there is no fatbin entry at byte {container.start + position}")
         yield container.part(position, header + payload)
         position += header + payload
 
@@ -89,13 +77,15 @@ def _content(entry: ByteRange) -> bytes:
 
     _, header, payload, packed, _, _, _, flags = entry.unpack(_ENTRY, 0)
     if not flags & (_LZ4 | _ZSTD):
-        return entry.peek(header, min(payload, _MAX_CUBIN))
+        return entry.read_up_to(header, min(payload, _MAX_CUBIN))
     (size,) = entry.unpack(_UNPACKED_SIZE, 0)
     if max(size, packed) > _MAX_CUBIN:
         return b""
     try:
         if flags & _LZ4:
-            return bytes(lz4.block.decompress(entry.peek(header, packed), size))
-        return zstandard.ZstdDecompressor().stream_reader(entry.peek(header, packed)).read(size)
+            return bytes(lz4.block.decompress(entry.read_up_to(header, packed), size))
+        return (
+            zstandard.ZstdDecompressor().stream_reader(entry.read_up_to(header, packed)).read(size)
+        )
     except (lz4.block.LZ4BlockError, zstandard.ZstdError, ValueError):
         return b""

@@ -6,8 +6,8 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from cubake.formats.byte_range import ByteRange, Damaged, whole
-from cubake.formats.fatbin import DeviceCode
+from cubake.compat.gpu_rules import DeviceCode
+from cubake.formats.byte_range import ByteRange, CorruptFile, entire_file
 
 SECTION = ".hip_fatbin"
 
@@ -16,7 +16,7 @@ _COMPRESSED = b"CCOB"
 _COUNT = struct.Struct("<24xQ")
 _ENTRY = struct.Struct("<QQQ")  # offset, size, length of the id
 _VERSION = struct.Struct("<4xHH")  # version, method
-_SIZES = {2: struct.Struct("<8xII8x"), 3: struct.Struct("<8xQQ8x")}  # whole size, unpacked size
+_SIZES = {2: struct.Struct("<8xII8x"), 3: struct.Struct("<8xQQ8x")}  # stored size, unpacked size
 _MAX_TABLE = 2**16
 
 
@@ -25,7 +25,7 @@ def read_bundles(section: ByteRange) -> Iterator[tuple[DeviceCode, int]]:
     position = 0
     while (position := section.after_padding(position)) < section.size:
         rest = section.part(position, section.size - position)
-        if rest.peek(0, 4) == _COMPRESSED:
+        if rest.read_up_to(0, 4) == _COMPRESSED:
             size, unpacked, table = _open_compressed(rest)
             entries, _ = _table(table)
             scale = size / max(unpacked, 1)
@@ -41,8 +41,8 @@ def read_bundles(section: ByteRange) -> Iterator[tuple[DeviceCode, int]]:
 
 def _table(bundle: ByteRange) -> tuple[list[tuple[str, int]], int]:
     """Each entry's id and size, and where the bundle ends."""
-    if bundle.peek(0, len(_MAGIC)) != _MAGIC:
-        raise Damaged(f"there is no offload bundle at byte {bundle.start}")
+    if bundle.read_up_to(0, len(_MAGIC)) != _MAGIC:
+        raise CorruptFile(f"there is no offload bundle at byte {bundle.start}")
     table = bundle.part(0, min(bundle.size, _MAX_TABLE))
     entries, position, end = [], _COUNT.size, 0
     for _ in range(table.unpack(_COUNT, 0)[0]):
@@ -59,17 +59,17 @@ def _open_compressed(bundle: ByteRange) -> tuple[int, int, ByteRange]:
 
     version, method = bundle.unpack(_VERSION, 0)
     if version not in _SIZES:
-        raise Damaged(f"a compressed offload bundle has version {version}, which is not known")
+        raise CorruptFile(f"a compressed offload bundle has version {version}, which is not known")
     layout = _SIZES[version]
     size, unpacked = bundle.unpack(layout, 0)
     if size < layout.size:
-        raise Damaged(f"a compressed offload bundle at byte {bundle.start} has no content")
-    start = bundle.part(0, size).peek(layout.size, 2**20)
+        raise CorruptFile(f"a compressed offload bundle at byte {bundle.start} has no content")
+    start = bundle.part(0, size).read_up_to(layout.size, 2**20)
     try:
         if method == 0:
             table = zlib.decompressobj().decompress(start, _MAX_TABLE)
         else:
             table = zstandard.ZstdDecompressor().stream_reader(start).read(_MAX_TABLE)
     except (zlib.error, zstandard.ZstdError) as error:
-        raise Damaged(f"a compressed offload bundle cannot be read: {error}") from None
-    return size, unpacked, whole(io.BytesIO(table))
+        raise CorruptFile(f"a compressed offload bundle cannot be read: {error}") from None
+    return size, unpacked, entire_file(io.BytesIO(table))

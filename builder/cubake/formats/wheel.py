@@ -50,7 +50,9 @@ class Headers:
         others = [field for field in self._fields if not _is(field, key)]
         place = len(others) if place is None else place
         self._fields = [*others[:place], *(f"{key}: {value}" for value in values), *others[place:]]
-        text = "\n".join(self._fields) + "\n" + f"\n{self._body}" * bool(self._body)
+        text = "\n".join(self._fields) + "\n"
+        if self._body:
+            text += f"\n{self._body}"
         self._path.write_text(text, "utf-8", "surrogateescape")
 
 
@@ -64,7 +66,7 @@ class UnpackedWheel:
         self.root = root
         found = list(root.glob("*.dist-info"))
         if len(found) != 1 or not all((found[0] / n).is_file() for n in ("METADATA", "WHEEL")):
-            raise CubakeError(f"{wheel.name} is not a wheel: it needs one whole .dist-info folder")
+            raise CubakeError(f"{wheel.name} is not a wheel: it needs one complete .dist-info")
         self.info = found[0]
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
+from cubake.compat.tags import with_local_version
 from cubake.errors import InputError, InputErrors
 from cubake.plan.job import Job
 from cubake.spec.names import SUBDIRS, version_of
@@ -14,9 +15,7 @@ _CONDA_LENGTH = 64
 
 
 def wheel_version(job: Job) -> str:
-    local = job.wheel_local.lower().replace("-", ".").replace("_", ".")
-    version = job.version or "*"
-    return f"{version}{'.' if '+' in version else '+'}{local}" if local else version
+    return with_local_version(job.version or "*", job.wheel_local)
 
 
 def platform_tag(job: Job) -> str:

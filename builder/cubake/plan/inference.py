@@ -45,7 +45,7 @@ def allowed_releases(project: Project, name: str, catalog: Catalog) -> list[Fram
             and not requirement.marker
         ):
             wanted &= requirement.specifier
-    allowed = [f for f in releases if _allows(wanted, f.version, patches=5)]
+    allowed = [f for f in releases if _allows(wanted, f.version)]
     if not allowed:
         raise InputError(
             f"{project.name or 'the project'} requires {name}{wanted}, and cubake knows "
@@ -60,7 +60,7 @@ def allowed_pythons(project: Project, offered: Sequence[str]) -> list[str]:
         wanted = SpecifierSet(project.requires_python)
     except InvalidSpecifier:  # its back end will explain it
         return list(offered)
-    return [python for python in offered if _allows(wanted, python, patches=30)]
+    return [python for python in offered if _allows(wanted, python)]
 
 
 def default_python(project: Project, catalog: Catalog) -> str:
@@ -78,8 +78,9 @@ def usual_toolchain(framework: Framework | None, default: str, catalog: Catalog)
     return catalog.toolchains[name]
 
 
-def _allows(wanted: SpecifierSet, minor: str, patches: int) -> bool:
-    return any(wanted.contains(f"{minor}.{patch}") for patch in range(patches))
+def _allows(wanted: SpecifierSet, minor: str) -> bool:
+    """Tell whether `wanted` allows any patch release of `minor`, such as `2.10`."""
+    return not (wanted & f"~={minor}.0").is_unsatisfiable()
 
 
 def best_release(releases: list[Framework], toolchain: str | None, python: str | None) -> Framework:

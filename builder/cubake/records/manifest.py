@@ -1,15 +1,23 @@
 """What stages return, and what the manifest holds."""
 
-import codecs
 import re
 import stat
 from collections.abc import Set
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+)
 
-from cubake.errors import InputError, Location
+from cubake import files
+from cubake.errors import InputError, Location, NewerSchema
 from cubake.spec.document import SCHEMA
 
 PAGE = "report.html"
@@ -43,12 +51,31 @@ class Finding(Record):
         return ": ".join(filter(None, [self.rule, self.member, self.message]))
 
 
+_IMAGE_FIELDS = {"manifest_tags", "publish", "base", "base_digest", "storage_driver"}
+
+
 class Artifact(Record):
     kind: Literal["wheel", "sdist", "conda", "image"]
     path: str
     """Relative to the manifest's folder."""
     sha256: str
     tags: tuple[str, ...] = ()
+    """The tags that belong to this image alone."""
+    manifest_tags: tuple[str, ...] = ()
+    """The tags that the image shares with the same job on other platforms."""
+    publish: bool = True
+    """False for an image that is only the base of other images."""
+    base: str | None = None
+    """The name of the base image."""
+    base_digest: str | None = None
+    storage_driver: str | None = None
+    """The storage driver that buildah built the image with."""
+
+    @model_serializer(mode="wrap")
+    def _without_unset_image_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        """Keep an image's keys out of the entries of wheels, sdists and conda packages."""
+        unset = _IMAGE_FIELDS - self.model_fields_set
+        return {key: value for key, value in serialize(self).items() if key not in unset}
 
 
 class CacheStats(Record):
@@ -139,7 +166,8 @@ def parse_record(
 ) -> R:
     """A JSON file that has a `schema`. `what` names it in errors."""
     try:
-        record = model.model_validate_json(content.removeprefix(codecs.BOM_UTF8))
+        # Bytes that are not UTF-8 become surrogates, which pydantic refuses like any other error.
+        record = model.model_validate_json(files.decode(content, "surrogateescape"))
     except ValidationError as error:
         # A newer schema may have any shape, so its number is looked for first.
         if schema := re.search(rb'"schema"\s*:\s*(\d{1,9})\b', content):
@@ -157,4 +185,4 @@ def parse_record(
 
 def _check_schema(schema: int, where: Location) -> None:
     if schema > SCHEMA:
-        raise InputError(f"has schema {schema}", "upgrade cubake", where)
+        raise NewerSchema(f"has schema {schema}", where)

@@ -10,10 +10,12 @@ from typing import Annotated, Any, Literal
 from packaging.version import Version
 from pydantic import AfterValidator
 
+from cubake.compat.tags import toolchain_tag
 from cubake.errors import InputError, Location, suggest
 from cubake.spec.archs import parse_archs
 from cubake.spec.document import read_toml
-from cubake.spec.machines import Hardware, Manylinux
+from cubake.spec.machines import Hardware
+from cubake.spec.manylinux import Manylinux
 from cubake.spec.model import (
     InvalidValue,
     M,
@@ -123,7 +125,7 @@ class Toolchain:
 
     @property
     def tag(self) -> str:
-        return f"cu{self.nodot}" if self.is_cuda else self.config.kind + (self.config.version or "")
+        return toolchain_tag(self.config.kind, self.config.version or "")
 
 
 class Release(Model):

@@ -1,6 +1,5 @@
 """A TOML file as it was read, which can say on what line a key stands."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from cubake.errors import InputError, Location
+from cubake import files
+from cubake.errors import InputError, Location, NewerSchema
 
 KeyPath = Sequence[str | int]
 
@@ -67,9 +67,7 @@ class Document:
         if schema is None:
             raise InputError("is missing", f"start the file with: schema = {SCHEMA}", where)
         if type(schema) is int and schema > SCHEMA:
-            raise InputError(
-                f"is {schema}, and this cubake reads up to {SCHEMA}", "upgrade cubake", where
-            )
+            raise NewerSchema(f"is {schema}, and this cubake reads up to {SCHEMA}", where)
         raise InputError(f"{schema!r} is not a schema", f"write: schema = {SCHEMA}", where)
 
     @cached_property
@@ -101,9 +99,8 @@ def check_size(size: int, path: Path) -> None:
 def read_text(path: Path) -> str:
     """A small text file, as Windows' editors save it too."""
     raw = read_bytes(path)
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return re.sub(r"\r\n?", "\n", raw.decode("utf-16" if utf16 else "utf-8-sig"))
+        return re.sub(r"\r\n?", "\n", files.decode(raw, "strict"))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError("is not UTF-8", "save the file as UTF-8", Location(path, line)) from None
@@ -122,7 +119,7 @@ def parse_toml(text: str, origin: Path | str) -> Document:
         found = re.search(r"\(at line (\d+),", str(error))
         line = int(found[1]) if found else text.rstrip().count("\n") + 1
         source = text.split("\n")[line - 1].strip()
-        hint = f"mend this line: {source[:200]}"
+        hint = f"fix this line: {source[:200]}"
         if re.search(r"[\u2018\u2019\u201c\u201d\u00a0]", source):
             hint = "it has curly quotes or a no-break space; retype them as plain ones"
         elif source.startswith("```"):

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from packaging.utils import canonicalize_name
 
-from cubake.errors import InputError
+from cubake.errors import InputError, NewerSchema
 from cubake.spec.document import SCHEMA, read_toml
 from cubake.spec.model import Model, Sha256, matching, parse_requirement, parsed_by, validate
 from cubake.spec.names import SUBDIRS
@@ -111,9 +111,9 @@ def read_lock(path: Path) -> Lock:
             if entry.kind == "conda" and (odd := [p for p in entry.pins if p.count("-") < 2]):
                 where = document.locate("env", number, "pins")
                 raise InputError(f"{odd[0]} is not a conda package's name", location=where)
+    except NewerSchema:
+        raise
     except InputError as error:
-        if "upgrade cubake" in error.hint:
-            raise
         hint = f"restore {path.name} from version control, or delete it and run `cubake lock`"
         raise InputError(str(error), hint) from None
     return lock

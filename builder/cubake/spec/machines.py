@@ -1,12 +1,11 @@
 """The data on users' machines: their GPUs and drivers, and their system libraries."""
 
 import re
-from fnmatch import fnmatchcase
 
+from cubake.compat import gpu_rules
 from cubake.errors import suggest
 from cubake.spec.archs import parse_arch
 from cubake.spec.model import InvalidValue, Model, OneOrMany, Text
-from cubake.spec.names import version_of
 
 _BRANDS = "nvidia|geforce|tesla|amd|instinct|radeon|pro"
 
@@ -36,39 +35,15 @@ class Hardware(Model):
             )
             raise InvalidValue(f"{text!r} is not a GPU", hint) from None
 
+    @property
+    def tables(self) -> gpu_rules.GpuTables:
+        """The figures as the plain data that `cubake.compat.gpu_rules` takes."""
+        return gpu_rules.GpuTables(
+            self.cubin_drivers, self.ptx_drivers, self.zstd_driver, self.generic
+        )
+
     def cubin_driver(self, cuda_major: int) -> int:
-        return max((d for major, d in self.cubin_drivers.items() if major <= cuda_major), default=0)
-
-    def ptx_driver(self, isa: str) -> int:
-        wanted = version_of(isa)
-        return max(
-            (d for known, d in self.ptx_drivers.items() if version_of(known) <= wanted), default=0
-        )
-
-
-class Manylinux(Model):
-    libraries: OneOrMany[Text]
-    aliases: dict[str, Text]
-    limits: dict[str, dict[str, Text]]
-    exceptions: dict[str, dict[str, Text]]
-
-    def provides(self, soname: str) -> bool:
-        return any(fnmatchcase(soname, pattern) for pattern in self.libraries)
-
-    def promise(self, platform_tag: str) -> dict[str, str] | None:
-        """The newest symbol versions that a wheel with this tag may need."""
-        numbered = re.match(r"manylinux_(\d{1,4})_(\d{1,4})_", platform_tag)
-        glibc = (
-            ".".join(numbered.groups())
-            if numbered
-            else self.aliases.get(platform_tag.partition("_")[0])
-        )
-        if glibc is None:
-            return None
-        earlier = [known for known in self.limits if version_of(known) <= version_of(glibc)]
-        limits = self.limits.get(max(earlier, key=version_of, default=""), {})
-        machine = re.sub(r"^manylinux(_\d+_)?\d+_", "", platform_tag)
-        return {"GLIBC": glibc, **limits, **self.exceptions.get(f"{glibc} {machine}", {})}
+        return gpu_rules.cubin_driver(cuda_major, self.tables)
 
 
 def _plain(text: str) -> str:

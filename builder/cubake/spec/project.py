@@ -1,7 +1,6 @@
 """What can be learned about a project by reading its files, without running any."""
 
 import configparser
-import email
 import os
 import re
 from collections.abc import Iterator
@@ -11,12 +10,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from cubake import files
 from cubake.errors import InputError, Location
+from cubake.formats.core_metadata import parse_core_metadata
 from cubake.spec.document import read_bytes, read_text, read_toml
 from cubake.spec.model import InvalidValue, parse_requirement, parsed_by, validate
 from cubake.spec.recipe import parse_version
 
-DESCRIBING = (
+METADATA_FILES = (
     "pyproject.toml",
     "setup.py",
     "setup.cfg",
@@ -98,7 +99,7 @@ def read_project(root: Path) -> Project:
     )
 
 
-def own_files(root: Path) -> Iterator[Path]:
+def project_files(root: Path) -> Iterator[Path]:
     """Without those of hidden folders, virtual environments and CMake builds."""
     for folder, folders, names in os.walk(root):
         if Path(folder) != root and {"pyvenv.cfg", "CMakeCache.txt"} & set(names):
@@ -109,11 +110,11 @@ def own_files(root: Path) -> Iterator[Path]:
 
 
 def has_cuda_sources(root: Path) -> bool:
-    return any(path.suffix == ".cu" for path in own_files(root))
+    return any(path.suffix == ".cu" for path in project_files(root))
 
 
 def has_only_hip_sources(root: Path) -> bool:
-    return {path.suffix for path in own_files(root)} & {".cu", ".hip"} == {".hip"}
+    return {path.suffix for path in project_files(root)} & {".cu", ".hip"} == {".hip"}
 
 
 def read_version(file: Path) -> str:
@@ -131,7 +132,7 @@ def read_version(file: Path) -> str:
 
 
 def _text(file: Path) -> str:
-    return read_bytes(file).decode("utf-8-sig", "replace") if file.is_file() else ""
+    return files.decode(read_bytes(file)) if file.is_file() else ""
 
 
 def _build_imports(root: Path) -> frozenset[str]:
@@ -144,7 +145,8 @@ def _build_imports(root: Path) -> frozenset[str]:
     }
     scripts = re.sub(r"#.*", "", _text(root / "CMakeLists.txt") + _text(root / "meson.build"))
     names |= set(re.findall(r"(?:[\"';] ?)(?:import|from) (\w+)", scripts))
-    names |= {"torch"} if re.search(r"find_package\s*\(\s*Torch\b", scripts, re.I) else set()
+    if re.search(r"find_package\s*\(\s*Torch\b", scripts, re.I):
+        names.add("torch")
     return frozenset(name for name in names if name and not (root / f"{name}.py").exists())
 
 
@@ -160,8 +162,8 @@ def _cmake_project(file: Path) -> Project:
 def _legacy_identity(root: Path) -> tuple[str | None, str | None]:
     """Name and version from an sdist's PKG-INFO; or just the name, from setup.cfg or setup.py."""
     if (file := root / "PKG-INFO").is_file():
-        message = email.message_from_string(_text(file))
-        return message["Name"], message["Version"]
+        metadata = parse_core_metadata(_text(file))
+        return metadata.name, metadata.version
     parser = configparser.ConfigParser(interpolation=None)
     try:
         parser.read_string(_text(root / "setup.cfg"))

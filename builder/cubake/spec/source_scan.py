@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from cubake.spec.sdist import members
+from cubake import files
+from cubake.spec.sdist import SourceFile, source_files
 
 _MAX_BYTES = 2**20
 _SOURCES = {".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx"}
@@ -41,14 +42,14 @@ _SWITCH = re.compile(
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class SourceScan:
     has_kernels: bool = False
-    libraries: set[str] = field(default_factory=set)
+    libraries: frozenset[str] = frozenset()
     """Toolkit libraries that it includes or links."""
     hard_coded: dict[str, list[str]] = field(default_factory=dict)
     """By file, the architectures that it sets whatever it is told; none for `native`."""
-    project_wide: set[str] = field(default_factory=set)
+    project_wide: frozenset[str] = frozenset()
     """Those files whose architectures hold for every kernel, not for one source or target."""
     switches: dict[str, str] = field(default_factory=dict)
     """Variables that make `setup.py` compile, each with the value that turns it on."""
@@ -58,27 +59,33 @@ def scan_sources(source: Path, libraries: Collection[str]) -> SourceScan:
     """Search a folder or an archive by pattern; nothing in it is run."""
     found = SourceScan()
     tops = set()
-    for name, size, read in members(source):
-        path = PurePosixPath(name)
-        tops.add(path.parts[0])
-        found.has_kernels |= path.suffix == ".cu"
-        is_script = path.name in _SCRIPTS or path.suffix == ".cmake"
-        if size > _MAX_BYTES or not (is_script or path.suffix in _SOURCES):
-            continue
-        if any(map(_NOT_SHIPPED.fullmatch, path.parts[:-1])):
-            continue
-        text = read().decode("utf-8-sig", "replace")
-        if is_script:
-            text = re.sub(r"#.*", "", text)
-            _read_script(found, name, text)
-        used = " ".join((_LINK if is_script else _INCLUDE).findall(text)).lower()
-        found.libraries |= {
-            each for each in libraries if re.search(rf"(?:\b|_|-l){re.escape(each)}", used)
-        }
+    with source_files(source) as members:
+        for member in members:
+            tops.add(PurePosixPath(member.name).parts[0])
+            found = _with_file(found, member, libraries)
     # An archive usually holds one folder, which is then the project's top.
     top_depth = 2 if source.is_file() and len(tops) == 1 else 1
-    found.project_wide = {n for n in found.project_wide if len(PurePosixPath(n).parts) <= top_depth}
-    return found
+    at_top = {name for name in found.project_wide if len(PurePosixPath(name).parts) <= top_depth}
+    return replace(found, project_wide=frozenset(at_top))
+
+
+def _with_file(found: SourceScan, file: SourceFile, libraries: Collection[str]) -> SourceScan:
+    """Return `found` with what one more file shows."""
+    path = PurePosixPath(file.name)
+    if path.suffix == ".cu":
+        found = replace(found, has_kernels=True)
+    is_script = path.name in _SCRIPTS or path.suffix == ".cmake"
+    if file.size > _MAX_BYTES or not (is_script or path.suffix in _SOURCES):
+        return found
+    if any(map(_NOT_SHIPPED.fullmatch, path.parts[:-1])):
+        return found
+    text = files.decode(file.read())
+    if is_script:
+        text = re.sub(r"#.*", "", text)
+        found = _with_script(found, file.name, text)
+    mentions = " ".join((_LINK if is_script else _INCLUDE).findall(text)).lower()
+    used = {name for name in libraries if re.search(rf"(?:\b|_|-l){re.escape(name)}", mentions)}
+    return replace(found, libraries=found.libraries | used)
 
 
 def _is_project_wide(name: str, text: str, archs: list[str]) -> bool:
@@ -97,13 +104,18 @@ def _is_project_wide(name: str, text: str, archs: list[str]) -> bool:
     return name == "pyproject.toml"
 
 
-def _read_script(found: SourceScan, name: str, text: str) -> None:
+def _with_script(found: SourceScan, name: str, text: str) -> SourceScan:
+    """Return `found` with the architectures and the switches of one build script."""
     settings = [*_GENCODE.findall(text), *_LISTED.findall(_UNLESS_SET.sub("", text))]
     if settings:
-        found.hard_coded[name] = re.findall(r"\d+[af]?", " ".join(settings))
-        if _is_project_wide(PurePosixPath(name).name, text, found.hard_coded[name]):
-            found.project_wide.add(name)
-    for variable, value in _SWITCH.findall(text) if name.endswith("setup.py") else ():
+        archs = re.findall(r"\d+[af]?", " ".join(settings))
+        found = replace(found, hard_coded={**found.hard_coded, name: archs})
+        if _is_project_wide(PurePosixPath(name).name, text, archs):
+            found = replace(found, project_wide=found.project_wide | {name})
+    if not name.endswith("setup.py"):
+        return found
+    switches = dict(found.switches)
+    for variable, value in _SWITCH.findall(text):
         if not re.search(r"SKIP|NO_|DISABLE", variable):
-            on = value if value.lower() in ("true", "on", "yes") else "1"
-            found.switches.setdefault(variable, on)
+            switches.setdefault(variable, value if value.lower() in ("true", "on", "yes") else "1")
+    return replace(found, switches=switches)

@@ -10,7 +10,7 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cubake.formats.byte_range import Damaged, whole
+from cubake.formats.byte_range import CorruptFile, entire_file
 from cubake.formats.fatbin import read_fatbins
 from cubake.formats.offload import read_bundles
 
@@ -49,7 +49,7 @@ SAMPLES = pytest.mark.parametrize(
 
 
 def names(reader, data):
-    return [code.name for code, _ in reader(whole(io.BytesIO(data)))]
+    return [code.name for code, _ in reader(entire_file(io.BytesIO(data)))]
 
 
 def test_variants_ptx_compression_and_padding():
@@ -59,7 +59,7 @@ def test_variants_ptx_compression_and_padding():
 
 @SAMPLES
 def test_what_is_cut_short_is_damaged(reader, data):
-    with pytest.raises(Damaged):
+    with pytest.raises(CorruptFile):
         names(reader, data[:-1])
 
 
@@ -70,5 +70,5 @@ def test_what_is_cut_short_is_damaged(reader, data):
 )
 def test_no_damage_hangs_or_crashes_a_reader(reader, data, changes, cut):
     damaged = bytes(changes.get(n, byte) for n, byte in enumerate(data[: len(data) - cut]))
-    with contextlib.suppress(Damaged):
-        assert sum(size for _, size in reader(whole(io.BytesIO(damaged)))) <= 4 * len(data)
+    with contextlib.suppress(CorruptFile):
+        assert sum(size for _, size in reader(entire_file(io.BytesIO(damaged)))) <= 4 * len(data)

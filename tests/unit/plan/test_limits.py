@@ -26,11 +26,11 @@ def test_a_huge_archive_is_refused_by_its_header(plan):
     member = tarfile.TarInfo("demo-1.0/big")
     member.size = 2**40
     (plan.folder / "demo-1.0.tar.gz").write_bytes(gzip.compress(member.tobuf()))
-    assert "unpacks to over 32 GiB" in plan.error(None, "demo-1.0.tar.gz")
+    assert "unpacks to over 1.0 GiB" in plan.error(None, "demo-1.0.tar.gz")
 
 
 def test_folders_count_as_members(plan, monkeypatch):
-    monkeypatch.setattr("cubake.spec.sdist.MAX_MEMBERS", 3)
+    monkeypatch.setattr("cubake.formats.archives.MAX_MEMBERS", 3)
     with tarfile.open(plan.folder / "demo-1.0.tar", "w") as tar:
         for name in "abcd":
             tar.add(plan.folder, name, recursive=False)

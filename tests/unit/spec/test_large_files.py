@@ -20,7 +20,7 @@ def test_a_huge_file_that_describes_the_project_is_refused(plan, name):
 
 def test_in_an_archive_it_is_refused_by_its_header_alone(plan):
     member = tarfile.TarInfo("demo-1.0/setup.py")
-    member.size = SIZE
+    member.size = 17 * 2**20
     (plan.folder / "demo.tar").write_bytes(member.tobuf() + bytes(1024))
     assert "demo.tar/demo-1.0/setup.py: is over the limit" in plan.error(None, "demo.tar")
 

@@ -42,8 +42,8 @@ FORMS = [
 ]
 
 
-def explained(plan, text, *arguments, encoding="utf-8"):
-    (plan.folder / "recipe.toml").write_bytes(text.encode(encoding))
+def explained(plan, text, *arguments):
+    (plan.folder / "recipe.toml").write_bytes(text.encode())
     return plan(None, *JOB, *arguments)
 
 
@@ -53,8 +53,9 @@ def test_in_a_recipe(plan, clean, written):
     assert explained(plan, CLEAN.replace(clean, written)) == explained(plan, CLEAN)
 
 
-def test_saved_as_utf16(plan):
-    assert explained(plan, CLEAN, encoding="utf-16") == explained(plan, CLEAN)
+def test_utf16_is_refused_with_the_fix(plan):
+    (plan.folder / "recipe.toml").write_text(CLEAN, "utf-16")
+    assert "save the file as UTF-8" in plan.error(None)
 
 
 @pytest.mark.parametrize(("clean", "written"), NAMES)

@@ -20,7 +20,7 @@ def test_amd_gpus_are_read_from_the_kernels_topology(tmp_path, monkeypatch):
         Gpu("AMD gfx90a", "gfx90a", 68702699520),
         Gpu("AMD gfx1100", "gfx1100", None),
     ]
-    assert gpus.require_gpus("--arch native").amd_driver
+    assert gpus.find_gpus().amd_driver
 
 
 def test_a_garbled_name_and_a_failed_shutdown_hide_no_gpu(monkeypatch):

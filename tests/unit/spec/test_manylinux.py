@@ -13,6 +13,6 @@ from cubake.spec.catalog import load_catalog
         ("manylinux_2_28_x86_64", "2.28 3.4.24 1.3.11"),
     ],
 )
-def test_a_tag_promises_what_auditwheel_allows(tag, limits):
-    promise = load_catalog().manylinux.promise(tag)
-    assert [promise[kind] for kind in ("GLIBC", "GLIBCXX", "CXXABI")] == limits.split()
+def test_a_tag_allows_what_auditwheel_allows(tag, limits):
+    found = load_catalog().manylinux.tag_limits(tag)
+    assert [found[kind] for kind in ("GLIBC", "GLIBCXX", "CXXABI")] == limits.split()

@@ -1,0 +1,134 @@
+"""Decides which GPUs a piece of device code runs on, and which NVIDIA driver it needs.
+
+A GPU is named by its architecture, such as `sm_90` or `gfx942`. The figures that change with each
+release come from the caller, in a `GpuTables`.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+from packaging.version import Version
+
+GpuSupport = Literal["native", "jit", "none"]
+"""Code runs on a GPU as it is, or after the driver has compiled its PTX, or not at all."""
+
+WORST_FIRST: tuple[GpuSupport, ...] = ("none", "jit", "native")
+
+_OLDER_CUDA = "build with an older CUDA"
+
+
+@dataclass(frozen=True)
+class GpuTables:
+    """The vendors' figures that the rules need. A driver is named by its branch, such as 580."""
+
+    cubin_drivers: Mapping[int, int]
+    """The oldest driver that loads a cubin, by the major version of the CUDA that built it."""
+    ptx_drivers: Mapping[str, int]
+    """The oldest driver that compiles PTX, by the version of the PTX."""
+    zstd_driver: int
+    """The oldest driver that reads a fatbin which is compressed with zstd."""
+    generic: Mapping[str, Sequence[str]]
+    """Globs of the GPUs that each of AMD's generic targets runs on."""
+
+
+class DeviceCode(NamedTuple):
+    """One kind of GPU code in a library: a cubin, PTX, or an AMD code object."""
+
+    name: str
+    """`sm_90a` for a cubin, `compute_90` for PTX, `gfx942` for an AMD code object."""
+    isa: str = ""
+    """The version of the PTX. It is empty for native code."""
+    cuda: int = 0
+    """The major version of the CUDA that built a cubin, or 0 if that is unknown."""
+    zstd: bool = False
+    empty: bool = False
+    """True if it has no function, like the cubins that nvcc's link step adds. Once code of the
+    same name is known to have a function, later code is not examined."""
+
+
+class DriverFloor(NamedTuple):
+    """The oldest NVIDIA driver that runs a library, with the reason and a way to lower it."""
+
+    driver: int
+    reason: str = ""
+    fix: str = ""
+
+
+def runs_on(code: str, gpu: str, tables: GpuTables) -> bool:
+    """Tell whether code such as `sm_80`, `compute_90a` or `gfx11-generic` runs on `gpu`."""
+    if code.startswith("gfx") or gpu.startswith("gfx"):
+        return any(fnmatchcase(gpu, pattern) for pattern in tables.generic.get(code, [code]))
+    kind, digits, variant = re.findall(r"([a-z]+)_(\d+)(.*)", code)[0]
+    built_for, capability = int(digits), int(gpu.removeprefix("sm_"))
+    if "a" in variant:
+        return capability == built_for
+    same_major = capability // 10 == built_for // 10
+    return capability >= built_for and (same_major or (kind == "compute" and not variant))
+
+
+def with_kernels(codes: Collection[DeviceCode]) -> list[DeviceCode]:
+    """Leave out the empty cubins and PTX, unless there is nothing else."""
+    return [code for code in codes if not code.empty] or list(codes)
+
+
+def loaded_on(codes: Collection[DeviceCode], gpu: str, tables: GpuTables) -> list[DeviceCode]:
+    """Return what the driver would load of one library: native code if any fits, or else PTX."""
+    return _prefer_native([code for code in with_kernels(codes) if runs_on(code.name, gpu, tables)])
+
+
+def support(codes: Collection[DeviceCode], gpu: str, tables: GpuTables) -> GpuSupport:
+    """Tell how a library that holds `codes` runs on `gpu`."""
+    loaded = loaded_on(codes, gpu, tables)
+    if not loaded:
+        return "none"
+    return "jit" if loaded[0].isa else "native"
+
+
+def cubin_driver(cuda_major: int, tables: GpuTables) -> int:
+    """Return the oldest driver that loads the cubins of a CUDA, or 0 if that is unknown."""
+    drivers = [driver for major, driver in tables.cubin_drivers.items() if major <= cuda_major]
+    return max(drivers, default=0)
+
+
+def ptx_driver(isa: str, tables: GpuTables) -> int:
+    """Return the oldest driver that compiles a version of PTX, or 0 if that is unknown."""
+    wanted = Version(isa)
+    drivers = [driver for known, driver in tables.ptx_drivers.items() if Version(known) <= wanted]
+    return max(drivers, default=0)
+
+
+def driver_floor(
+    codes: Collection[DeviceCode], sonames: Iterable[str], gpu: str | None, tables: GpuTables
+) -> DriverFloor:
+    """Return the oldest driver for a library that holds `codes` and links `sonames`.
+
+    With no `gpu`, the answer is for the GPUs that the library has cubins for.
+    """
+    if gpu:
+        loaded = loaded_on(codes, gpu, tables)
+    else:
+        loaded = _prefer_native([code for code in codes if not code.name.startswith("gfx")])
+    floors = []
+    for soname in sonames:
+        if runtime := re.match(r"libcudart\S*\.so\.(\d\d)\b", soname):
+            major = int(runtime[1])
+            reason = f"it links CUDA {major}'s runtime"
+            floors.append(DriverFloor(cubin_driver(major, tables), reason, _OLDER_CUDA))
+    for code in loaded:
+        if code.isa:
+            reason = f"its only code for this GPU is PTX {code.isa}, which the driver must compile"
+            fix = "build a cubin for this GPU"
+            floors.append(DriverFloor(ptx_driver(code.isa, tables), reason, fix))
+        reason = f"it was built with CUDA {code.cuda}"
+        floors.append(DriverFloor(cubin_driver(code.cuda, tables), reason, _OLDER_CUDA))
+        if code.zstd:
+            reason = "its fatbins are compressed with zstd"
+            floors.append(DriverFloor(tables.zstd_driver, reason, "pass --compress-mode=none"))
+    return max(floors, key=lambda floor: floor.driver, default=DriverFloor(0))
+
+
+def _prefer_native(codes: list[DeviceCode]) -> list[DeviceCode]:
+    return [code for code in codes if not code.isa] or codes

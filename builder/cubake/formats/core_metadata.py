@@ -1,0 +1,28 @@
+"""Reads the fields that cubake needs from a wheel's `METADATA` or an sdist's `PKG-INFO`.
+
+To edit such a file, use `cubake.formats.wheel.Headers`, which keeps every other byte.
+"""
+
+from dataclasses import dataclass
+
+from packaging.metadata import parse_email
+
+
+@dataclass(frozen=True)
+class CoreMetadata:
+    """What a Python package says of itself. The values are as written, and may be invalid."""
+
+    name: str | None = None
+    version: str | None = None
+    requires_dist: tuple[str, ...] = ()
+
+
+def parse_core_metadata(text: str) -> CoreMetadata:
+    fields, unparsed = parse_email(text)
+    # `packaging` sets a repeated field aside as unparsed. Installers take its first value.
+    first = {key: values[0] for key, values in unparsed.items() if values}
+    return CoreMetadata(
+        name=fields.get("name", first.get("name")),
+        version=fields.get("version", first.get("version")),
+        requires_dist=tuple(fields.get("requires_dist", ())),
+    )
