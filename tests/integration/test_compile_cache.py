@@ -108,37 +108,3 @@ def test_a_file_that_was_tested_for_is_seen_and_cubakes_code_changes_no_byte(tmp
     write(tmp_path, {"edited/builder/cubake/compile/added.py": "", "project/README": "Again."})
     edited = {"PYTHONPATH": str(tmp_path / "edited/builder")}
     assert compiled(folder, env=edited) == (configured, {"hits": 0, "misses": 1})
-
-
-@pytest.mark.parametrize(
-    "toolchain",
-    [
-        "cuda13.0",
-        *(
-            pytest.param(f"cuda{version}", marks=pytest.mark.matrix)
-            for version in ("12.4", "12.6", "12.8", "12.9", "13.2")
-        ),
-    ],
-)
-def test_one_architectures_passes_overlap_and_change_no_byte(tmp_path, toolchain):
-    script = """
-    printf '#!/bin/sh\\ncat /proc/[0-9]*/cmdline >> seen\\nexec g++ "$@"\\n' > spy && chmod +x spy
-    nvcc -ccbin "$PWD/spy" $THREADS -Xcompiler -fPIC -DHOST_DEFINE=1 -Ilate -c kernel.cu -o k.o
-    nvcc -shared k.o -o scripted/libk.so
-    tr '\\0' ' ' < seen > scripted/seen.txt
-    """
-    scripted(tmp_path, script, RECIPE.format(toolchain), FILES)
-
-    def built(*options):
-        run = build(tmp_path, "--no-check", "--arch", "90", *options)
-        with zipfile.ZipFile(run.artifact) as wheel:
-            return wheel.read("scripted/libk.so"), b"--threads 2" in wheel.read("scripted/seen.txt")
-
-    library, overlapped = built("--jobs", "2")
-    assert overlapped
-    assert built("--no-cache", "--jobs", "1") == (library, False)
-    assert built("--no-cache", "--jobs", "2", "--set", "build.env.THREADS=-t1") == (library, False)
-    for header in ("host.h", "hopper.h"):  # each is read by one of the two passes
-        write(tmp_path, {header: FILES[header].replace("1", "2")})
-        before, library = library, built("--jobs", "2")[0]
-        assert library != before, header

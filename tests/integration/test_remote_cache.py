@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from cubake import files
-from cubake.compile.cache_proxy import relay
+from cubake.compile.cache_proxy import cache_proxy
 from cubake.compile.remote_cache import parse_remote
 from cubake.errors import InputError
 from helpers import build, locked_prefix, output, scripted, serving
@@ -141,7 +141,7 @@ def ask(tmp_path_factory):
         remote, warnings = parse_remote(text), []
         path, log = tmp_path_factory.mktemp("s") / "s", SimpleNamespace(warn=warnings.append)
         with (
-            relay(remote.place, path, log, read_only=remote.read_only),
+            cache_proxy(remote.place, path, log, read_only=remote.read_only),
             socket.socket(socket.AF_UNIX) as client,
         ):
             client.connect(str(path))
@@ -191,7 +191,7 @@ def test_entries_lie_where_ccache_itself_puts_them(server, tmp_path, layout):
     command = [locked_prefix("tools") / "bin/ccache", compiler, "-c", "a.c"]
     env = {"CCACHE_DIR": str(tmp_path), "CCACHE_CONFIGPATH": "/dev/null"}
     remote = parse_remote(text).place
-    with relay(remote, tmp_path / "s", None, read_only=False):
+    with cache_proxy(remote, tmp_path / "s", None, read_only=False):
         output(*command, cwd=tmp_path, env=env | {"CCACHE_REMOTE_STORAGE": f"crsh:{tmp_path}/s"})
     relayed, server.entries = server.entries, {}
     direct = {"CCACHE_REMOTE_STORAGE": text, "CCACHE_RECACHE": "1"}

@@ -64,14 +64,11 @@ def test_probes_are_reused_only_where_the_answers_hold(tmp_path, cache):
         said = (tmp_path / "dist" / job["log"]).read_text().partition("answers: ")[2]
         return said.split()[:2], len(set(cache.glob("objects/probes/*")) - known), job["artifacts"]
 
-    def concluded():
-        return "are reused" in next(tmp_path.glob("dist/logs/second*")).read_text()
-
     assert answers("first")[1] > 0
     said, new, reused = answers("second")
-    assert (said, new, concluded()) == (["STATIC", "17"], 0, True)
-    assert (answers("second", "", "--no-cache"), concluded()) == ((said, 0, reused), False)
-    assert (answers("second", "set(ANY 1)")[:2], concluded()) == ((said, 0), False)
+    assert (said, new) == (["STATIC", "17"], 0)
+    assert answers("second", "", "--no-cache") == (said, 0, reused)
+    assert answers("second", "set(ANY 1)")[:2] == (said, 0)
     for setting in ("build.cmake-define.CMAKE_CXX_FLAGS", "build.env.CXXFLAGS"):
         assert answers("second", "", "--set", f"{setting}=-std=c++14")[0] == ["STATIC", "14"]
     flags = 'set(CMAKE_CUDA_FLAGS "-cudart shared")\nset(CMAKE_CXX_FLAGS -std=c++20)'
@@ -156,32 +153,3 @@ def test_a_source_generated_in_the_back_ends_temporary_folder(tmp_path):
         build(tmp_path, "--toolchain", "cpu", "--no-check", "--no-cache").job for _ in range(2)
     )
     assert first["artifacts"] == second["artifacts"]
-
-
-def test_reused_conclusions_leave_cmake_as_its_own_probes_do(tmp_path, cache):
-    lists = """
-    cmake_minimum_required(VERSION 3.26)
-    {before}
-    project(state VERSION 1.2 DESCRIPTION "a (b)" LANGUAGES CXX CUDA)
-    enable_language(C)
-    file(GLOB LATER_RUN ${{CMAKE_BINARY_DIR}}/CMakeCache.txt)
-    get_cmake_property(names CACHE_VARIABLES)
-    foreach(name ${{names}} CMAKE_SIZEOF_VOID_P CMAKE_CUDA_IMPLICIT_LINK_LIBRARIES LATER_RUN)
-      message("state: ${{name}}=${{${{name}}}}")
-    endforeach()
-    install(FILES CMakeLists.txt DESTINATION share)
-    """
-
-    def state(before):
-        write(tmp_path, {"CMakeLists.txt": lists.format(before=before)})
-        options = ("--toolchain", "cuda13.0", "--set", "check.allow=no-device-code")
-        job = build(tmp_path, *options, "--arch", "86", "--no-check").job
-        log = (tmp_path / "dist" / job["log"]).read_text()
-        return {line for line in log.splitlines() if line.startswith("state: ")}
-
-    own, concluded = state("set(ANY 1)"), state("")
-    assert len(own) > 80
-    assert concluded == own
-    for entry in cache.glob("history/opening-*"):
-        entry.write_text(entry.read_text().replace("CMAKE_CXX_SIZEOF_DATA_PTR", "DAMAGED"))
-    assert state("# again") == concluded

@@ -26,8 +26,7 @@ from cubake.package.wheel import PackagedWheel, finish_wheel
 from cubake.plan.identity import with_built_version
 from cubake.plan.job import Engine, Job
 from cubake.plan.requirements import from_index
-from cubake.sandbox.build_sandbox import framework_site
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox, framework_site
 from cubake.spec.lock import DynamicRequirements
 from cubake.spec.names import SUBDIRS
 
@@ -58,7 +57,7 @@ def build_pep517(inputs: JobInputs, services: Services, log: JobLog) -> Packages
     """Build a Python project's wheel, and make its conda packages from that."""
     sandbox, raw = _run_backend(inputs, services, log)
     log.stage("package")
-    unpacked = UnpackedWheel(raw, sandbox.host("out") / "unpacked")
+    unpacked = UnpackedWheel(raw, sandbox.host.out / "unpacked")
     own_version = unpacked.metadata.get("Version")
     job = _built_as(inputs, unpacked.metadata.get("Name"), own_version)
     if own_version and job.version:
@@ -82,17 +81,17 @@ def build_sdist(inputs: JobInputs, services: Services, log: JobLog) -> Packages:
     def version_for(own: str) -> str:
         return _built_as(inputs, None, own).version or own
 
-    sdist = finish_sdist(raw, sandbox.host("out"), inputs.epoch, version_for)
+    sdist = finish_sdist(raw, sandbox.host.out, inputs.epoch, version_for)
     return Packages(inputs.job, sdist=sdist)
 
 
 def build_cmake(inputs: JobInputs, services: Services, log: JobLog) -> Packages:
     """Build a project that has no Python, and make a conda package of what it installs."""
-    with compiling(inputs, services, log) as session:
-        configured = cmake.build_and_install(session)
+    with compiling(inputs, services, log) as compilation:
+        configured = cmake.build_and_install(compilation)
     log.stage("package")
     job = _built_as(inputs, configured.name, configured.version)
-    package = conda_from_prefix(job, _metadata(inputs), session.sandbox, log)
+    package = conda_from_prefix(job, _metadata(inputs), compilation.packaging_sandbox, log)
     return Packages(job, conda=[[package]])
 
 
@@ -115,7 +114,7 @@ def build_meta_yaml(inputs: JobInputs, services: Services, log: JobLog) -> Packa
     log.stage("compile")
     gcc = locks.toolchain.versions[f"gxx_impl_{SUBDIRS[job.cell.platform]}"]
     # Its compiles do not ask for slots one by one, so it takes them all.
-    with services.compile_slots.turn(0, 1) as cores:
+    with services.compile_slots.acquire(0, 1) as cores:
         made = run_conda_build(
             job,
             engine=engine,
@@ -149,18 +148,19 @@ ENGINES: dict[Engine, Callable[[JobInputs, Services, JobLog], Packages]] = {
 }
 
 
-def _run_backend(inputs: JobInputs, services: Services, log: JobLog) -> tuple[Sandbox, Path]:
-    with compiling(inputs, services, log) as session:
-        backend = Backend(session, inputs.details.project)
+def _run_backend(inputs: JobInputs, services: Services, log: JobLog) -> tuple[BuildSandbox, Path]:
+    with compiling(inputs, services, log) as compilation:
+        backend = Backend(compilation, inputs.details.project)
         wanted = from_index(inputs.job, backend.build_requirements())
         if inputs.locks.build.unmet(wanted):
             raise MissingRequirements(DynamicRequirements.model_construct(build=tuple(wanted)))
-        git = inputs.details.repository
+        git, variables = inputs.details.repository, {}
         if git and git.versioned and inputs.job.settings.package.version_suffix:
             # setuptools-scm and its kin get the version with its suffix, which may be compiled in.
             version = _built_as(inputs, None, backend.version()).version or ""
-            session.sandbox.env["SETUPTOOLS_SCM_PRETEND_VERSION"] = version
-        return session.sandbox, backend.build()
+            variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = version
+        backend = Backend(compilation.with_variables(variables), inputs.details.project)
+        return compilation.packaging_sandbox, backend.build()
 
 
 def _built_as(inputs: JobInputs, name: str | None, version: str | None) -> Job:

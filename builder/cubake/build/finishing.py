@@ -56,11 +56,13 @@ def _check(
     if kind == "wheel" and locks.check.unmet(required := from_index(job, plan.requires)):
         applicable = tuple(map(str, locks.check.applicable(required)))
         raise MissingRequirements(DynamicRequirements.model_construct(run=applicable))
-    sandbox = new_sandbox(inputs, "check", services, log)
-    provide_gpu(sandbox, inputs, plan.libraries, cache, log)
+    sandbox = new_sandbox(inputs, "check", services, log).with_folder("work")
+    sandbox = provide_gpu(sandbox, inputs, plan.libraries, cache, log)
     requires = list(map(job.fill, job.settings.check.requires))
     needed, imports = inputs.dependency_files(kind, services.trees), plan.imports or job.imports()
-    install(job, packages, needed, imports, requires, sandbox, locks, cache, log, locked=True)
+    sandbox = install(
+        job, packages, needed, imports, requires, sandbox, locks, cache, log, locked=True
+    )
     run_commands(job, sandbox, log)
 
 

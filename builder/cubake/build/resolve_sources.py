@@ -17,7 +17,8 @@ from cubake.plan.identity import own_version, with_name_and_version
 from cubake.plan.inference import frameworks_used
 from cubake.plan.job import Job
 from cubake.records.provenance import LocalFolder, RecordedCommit
-from cubake.sandbox.spec import Isolation, Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
+from cubake.sandbox.spec import Isolation
 from cubake.sources import fetch, lfs, repository
 from cubake.sources.build_scripts import find_git_use, needs_folder
 from cubake.sources.fetch import FetchedSource
@@ -105,11 +106,11 @@ class SourceResolver:
     def _patched(self, job: Job, content: str, patches: Mapping[str, bytes], log: JobLog) -> str:
         def run(command: Sequence[str], folder: Path, patch: bytes) -> None:
             with tempfile.TemporaryDirectory(dir=self._trees.cache.area("tmp")) as scratch:
-                sandbox = Sandbox(self._isolation(log), Path(scratch), 0)
-                (sandbox.host("tmp") / "patch").write_bytes(patch)
-                cwd = sandbox.mount("src", folder, writable=True)
-                env = {"GIT_CEILING_DIRECTORIES": str(cwd.parent)}
-                sandbox.run([*command, sandbox["tmp"] / "patch"], log, cwd=cwd, env=env)
+                sandbox = BuildSandbox.create(self._isolation(log), Path(scratch), 0)
+                (sandbox.host.tmp / "patch").write_bytes(patch)
+                sandbox = sandbox.with_mount("src", folder, writable=True)
+                sandbox = sandbox.with_variables({"GIT_CEILING_DIRECTORIES": sandbox.source.parent})
+                sandbox.run([*command, sandbox.tmp / "patch"], log, cwd=sandbox.source)
 
         return apply_patches(job, content, patches, self._trees, run) if patches else content
 

@@ -8,16 +8,17 @@ from cubake import files
 from cubake.build.inputs import JobInputs
 from cubake.build.services import Services
 from cubake.cache.cache import Cache
-from cubake.compile.session import CompileOptions, Session, open_session
+from cubake.compile.compilation import Compilation, CompileOptions, start_compilation
 from cubake.envs import conda
 from cubake.errors import CubakeError
 from cubake.log import JobLog
 from cubake.package.stamping import stamp_source
 from cubake.plan.job import Job
-from cubake.sandbox.build_sandbox import mount_dependencies, mount_environments, toolkit_folder
-from cubake.sandbox.gpu import expose_gpu, mount_driver_stubs
-from cubake.sandbox.rocm import provide_rocm
-from cubake.sandbox.spec import Isolation, Mount, Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox, toolkit_folder
+from cubake.sandbox.environments import mount_dependencies, mount_environments
+from cubake.sandbox.gpu import mount_driver_stubs, with_gpu
+from cubake.sandbox.rocm import with_rocm
+from cubake.sandbox.spec import Isolation
 from cubake.sources.leftovers import date_for_building
 from cubake.sources.repository import restore_links
 from cubake.sources.tree import TreeStore
@@ -52,74 +53,74 @@ def copy_source(inputs: JobInputs, trees: TreeStore, folder: Path, *, with_git: 
     return source
 
 
-def new_sandbox(inputs: JobInputs, name: str, services: Services, log: JobLog) -> Sandbox:
+def new_sandbox(inputs: JobInputs, name: str, services: Services, log: JobLog) -> BuildSandbox:
     """Return a sandbox with no environments, and with its own copy of the source and recipe."""
     scratch = work_folder(inputs.job, services.cache) / name
     files.remove(scratch)
-    sandbox = Sandbox(isolation_for(inputs, services, log), scratch, inputs.epoch)
+    sandbox = BuildSandbox.create(isolation_for(inputs, services, log), scratch, inputs.epoch)
     source = copy_source(inputs, services.trees, scratch / "src", with_git=name == "build")
-    top = sandbox.mount("src", scratch / "src", writable=True)
+    top = sandbox.mount_point("src") or scratch / "src"
     if source != scratch / "src":
-        sandbox.mounts["repository"] = sandbox.mounts.pop("src")
-        sandbox.mounts["src"] = Mount(source, top / source.relative_to(scratch / "src"), "--bind")
+        sandbox = sandbox.with_mount("repository", scratch / "src", writable=True, inside=top)
+    inside = top / source.relative_to(scratch / "src")
+    sandbox = sandbox.with_mount("src", source, writable=True, inside=inside)
     # With no sandbox, git would go on up to a repository that happens to hold the cache.
-    sandbox.env["GIT_CEILING_DIRECTORIES"] = str(top.parent)
+    sandbox = sandbox.with_variables({"GIT_CEILING_DIRECTORIES": top.parent})
     if recipe := inputs.tree("recipe"):
         services.trees.copy(recipe.content_hash, scratch / "recipe", inputs.epoch)
-    sandbox.folder("recipe")
-    return sandbox
+    return sandbox.with_folder("recipe")
 
 
-def install_environments(inputs: JobInputs, services: Services, log: JobLog) -> Sandbox:
+def install_environments(inputs: JobInputs, services: Services, log: JobLog) -> BuildSandbox:
     """Download and install all that the job is compiled with, and return a sandbox that has it."""
     scratch = work_folder(inputs.job, services.cache) / "download"
     files.remove(scratch)
-    sandbox = Sandbox(isolation_for(inputs, services, log), scratch, inputs.epoch)
+    sandbox = BuildSandbox.create(isolation_for(inputs, services, log), scratch, inputs.epoch)
     wheels = inputs.dependency_files("wheel", services.trees)
-    mount_environments(sandbox, inputs.job, inputs.locks, wheels, services.cache, log)
-    return sandbox
+    return mount_environments(sandbox, inputs.job, inputs.locks, wheels, services.cache, log)
 
 
 @contextmanager
-def compiling(inputs: JobInputs, services: Services, log: JobLog) -> Iterator[Session]:
+def compiling(inputs: JobInputs, services: Services, log: JobLog) -> Iterator[Compilation]:
     """Open the job's sandbox, ready for its build system, with the `before` commands run."""
     job, locks, cache, options = inputs.job, inputs.locks, services.cache, services.options
     log.stage("environment")
     sandbox = new_sandbox(inputs, "build", services, log)
     wheels = inputs.dependency_files("wheel", services.trees)
-    mount_environments(sandbox, job, locks, wheels, cache, log)
+    sandbox = mount_environments(sandbox, job, locks, wheels, cache, log)
     if packages := inputs.dependency_files("conda", services.trees):
-        mount_dependencies(sandbox, job, packages, cache, log)
+        sandbox = mount_dependencies(sandbox, job, packages, cache, log)
     # A job that still uses a changed environment may be adding wrong objects right now.
     reuse = options.reuse and not cache.damaged
     history = services.compile_history(job)
     compile_options = CompileOptions(services.compile_slots, history, reuse, options.remote_cache)
-    with open_session(job, sandbox, locks, compile_options, cache, log) as session:
+    with start_compilation(job, sandbox, locks, compile_options, cache, log) as compilation:
         log.stage("compile")
-        session.run_before()
-        yield session
+        compilation.run_before()
+        yield compilation
 
 
 def provide_gpu(
-    sandbox: Sandbox,
+    sandbox: BuildSandbox,
     inputs: JobInputs,
     linked: Collection[str],
     cache: Cache,
     log: JobLog,
     *,
     devices: bool = True,
-) -> None:
+) -> BuildSandbox:
     """Give a check or a test this machine's GPU driver, or else stubs of the `linked` libraries."""
     job, libraries = inputs.job, inputs.job.catalog.libraries
-    has_driver = expose_gpu(sandbox, libraries, devices=devices)
+    sandbox, has_driver = with_gpu(sandbox, libraries, devices=devices)
 
     def toolchain() -> Path:
-        mount_point = sandbox.isolation.mount_point("toolchain")
+        mount_point = sandbox.mount_point("toolchain")
         return conda.environment(inputs.locks.toolchain, mount_point, cache, log)
 
     if any(map(libraries.is_rocm, linked)):
-        provide_rocm(sandbox, job, linked, toolchain, log)
-    elif not has_driver and any(map(libraries.is_driver, linked)):
+        return with_rocm(sandbox, job, linked, toolchain, log)
+    if not has_driver and any(map(libraries.is_driver, linked)):
         toolkit = job.toolkit.root if job.toolkit else toolkit_folder(toolchain(), job)
-        for stubs in sorted(toolkit.glob("lib*/stubs"))[:1]:
-            mount_driver_stubs(sandbox, stubs, job, linked, log)
+        if stubs := min(toolkit.glob("lib*/stubs"), default=None):
+            return mount_driver_stubs(sandbox, stubs, job, linked, log)
+    return sandbox

@@ -11,7 +11,7 @@ from cubake.compat.detect import amd_gpus, amd_uuids, find_gpus
 from cubake.errors import CommandError, CubakeError, TimedOut
 from cubake.log import JobLog
 from cubake.records.test_results import TargetResult
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.spec.machines import Hardware
 from cubake.spec.workspace import Target
 
@@ -19,13 +19,15 @@ DEVICES = Path("/dev")
 
 _CUDA, _ROCR, _HIP = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
 _ORDINAL = "GPU_DEVICE_ORDINAL"
-_CHOOSERS = (_CUDA, "CUDA_DEVICE_ORDER", _ROCR, _HIP, _ORDINAL)
-_SCRIPT = Path(__file__).with_name("inside") / "devices.py"
+GPU_VARIABLES = (_CUDA, "CUDA_DEVICE_ORDER", _ROCR, _HIP, _ORDINAL)
+_SCRIPT = Path(__file__).with_name("scripts") / "devices.py"
 _TIMEOUT = 300
 
 
-def probe(name: str, target: Target, hardware: Hardware) -> tuple[TargetResult, dict[str, str]]:
-    """The start of the target's result, and the variables that choose its stages' GPUs."""
+def find_target_gpu(
+    name: str, target: Target, hardware: Hardware
+) -> tuple[TargetResult, dict[str, str]]:
+    """Return an empty result that names the target's GPU, and the variables that select GPUs."""
     if not target.arch:
         # Without a sandbox, nothing else hides the machine's GPUs.
         return TargetResult(target=name), {_CUDA: "", _ROCR: ""}
@@ -42,30 +44,31 @@ def probe(name: str, target: Target, hardware: Hardware) -> tuple[TargetResult, 
     else:
         _require_unified_memory()
     # An empty value counts too: it hides every GPU.
-    variables = {key: value for key, value in host.environment().items() if key in _CHOOSERS}
+    variables = {key: value for key, value in host.environment().items() if key in GPU_VARIABLES}
     driver = devices.amd_driver if _is_amd(arch) else devices.driver
     return TargetResult(target=name, gpu=gpu.name, arch=arch, driver=driver), variables
 
 
-def give_gpus(arch: str, sandbox: Sandbox, log: JobLog) -> None:
-    """Of the GPUs that the sandbox's variables show, keep those of `arch`. Having none is an error.
+def with_target_gpus(arch: str, sandbox: BuildSandbox, log: JobLog) -> BuildSandbox:
+    """Return `sandbox` with only the GPUs of `arch` visible. Having none is an error.
 
     Call it last, once the caller's, the target's and the stage's variables are all set.
     """
-    shown = amd_gpus_shown(sandbox.env) if _is_amd(arch) else _cuda_gpus_shown(arch, sandbox, log)
+    shown = (
+        amd_gpus_shown(sandbox.variables) if _is_amd(arch) else _cuda_gpus_shown(arch, sandbox, log)
+    )
     chosen = [name for name, found in shown.items() if found == arch]
     if not chosen:
-        raise _not_given(arch, f"it sees {_listed(shown.values())}", sandbox.env)
+        raise _not_given(arch, f"it sees {_listed(shown.values())}", sandbox.variables)
     if _is_amd(arch):
-        for key in _CHOOSERS:
-            sandbox.env.pop(key, None)
-        sandbox.env[_ROCR] = ",".join(chosen)
-    elif len(chosen) < len(shown):
-        sandbox.env[_CUDA] = ",".join(chosen)
+        return sandbox.without_variables(*GPU_VARIABLES).with_variables({_ROCR: ",".join(chosen)})
+    if len(chosen) < len(shown):
+        return sandbox.with_variables({_CUDA: ",".join(chosen)})
+    return sandbox
 
 
 def amd_gpus_shown(variables: Mapping[str, str]) -> dict[str, str]:
-    """The architecture of each GPU that HIP would see, by its number in the ROCm runtime."""
+    """Return the architecture of each GPU that HIP would see, by its number in the ROCm runtime."""
     gpus, uuids = amd_gpus(), amd_uuids()
     numbers = _filtered(range(len(gpus)), variables.get(_ROCR), uuids)
     # HIP then chooses among those, by the first of these that is set.
@@ -77,40 +80,44 @@ def amd_gpus_shown(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def _filtered(numbers: Sequence[int], wanted: str | None, uuids: Sequence[str]) -> list[int]:
-    """As the runtimes read such a list: an entry that names no GPU ends it."""
+    """Select GPUs as the runtimes do, for which an entry that names no GPU ends the list."""
     if wanted is None:
         return list(numbers)
     names = {str(place): number for place, number in enumerate(numbers)}
     names |= {uuids[number].lower(): number for number in numbers}
     kept = []
-    for entry in (entry.strip().lower() for entry in wanted.split(",")):
+    for entry in map(str.strip, wanted.lower().split(",")):
         if entry not in names:
             break
         kept.append(names[entry])
     return kept
 
 
-def _cuda_gpus_shown(arch: str, sandbox: Sandbox, log: JobLog) -> dict[str, str]:
-    """Each GPU's architecture, by its entry in CUDA_VISIBLE_DEVICES.
+def _cuda_gpus_shown(arch: str, sandbox: BuildSandbox, log: JobLog) -> dict[str, str]:
+    """Return each GPU's architecture, by its entry in CUDA_VISIBLE_DEVICES.
 
     CUDA is asked, inside the sandbox: NVML ignores the variables, and lists GPUs in another order.
     """
-    files.copy(_SCRIPT, script := sandbox.host("tmp") / _SCRIPT.name)
-    command = [str(sandbox["tools"] / "bin/python"), "-I", str(sandbox.to_inside(script))]
+    files.copy(_SCRIPT, script := sandbox.host.tmp / _SCRIPT.name)
+    command = [str(sandbox.tools / "bin/python"), "-I", str(sandbox.to_inside(script))]
     try:
-        said = sandbox.run(command, log, timeout=_TIMEOUT, shown=["list", "GPUs"])
+        output = sandbox.run(command, log, timeout=_TIMEOUT, shown=["list", "GPUs"])
     except CommandError as error:
         cause = error.output.strip().rpartition("\n")[2] or error.message
-        raise _not_given(arch, cause, sandbox.env) from None
+        raise _not_given(arch, cause, sandbox.variables) from None
     except TimedOut:
-        raise _not_given(arch, "the driver does not answer", sandbox.env) from None
-    archs = re.findall(r"^sm_\d+$", said, re.MULTILINE)
-    entries = sandbox.env[_CUDA].split(",") if _CUDA in sandbox.env else map(str, range(len(archs)))
+        raise _not_given(arch, "the driver does not answer", sandbox.variables) from None
+    archs = re.findall(r"^sm_\d+$", output, re.MULTILINE)
+    entries = (
+        sandbox.variables[_CUDA].split(",")
+        if _CUDA in sandbox.variables
+        else map(str, range(len(archs)))
+    )
     return dict(zip(entries, archs, strict=False))
 
 
 def _not_given(arch: str, cause: str, variables: Mapping[str, str]) -> CubakeError:
-    chosen = ", ".join(f"{key}={variables[key]!r}" for key in _CHOOSERS if key in variables)
+    chosen = ", ".join(f"{key}={variables[key]!r}" for key in GPU_VARIABLES if key in variables)
     hint = "check that a GPU program runs as this user, outside cubake"
     if chosen:
         hint = f"it has {chosen}; correct that in your shell, the target's env or the stage's"

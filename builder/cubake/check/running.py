@@ -1,18 +1,17 @@
-"""Running what was installed: its imports, and the recipe's commands."""
+"""Imports the modules of an installed package, and runs the recipe's `check.commands`."""
 
 import re
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cubake import files
 from cubake.errors import CommandError, CubakeError
 from cubake.log import JobLog
-from cubake.plan import images
 from cubake.plan.job import Job
+from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.sandbox.qemu import find_emulator
 from cubake.sandbox.saved import save_sandbox
-from cubake.sandbox.spec import Sandbox
 from cubake.spec.model import parse_duration
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS)
@@ -25,26 +24,35 @@ set -e
 """
 
 
-def installed_prefix(sandbox: Sandbox) -> Path:
-    return sandbox["venv" if "venv" in sandbox.mounts else "prefix"]
+def installed_prefix(sandbox: BuildSandbox) -> Path:
+    return sandbox.venv if "venv" in sandbox.mounts else sandbox.prefix
 
 
-def run_installed(script: str, sandbox: Sandbox, log: JobLog, timeout: float) -> None:
-    preamble = _ACTIVATE * ("venv" not in sandbox.mounts)
-    sandbox.bash(preamble + script, log, cwd=sandbox["work"], timeout=timeout)
+def run_installed(
+    script: str,
+    sandbox: BuildSandbox,
+    log: JobLog,
+    timeout: float,
+    secrets: Mapping[str, str] | None = None,
+) -> None:
+    """Run a shell script in the environment that has the package, with that activated."""
+    if "venv" not in sandbox.mounts:
+        script = _ACTIVATE + script
+    sandbox.bash(script, log, cwd=sandbox.work, secrets=secrets, timeout=timeout)
 
 
 def why_unchecked(job: Job) -> str:
+    """Return why this machine cannot run the job's install check, or nothing if it can."""
     platform = job.cell.platform
-    if images.compiles(job) and job.cell.is_cross and not find_emulator(platform):
+    if job.engine != "none" and job.cell.is_cross and not find_emulator(platform):
         return f"not checked: there is no qemu-{platform}-static to run it"
     return ""
 
 
-def import_modules(job: Job, modules: Sequence[str], sandbox: Sandbox, log: JobLog) -> None:
-    _keep(job, sandbox)
-    script = sandbox.host("tmp") / "imports.py"
-    files.copy(Path(__file__).with_name("inside") / script.name, script)
+def import_modules(job: Job, modules: Sequence[str], sandbox: BuildSandbox, log: JobLog) -> None:
+    save_sandbox(sandbox, job.id, sandbox.work)
+    script = sandbox.host.tmp / "imports.py"
+    files.copy(Path(__file__).with_name("scripts") / script.name, script)
     cuda = "|".join(name for lib in job.catalog.libraries.library.values() for name in lib.sonames)
     # An extension finds the framework's libraries only once the framework has loaded them.
     modules = [*([job.cell.framework.module] if job.cell.framework else []), *modules]
@@ -60,7 +68,7 @@ def import_modules(job: Job, modules: Sequence[str], sandbox: Sandbox, log: JobL
         sandbox.run(
             command,
             log,
-            cwd=sandbox["work"],
+            cwd=sandbox.work,
             timeout=_timeout(job),
             shown=["import", *modules],
         )
@@ -79,11 +87,11 @@ def import_modules(job: Job, modules: Sequence[str], sandbox: Sandbox, log: JobL
         ) from None
 
 
-def run_commands(job: Job, sandbox: Sandbox, log: JobLog) -> None:
-    _keep(job, sandbox)
+def run_commands(job: Job, sandbox: BuildSandbox, log: JobLog) -> None:
+    save_sandbox(sandbox, job.id, sandbox.work)
     folders = {
-        "source": sandbox["src"],
-        "recipe": sandbox["recipe"],
+        "source": sandbox.source,
+        "recipe": sandbox.recipe,
         "prefix": installed_prefix(sandbox),
     }
     for template in job.settings.check.commands:
@@ -92,12 +100,6 @@ def run_commands(job: Job, sandbox: Sandbox, log: JobLog) -> None:
             run_installed(script, sandbox, log, _timeout(job))
         except CommandError as error:
             raise CubakeError(f"the check `{script}` failed: {error.message}") from None
-
-
-def _keep(job: Job, sandbox: Sandbox) -> None:
-    if "work" not in sandbox.mounts:
-        sandbox.folder("work")
-    save_sandbox(sandbox, job.id, "work", sandbox.scratch.parent)
 
 
 def _timeout(job: Job) -> float:

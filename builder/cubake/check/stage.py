@@ -1,19 +1,19 @@
-"""Running one test stage's command, with its time limit and retries."""
+"""Runs one test stage's command, with its time limit and retries."""
 
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from cubake import host
-from cubake.check.hardware import give_gpus
+from cubake.check.hardware import GPU_VARIABLES, with_target_gpus
 from cubake.check.running import run_installed
 from cubake.errors import CommandError, CubakeError, TimedOut
 from cubake.log import JobLog
 from cubake.plan.job import Job
 from cubake.records.test_results import StageResult
 from cubake.redaction import redact
+from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.sandbox.saved import save_sandbox
-from cubake.sandbox.spec import Sandbox
 from cubake.spec.model import parse_duration
 from cubake.spec.placeholders import fill
 from cubake.spec.recipe import Stage
@@ -25,30 +25,35 @@ def run_stage(
     job: Job,
     stage: Stage,
     values: Mapping[str, str],
-    sandbox: Sandbox,
+    sandbox: BuildSandbox,
     log: JobLog,
     arch: str | None,
+    proxy_logins: Mapping[str, str],
 ) -> StageResult:
-    """`box` has the artifact installed and `work` mounted. `values` are for placeholders.
+    """Run `stage` in `sandbox`, which has the artifact installed and `work` mounted.
 
-    `arch` is the GPU that the stage must have.
+    `values` fill the placeholders, and `arch` is the GPU that the stage must have. `proxy_logins`
+    are the network's variables that the sandbox must not hold.
     """
     values = job.values() | dict(values)
-    sandbox.env |= {name: fill(text, values) for name, text in stage.env.items()}
-    sandbox.env["GITHUB_STEP_SUMMARY"] = str(sandbox["tmp"] / "summary.md")
-    save_sandbox(sandbox, job.id, "work", sandbox.scratch.parent)
-    # Only now, so that they are not written to disk with the sandbox.
-    sandbox.env |= {name: value for name in stage.pass_env if (value := host.variable(name))}
+    sandbox = sandbox.with_variables({name: fill(text, values) for name, text in stage.env.items()})
+    sandbox = sandbox.with_variables({"GITHUB_STEP_SUMMARY": sandbox.tmp / "summary.md"})
+    save_sandbox(sandbox, job.id, sandbox.work)
+    # A proxy that the target or the stage sets wins over the caller's.
+    secrets = {name: value for name, value in proxy_logins.items() if name not in sandbox.variables}
+    secrets |= {name: value for name in stage.pass_env if (value := host.variable(name))}
     if arch:
-        give_gpus(arch, sandbox, log)
+        # `pass-env` may select GPUs too, and the target's choice must then narrow that.
+        selection = {name: secrets.pop(name) for name in GPU_VARIABLES if name in secrets}
+        sandbox = with_target_gpus(arch, sandbox.with_variables(selection), log)
     script, start = fill(stage.command, values, quote=True), time.monotonic()
     error, attempts = "", 0
     while attempts <= stage.retries and (error or not attempts):
         attempts += 1
-        (sandbox.host("tmp") / "summary.md").unlink(missing_ok=True)
-        error = _attempt(script, stage, sandbox, log)
-    written = [sandbox.host("tmp") / "summary.md"]
-    written += [sandbox.host("work") / fill(stage.summary, values)] if stage.summary else []
+        (sandbox.host.tmp / "summary.md").unlink(missing_ok=True)
+        error = _attempt(script, stage, sandbox, secrets, log)
+    written = [sandbox.host.tmp / "summary.md"]
+    written += [sandbox.host.work / fill(stage.summary, values)] if stage.summary else []
     summary = "\n\n".join(filter(None, (_read(path, sandbox, log) for path in written)))
     return StageResult(
         name=stage.name,
@@ -60,9 +65,12 @@ def run_stage(
     )
 
 
-def _attempt(script: str, stage: Stage, sandbox: Sandbox, log: JobLog) -> str:
+def _attempt(
+    script: str, stage: Stage, sandbox: BuildSandbox, secrets: Mapping[str, str], log: JobLog
+) -> str:
+    """Run the stage once, and return its error, which is empty if it passed."""
     try:
-        run_installed(script, sandbox, log, parse_duration(stage.timeout))
+        run_installed(script, sandbox, log, parse_duration(stage.timeout), secrets)
     except TimedOut:
         error = CubakeError(f"it ran for over {stage.timeout}", "raise the stage's timeout")
     except CommandError as failure:
@@ -73,9 +81,9 @@ def _attempt(script: str, stage: Stage, sandbox: Sandbox, log: JobLog) -> str:
     return str(error)
 
 
-def _read(path: Path, sandbox: Sandbox, log: JobLog) -> str:
+def _read(path: Path, sandbox: BuildSandbox, log: JobLog) -> str:
     # A link would be followed out here, where it can lead to the user's own files.
-    inside = any(path.resolve().is_relative_to(sandbox.host(name)) for name in ("tmp", "work"))
+    inside = any(map(path.resolve().is_relative_to, (sandbox.host.tmp, sandbox.host.work)))
     if not (inside and path.is_file()):
         return ""
     with path.open(errors="replace") as text:

@@ -113,11 +113,13 @@ def _ask_backend(
     cache, project = services.cache, inputs.details.project
     work = work_folder(inputs.job, cache)
     with cache.exclusive(work), cache.guarding_environments():
-        with compiling(inputs, services, log) as session:
-            build = tuple(from_index(inputs.job, Backend(session, project).build_requirements()))
+        with compiling(inputs, services, log) as compilation:
+            build = tuple(
+                from_index(inputs.job, Backend(compilation, project).build_requirements())
+            )
         found = DynamicRequirements.model_construct(build=build)
-        with compiling(resolver.add_requirements(inputs, found, log), services, log) as session:
-            requires = Backend(session, project).dependencies()
+        with compiling(resolver.add_requirements(inputs, found, log), services, log) as compilation:
+            requires = Backend(compilation, project).dependencies()
         files.remove(work)
     run = tuple(text for text in requires if "extra ==" not in text)
     return DynamicRequirements.model_construct(build=build, run=run)

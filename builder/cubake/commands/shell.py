@@ -1,4 +1,4 @@
-"""Opening a failed job's sandbox again."""
+"""`cubake shell`: opens the sandbox that a failed job left behind."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -8,36 +8,41 @@ from pathlib import Path
 from cubake import files, host, process
 from cubake.cache.cache import open_cache
 from cubake.cache.history import CompileHistory
-from cubake.compile.slots import CompileSlots, serve
+from cubake.compile.server import compile_server
+from cubake.compile.slots import CompileSlots
 from cubake.errors import InputError, suggest
+from cubake.network.conda_config import network_variables
 from cubake.sandbox.saved import SavedSandbox, saved_sandboxes
+from cubake.sandbox.spec import network_secrets
 
 
 def find_failed(job: str) -> SavedSandbox:
     failed = saved_sandboxes(open_cache().area("work"))
     found = [
-        kept for kept in failed if fnmatchcase(kept.job, job) or kept.job.startswith(f"{job}/")
+        saved for saved in failed if fnmatchcase(saved.job, job) or saved.job.startswith(f"{job}/")
     ]
-    ids = list(dict.fromkeys(kept.job for kept in found or failed))
+    ids = list(dict.fromkeys(saved.job for saved in found or failed))
     if not found or len(ids) > 1:
         problem = "several failed jobs match" if found else "no failed job is called"
         raise InputError(
-            f"{problem} {job!r}", suggest(job, ids) or "a job's sandbox is kept when it fails"
+            f"{problem} {job!r}", suggest(job, ids) or "a job's sandbox is saved when it fails"
         )
     if not all(Path(path).exists() for path in found[0].mounted):
         raise InputError(f"parts of {ids[0]}'s sandbox have left the cache", "build it again")
     return found[0]
 
 
-def open_shell(kept: SavedSandbox, command: Sequence[str]) -> int:
+def open_shell(saved: SavedSandbox, command: Sequence[str]) -> int:
     """Run `command`, or else a shell, with this terminal. Return its exit status."""
-    env = kept.env | {"TERM": host.variable("TERM") or "dumb", "PS1": r"cubake:\w\$ "}
+    env = saved.env | {"TERM": host.variable("TERM") or "dumb", "PS1": r"cubake:\w\$ "}
+    if saved.has_network:  # proxies' logins are never saved, so they come from this shell
+        env = network_secrets(network_variables()) | env
     with ExitStack() as stack:
-        if kept.turns:
-            Path(kept.turns).mkdir(mode=0o700)
-            stack.callback(files.remove, Path(kept.turns))
-            budget = CompileSlots(host.cores(), host.memory())
-            stack.enter_context(serve(budget, Path(kept.turns, "socket"), CompileHistory(None), 1))
+        if saved.turns:
+            Path(saved.turns).mkdir(mode=0o700)
+            stack.callback(files.remove, Path(saved.turns))
+            slots, socket = CompileSlots(host.cores(), host.memory()), Path(saved.turns, "socket")
+            stack.enter_context(compile_server(socket, slots, CompileHistory(None), 1))
         return process.attach(
-            [*kept.command, *(command or ["bash", "--norc"])], env=env, cwd=kept.cwd
+            [*saved.command, *(command or ["bash", "--norc"])], env=env, cwd=saved.cwd
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cubake import files, host
 from cubake.build.sandboxes import work_folder
-from cubake.check.hardware import probe
+from cubake.check.hardware import find_target_gpu
 from cubake.check.selecting import CHECK, stages_for
 from cubake.check.stage import run_stage
 from cubake.commands.test_environment import TestEnvironment
@@ -14,11 +14,13 @@ from cubake.commands.test_matching import why_unfit
 from cubake.dist.read import DistFile
 from cubake.errors import CubakeError, InputError, Interrupted
 from cubake.log import JobLog, Reporter
+from cubake.network.conda_config import network_variables
 from cubake.plan.job import Job
 from cubake.plan.secrets import secrets_of
 from cubake.records.test_results import StageResult, TargetResult, TestedFile
 from cubake.redaction import redact
 from cubake.report.test_files import claim_log
+from cubake.sandbox.spec import network_secrets
 from cubake.spec.recipe import Stage
 
 
@@ -26,28 +28,30 @@ from cubake.spec.recipe import Stage
 class Tester:
     """Tests built files on one target. With `allow_unfit`, it is no error if none fits it."""
 
-    bed: TestEnvironment
+    environment: TestEnvironment
     output: Path
     reporter: Reporter
     allow_unfit: bool = False
 
     def run(self, jobs: Sequence[Job]) -> TargetResult:
         try:
-            result, variables = probe(
-                self.bed.name, self.bed.target, self.bed.workspace.catalog.hardware
+            result, variables = find_target_gpu(
+                self.environment.name,
+                self.environment.target,
+                self.environment.workspace.catalog.hardware,
             )
         except CubakeError as error:
-            return TargetResult(target=self.bed.name, error=str(error))
+            return TargetResult(target=self.environment.name, error=str(error))
         tested = [
             self._test(job, file, result.arch, variables)
             for job in jobs
-            for file in self.bed.built[job]
+            for file in self.environment.built[job]
             if file.artifact.kind in ("wheel", "conda")
         ]
         result = result.model_copy(update={"artifacts": tuple(tested)})
         if tested and result.ran_nothing and not self.allow_unfit:
             nothing = CubakeError(
-                f"no file fits {self.bed.name}, so nothing was tested there",
+                f"no file fits {self.environment.name}, so nothing was tested there",
                 "build for its GPU and platform, or give --allow-unfit if that is expected",
             )
             return result.model_copy(update={"error": str(nothing)})
@@ -56,13 +60,13 @@ class Tester:
     def _test(
         self, job: Job, file: DistFile, arch: str | None, variables: Mapping[str, str]
     ) -> TestedFile:
-        cache, name = self.bed.services.cache, file.file.name
+        cache, name = self.environment.services.cache, file.file.name
         record = {"job": job.id, "path": file.artifact.path, "sha256": file.artifact.sha256}
-        if reason := why_unfit(job, lambda: self.bed.binaries(file), arch):
+        if reason := why_unfit(job, lambda: self.environment.binaries(file), arch):
             return TestedFile.model_validate({**record, "status": "unfit", "reason": reason})
-        log_file = claim_log(self.bed.name, name, self.output)
-        subject = f"{name} on {self.bed.name}"
-        log = JobLog(subject, self.reporter, self.output / log_file)
+        log_file = claim_log(self.environment.name, name, self.output)
+        title = f"{name} on {self.environment.name}"
+        log = JobLog(title, self.reporter, self.output / log_file)
         log.hide([*self._secrets(), *secrets_of(job)])
         work = work_folder(job, cache)
         with cache.exclusive(work):
@@ -81,7 +85,10 @@ class Tester:
     def _secrets(self) -> set[str]:
         """The values of every stage's `pass-env`: a stage can read what another one left."""
         names = {
-            name for job in self.bed.built for stage in job.settings.test for name in stage.pass_env
+            name
+            for job in self.environment.built
+            for stage in job.settings.test
+            for name in stage.pass_env
         }
         return {value for name in names if (value := host.variable(name))}
 
@@ -93,8 +100,8 @@ class Tester:
         variables: Mapping[str, str],
         log: JobLog,
     ) -> Iterator[StageResult]:
-        inputs, failed = self.bed.resolver.resolve_inputs(job, log, building=False), ""
-        stages = stages_for(job, self.bed.name, self.bed.workspace)
+        inputs, failed = self.environment.resolver.resolve_inputs(job, log, building=False), ""
+        stages = stages_for(job, self.environment.name, self.environment.workspace)
         # A pass stands in for the build's check, so it must include the imports of that.
         imports = not stages or bool(file.job and file.job.is_unchecked)
         for stage in stages or [_as_stage(job)]:
@@ -103,10 +110,12 @@ class Tester:
                 continue
             log.stage(stage.name)
             try:
-                sandbox = self.bed.install(inputs, stage, file, log, imports=imports)
+                sandbox = self.environment.install(inputs, stage, file, log, imports=imports)
                 imports = False
-                sandbox.env |= {**variables, **self.bed.target.env}
-                result = run_stage(inputs.job, stage, self.bed.values(sandbox), sandbox, log, arch)
+                sandbox = sandbox.with_variables({**variables, **self.environment.target.env})
+                values = self.environment.values(sandbox)
+                logins = network_secrets(network_variables()) if stage.network else {}
+                result = run_stage(inputs.job, stage, values, sandbox, log, arch, logins)
             except (Interrupted, InputError):
                 raise
             except CubakeError as error:

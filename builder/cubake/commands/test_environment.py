@@ -22,7 +22,7 @@ from cubake.network.conda_config import network_variables
 from cubake.plan import requirements
 from cubake.plan.artifacts import python_of
 from cubake.plan.job import Job
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.sources import git
 from cubake.spec.names import conda_stem
 from cubake.spec.recipe import Stage, Suite
@@ -49,51 +49,52 @@ class TestEnvironment:
 
     def install(
         self, inputs: JobInputs, stage: Stage, file: DistFile, log: JobLog, *, imports: bool
-    ) -> Sandbox:
+    ) -> BuildSandbox:
         """A new environment with the file and the stage's requirements, and no toolchain."""
         job, cache = inputs.job, self.services.cache
         sandbox = new_sandbox(inputs, "test", self.services, log)
         shared = sandbox.scratch.with_name("shared")
         shared.mkdir(exist_ok=True)
-        sandbox.mount("work", shared, writable=True)
-        self._furnish(sandbox, inputs, stage, file, log)
-        on_gpu, pins = bool(self.target.arch), inputs.locks
+        sandbox = sandbox.with_mount("work", shared, writable=True)
+        sandbox = self._mount_resources(sandbox, inputs, stage, file, log)
+        on_gpu, locks = bool(self.target.arch), inputs.locks
         requires = requirements.of_stage(job, stage, on_gpu=on_gpu)
         if requires_from_pypi(job) and stage in job.settings.test:
-            project, locks = inputs.details.project, self.resolver.locks
+            project = inputs.details.project
             inherited = self.resolver.inherited_requirements(inputs.dependencies)
-            found = locks.of_stage(job, stage, project, inherited, log, on_gpu=on_gpu)
-            pins = replace(pins, check=found)
+            found = self.resolver.locks.of_stage(job, stage, project, inherited, log, on_gpu=on_gpu)
+            locks = replace(locks, check=found)
         modules = _imports(job, file, sandbox) if imports else []
-        siblings = self._siblings(job, file)
-        install(job, [file.file], siblings, modules, requires, sandbox, pins, cache, log)
-        if stage.network:
-            sandbox.allow_network(network_variables())
-        return sandbox
+        dependencies = self._dependency_files(job, file)
+        sandbox = install(
+            job, [file.file], dependencies, modules, requires, sandbox, locks, cache, log
+        )
+        return sandbox.with_network(network_variables()) if stage.network else sandbox
 
-    def _furnish(
-        self, sandbox: Sandbox, inputs: JobInputs, stage: Stage, file: DistFile, log: JobLog
-    ) -> None:
+    def _mount_resources(
+        self, sandbox: BuildSandbox, inputs: JobInputs, stage: Stage, file: DistFile, log: JobLog
+    ) -> BuildSandbox:
         """The target's cache, the stage's suite, and the GPU or what stands in for it."""
         job, cache = inputs.job, self.services.cache
-        kept = cache.area("targets") / self.name
+        folder = cache.area("targets") / self.name
         if self.target.cache:
-            kept = self.workspace.root / Path(self.target.cache).expanduser()
-        kept.mkdir(parents=True, exist_ok=True)
-        sandbox.env["XDG_CACHE_HOME"] = str(sandbox.mount("cache", kept.resolve(), writable=True))
+            folder = self.workspace.root / Path(self.target.cache).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        sandbox = sandbox.with_mount("cache", folder.resolve(), writable=True)
+        sandbox = sandbox.with_variables({"XDG_CACHE_HOME": sandbox.cache})
         if stage.suite:
             suite = self._fetch_suite(job, stage.suite, log)
             self.services.trees.copy(suite, sandbox.scratch / "suite", inputs.epoch)
-        sandbox.folder("suite")
+        sandbox = sandbox.with_folder("suite")
         linked = {name for elf in self.binaries(file).values() for name in elf.needed}
-        provide_gpu(sandbox, inputs, linked, cache, log, devices=bool(self.target.arch))
+        return provide_gpu(sandbox, inputs, linked, cache, log, devices=bool(self.target.arch))
 
     def _fetch_suite(self, job: Job, suite: Suite, log: JobLog) -> str:
         git_lfs = partial(self.resolver.locks.git_lfs, log) if suite.lfs else None
         address = git.address_of(suite.git, job.recipe.folder)
         return git.fetch_commit(address, suite.rev, (), git_lfs, self.services.trees, log)
 
-    def _siblings(self, job: Job, file: DistFile) -> list[Path]:
+    def _dependency_files(self, job: Job, file: DistFile) -> list[Path]:
         """The files of the same kind of the jobs that it needs; of a conda package, one format."""
         needed, found = {dependency.id for dependency in job.all_dependencies}, {}
         python = python_of(file.file.name) or job.cell.python
@@ -103,10 +104,10 @@ class TestEnvironment:
                 found[conda_stem(name)] = other.file
         return list(found.values())
 
-    def values(self, sandbox: Sandbox) -> dict[str, str]:
+    def values(self, sandbox: BuildSandbox) -> dict[str, str]:
         target = self.target
-        folders = {name: sandbox[name] for name in ("recipe", "suite", "cache")}
-        folders |= {"source": sandbox["src"], "prefix": installed_prefix(sandbox)}
+        folders = {"recipe": sandbox.recipe, "suite": sandbox.suite, "cache": sandbox.cache}
+        folders |= {"source": sandbox.source, "prefix": installed_prefix(sandbox)}
         return {f"dir.{name}": str(path) for name, path in folders.items()} | {
             "target": self.name,
             "target.name": self.name,
@@ -115,7 +116,7 @@ class TestEnvironment:
         }
 
 
-def _imports(job: Job, file: DistFile, sandbox: Sandbox) -> list[str]:
+def _imports(job: Job, file: DistFile, sandbox: BuildSandbox) -> list[str]:
     if file.artifact.kind != "wheel":
         return job.imports()
     return job.imports(default_imports(UnpackedWheel(file.file, sandbox.scratch / "unpacked")))

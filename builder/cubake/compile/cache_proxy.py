@@ -1,6 +1,7 @@
-"""ccache's storage helper, run outside the sandbox, where the network and the password are.
+"""Passes ccache's requests on to an HTTP cache server, from outside the sandbox.
 
-A build can name an entry's key and nothing else of a request.
+The proxy speaks ccache's storage helper protocol. It has the network and the password, and a build
+can choose nothing of a request but the entry's key.
 """
 
 import socket
@@ -13,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from cubake.compile.server import listening
+from cubake.compile.server import serve
 from cubake.log import JobLog
 from cubake.network.download import http_session
 
@@ -30,17 +31,19 @@ _LARGEST_ENTRY = 1 << 30
 
 @dataclass(frozen=True)
 class Server:
+    """The address, credentials and time limits of an HTTP server that stores ccache's entries."""
+
     url: str
-    """Without credentials, so it can be shown."""
+    """The address without its credentials, so that it can be shown."""
     authorization: str | None = field(repr=False)
     layout: str
     data_timeout: float
-    """Seconds of silence."""
+    """The seconds for which the server may send nothing."""
     request_timeout: float
-    """Seconds for a whole request."""
+    """The seconds that one request may take in all."""
 
     def address(self, key: bytes) -> str:
-        """Where ccache's own HTTP back end keeps this entry."""
+        """Return the URL at which ccache's own HTTP back end would keep the entry."""
         name = key.hex()
         paths = {
             "subdirs": f"{name[:2]}/{name[2:]}",
@@ -51,11 +54,14 @@ class Server:
 
 
 class _Failure(Exception):
-    """Worded by us, the same for every key and job: a library's text might quote a secret."""
+    """A request failed. The text is ours, since a library's might quote a secret.
+
+    It is also the same for every key and job, so that the user sees one warning.
+    """
 
 
 class _Entries:
-    """The server's entries. After its first failure it has none, so no other compile waits."""
+    """Reads and writes the server's entries. It stops at a failure, so no other compile waits."""
 
     def __init__(self, server: Server, log: JobLog, *, read_only: bool) -> None:
         self._server = server
@@ -88,20 +94,20 @@ class _Entries:
             self._log.warn(text)
 
     def _request(self, method: str, key: bytes, value: bytes | None = None) -> bytes | None:
-        """On a thread, since requests' time-out never ends an answer that trickles."""
+        """Send a request on a thread, since requests' time-out never ends a reply that trickles."""
         import requests
 
-        answer: Future[bytes | None] = Future()
+        response: Future[bytes | None] = Future()
 
-        def ask() -> None:
+        def send() -> None:
             try:
-                answer.set_result(self._send(method, key, value))
+                response.set_result(self._send(method, key, value))
             except Exception as error:
-                answer.set_exception(error)
+                response.set_exception(error)
 
-        threading.Thread(target=ask, daemon=True).start()
+        threading.Thread(target=send, daemon=True).start()
         try:
-            return answer.result(self._server.request_timeout)
+            return response.result(self._server.request_timeout)
         except (TimeoutError, requests.Timeout):
             raise _Failure("it is too slow") from None
         except requests.exceptions.SSLError:
@@ -134,27 +140,27 @@ class _Entries:
         return bytes(body)
 
     def _authorize(self, request: "requests.PreparedRequest") -> "requests.PreparedRequest":
-        """A plain header would lose to ~/.netrc."""
+        """Add the credentials in an auth hook, since a plain header would lose to ~/.netrc."""
         request.headers["Authorization"] = self._server.authorization or ""
         return request
 
 
 @contextmanager
-def relay(server: Server, path: Path, log: JobLog, *, read_only: bool) -> Iterator[None]:
+def cache_proxy(server: Server, path: Path, log: JobLog, *, read_only: bool) -> Iterator[None]:
     """Answer ccache at the socket `path` with the entries of `server`."""
     entries = _Entries(server, log, read_only=read_only)
 
-    def attend(connection: socket.socket) -> None:
+    def handle(connection: socket.socket) -> None:
         with connection, connection.makefile("rb") as stream, suppress(OSError, EOFError):
             connection.sendall(_GREETING)
             while True:
-                connection.sendall(_answer(stream, entries))
+                connection.sendall(_respond(stream, entries))
 
-    with entries.session, listening(path, attend, "remote cache"):
+    with entries.session, serve(path, handle, "remote cache"):
         yield
 
 
-def _answer(stream: BinaryIO, entries: _Entries) -> bytes:
+def _respond(stream: BinaryIO, entries: _Entries) -> bytes:
     """Serve one request. One that ccache would not send ends the connection."""
     operation, key_size = _read(stream, 2)
     if operation not in (_GET, _PUT, _REMOVE) or key_size != _KEY_BYTES:

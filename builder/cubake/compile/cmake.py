@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from cubake.compile.opening import conclude
-from cubake.compile.session import Session
+from cubake.compile.compilation import Compilation
 from cubake.compile.variables import cmake_defines
 from cubake.errors import CubakeError
 
@@ -15,24 +14,24 @@ class Configured:
     version: str | None
 
 
-def build_and_install(session: Session) -> Configured:
+def build_and_install(compilation: Compilation) -> Configured:
     """Install into the sandbox's `prefix` folder."""
-    sandbox = session.sandbox
+    sandbox = compilation.sandbox
     defines = {
         "CMAKE_BUILD_TYPE": "Release",
-        "CMAKE_INSTALL_PREFIX": sandbox["prefix"],
+        "CMAKE_INSTALL_PREFIX": sandbox.prefix,
         "CMAKE_INSTALL_LIBDIR": "lib",
         "CMAKE_POSITION_INDEPENDENT_CODE": "ON",  # so a static library can go into a wheel
-        **cmake_defines(session.job),
+        **cmake_defines(compilation.job),
     }
     options = [f"-D{name}={value}" for name, value in defines.items()]
-    options += ["-GNinja", "-Wno-unused-cli", "-B", str(sandbox["build"])]
-    concluded = conclude(session, ["cmake", *options])
-    session.run("configuring", ["cmake", *concluded, *options, "-S", "."])
+    options += ["-GNinja", "-Wno-unused-cli", "-B", str(sandbox.build)]
+
+    compilation.run("configuring", ["cmake", *options, "-S", "."])
     both = 'cmake --build "$0" && cmake --install "$0"'
-    session.run("the build", ["bash", "-c", both, str(sandbox["build"])])
-    if not any(sandbox.host("prefix").iterdir()):
+    compilation.run("the build", ["bash", "-c", both, str(sandbox.build)])
+    if not any(sandbox.host.prefix.iterdir()):
         raise CubakeError("the project installed nothing", "add install() rules to CMakeLists.txt")
-    cache = (sandbox.host("build") / "CMakeCache.txt").read_text(errors="replace")
+    cache = (sandbox.host.build / "CMakeCache.txt").read_text(errors="replace")
     found = dict(re.findall(r"^CMAKE_PROJECT_(NAME|VERSION):\w+=(.+)$", cache, re.M))
     return Configured(found.get("NAME"), found.get("VERSION"))

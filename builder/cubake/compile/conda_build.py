@@ -19,7 +19,7 @@ from cubake.spec.model import parse_duration
 from cubake.spec.names import SUBDIRS
 
 _BUILD = "import runpy, sys; runpy.run_path(sys.argv.pop(1))['main']()"
-_DRIVER = Path(__file__).with_name("inside") / "condabuild.py"
+_LAUNCHER = Path(__file__).with_name("wrapper") / "condabuild.py"
 
 # Only conda-build can apply the file's selectors.
 _READ = """import json, sys, conda_build.config as c, conda_build.variants as v
@@ -88,10 +88,10 @@ def run_conda_build(
             call(f"reading {config.name}", [_READ], config, work / "config.json")
             own = json.loads((work / "config.json").read_bytes())
         # A variant's keys are also how variables get into the scripts of every output.
-        variant = _zipped(_variant(job, gcc) | variables, own)
+        variant = with_zipped_keys(_variant(job, gcc) | variables, own)
         # Indented, because a line that ends in [...] is taken for a selector.
         (work / "variant.yaml").write_text(json.dumps(variant, indent=1, ensure_ascii=False))
-        call("conda-build", [_BUILD, _DRIVER, redaction.__file__], *options)
+        call("conda-build", [_BUILD, _LAUNCHER, redaction.__file__], *options)
 
     if made := sorted((work / "out").glob(f"*/*.{suffix}")):
         return made
@@ -134,7 +134,9 @@ def _variables(job: Job, epoch: int) -> dict[str, str]:
     return variables
 
 
-def _zipped(ours: Mapping[str, str], own: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+def with_zipped_keys(
+    ours: Mapping[str, str], own: Mapping[str, Sequence[str]]
+) -> dict[str, list[str]]:
     """`ours`, and the keys that the recipe zips with them: a group can only be replaced whole."""
     variant = {key: [value] for key, value in ours.items()}
     groups = own.get("zip_keys") or []

@@ -1,27 +1,27 @@
-"""Telling each kind of build system that it builds for another platform."""
+"""Tells each kind of build system that it builds for another platform."""
 
 import json
 import shlex
 
 from cubake import files
 from cubake.plan.job import Job
-from cubake.sandbox.qemu import emulator_command, find_emulator
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
+from cubake.sandbox.qemu import emulator_command, find_emulator, with_emulator
 
 _CMAKE = """\
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR {platform})
-set(CMAKE_CROSSCOMPILING_EMULATOR "{kit}/bin/cubake-run")
+set(CMAKE_CROSSCOMPILING_EMULATOR "{shims}/bin/cubake-run")
 """
 
 _MESON = """\
 [binaries]
-c = '{kit}/bin/gcc'
-cpp = '{kit}/bin/g++'
-ar = '{kit}/bin/ar'
-strip = '{kit}/bin/strip'
+c = '{shims}/bin/gcc'
+cpp = '{shims}/bin/g++'
+ar = '{shims}/bin/ar'
+strip = '{shims}/bin/strip'
 pkg-config = 'pkg-config'
-exe_wrapper = '{kit}/bin/cubake-run'
+exe_wrapper = '{shims}/bin/cubake-run'
 
 [host_machine]
 system = 'linux'
@@ -37,25 +37,26 @@ case "$1" in {native}) exec "$@";; esac
 """
 
 
-def prepare_cross(sandbox: Sandbox, job: Job) -> dict[str, str]:
-    """Write the files that describe the target, and return the kit's scripts by name."""
-    kit, platform = sandbox["kit"], job.cell.platform
-    files.write_text(sandbox.host("kit") / "cross.cmake", _CMAKE.format(kit=kit, platform=platform))
-    files.write_text(sandbox.host("kit") / "cross.ini", _MESON.format(kit=kit, platform=platform))
-    native = [
-        f"{shlex.quote(str(sandbox[n]))}/*"
-        for n in ("venv", "python", "tools")
-        if n in sandbox.mounts
-    ]
+def prepare_cross(sandbox: BuildSandbox, job: Job) -> tuple[BuildSandbox, str]:
+    """Write the files that describe the target to CMake and meson.
+
+    Return the sandbox with qemu, and the text of `cubake-run`, which runs the target's programs.
+    """
+    platform = job.cell.platform
+    for name, template in {"cross.cmake": _CMAKE, "cross.ini": _MESON}.items():
+        text = template.format(shims=sandbox.shims, platform=platform)
+        files.write_text(sandbox.host.shims / name, text)
+    native = [f"{shlex.quote(str(path))}/*" for path in sandbox.mounted("venv", "python", "tools")]
     emulate = f'echo "$1 is for {platform}: install qemu-user-static to run it" >&2; exit 126'
     if qemu := find_emulator(platform):
+        sandbox = with_emulator(sandbox, qemu)
         emulate = f'exec {shlex.join(emulator_command(sandbox, qemu))} "$@"'
-    return {"bin/cubake-run": _RUN.format(native="|".join(native), emulate=emulate)}
+    return sandbox, _RUN.format(native="|".join(native), emulate=emulate)
 
 
-def cross_variables(sandbox: Sandbox, job: Job) -> dict[str, object]:
+def cross_variables(sandbox: BuildSandbox, job: Job) -> dict[str, object]:
     platform = job.cell.platform
-    variables: dict[str, object] = {"CMAKE_TOOLCHAIN_FILE": sandbox["kit"] / "cross.cmake"}
+    variables: dict[str, object] = {"CMAKE_TOOLCHAIN_FILE": sandbox.shims / "cross.cmake"}
     if python := job.cell.python:
         abi = f"cpython-{python.replace('.', '')}-{platform}-linux-gnu"
         config = {"SOABI": abi, "EXT_SUFFIX": f".{abi}.so", "MULTIARCH": f"{platform}-linux-gnu"}

@@ -5,16 +5,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from cubake.plan.job import Job
-from cubake.sandbox.build_sandbox import cuda_files, framework_site, toolkit_folder, toolkit_root
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import (
+    BuildSandbox,
+    cuda_files,
+    framework_site,
+    toolkit_folder,
+    toolkit_root,
+)
 
 _PROGRAMS = ("bin2c", "cudafe++", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas")
 
 
-def make_cuda_home(home: Path, sandbox: Sandbox, job: Job) -> None:
+def make_cuda_home(home: Path, sandbox: BuildSandbox, job: Job) -> None:
     """Fill `home` with links. What the toolchain lacks comes from the framework's NVIDIA wheels:
     torch's own headers include cuBLAS's and cuSPARSE's."""
-    toolchain = sandbox.host("toolchain")
+    toolchain = sandbox.host.toolchain
     toolkits = [cuda_files(sandbox, job)]
     if job.cell.python:
         wheels = sorted(framework_site(sandbox, job).glob("nvidia/*"))

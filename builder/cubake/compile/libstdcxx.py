@@ -1,8 +1,8 @@
-"""Linking new C++ so that it loads on a manylinux_2_28 system.
+"""Links new C++ code so that it loads on a manylinux_2_28 system.
 
-`-lstdc++` finds a linker script: symbols come from an old shared libstdc++ where it has them, and
-the rest from the compiler's static one, hidden. A wholly static copy crashes beside torch's.
-A cross build, which links no framework, takes all from the static one.
+`-lstdc++` finds a linker script. Symbols come from the baseline libstdc++, an old shared one, where
+it has them. The rest come from the compiler's static one, and are hidden. A wholly static copy
+crashes next to torch's. A cross build links no framework, so it takes all from the static one.
 """
 
 import shlex
@@ -12,8 +12,7 @@ from cubake import files
 from cubake.cache.cache import Cache
 from cubake.log import JobLog
 from cubake.plan.job import Job
-from cubake.sandbox.build_sandbox import triple
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox, triple
 
 # gcc 13's <iostream> leaves setting up std::cout to the library, which the old one never does.
 _SHIM = """\
@@ -32,33 +31,40 @@ cd {folder}
 """
 
 
-def mount_old_runtime(sandbox: Sandbox, job: Job, key: str, cache: Cache, log: JobLog) -> list[str]:
-    """Mount the linker scripts, and return the flags that use them."""
+def mount_linker_scripts(
+    sandbox: BuildSandbox, job: Job, key: str, cache: Cache, log: JobLog
+) -> BuildSandbox:
+    """Return `sandbox` with the linker scripts for the toolchain whose digest is `key`."""
 
     def fill(folder: Path) -> None:
         folder.mkdir()
-        inside = sandbox.mount("runtime", folder, writable=True)
-        old = sandbox["old-runtime"] / "lib"
+        writing = sandbox.with_mount("runtime", folder, writable=True)
+        baseline = sandbox.baseline_libstdcxx / "lib"
         (folder / "shim.cpp").write_text(_SHIM)
         if job.cell.is_cross:
             (folder / "libstdc++.so").write_text("GROUP(-l:libstdc++.a)\n")
         else:
             (folder / "libstdc++.so").write_text(
-                f'GROUP("{old}/libstdc++.so.6" -l:libcubake_shim.a -l:libstdc++.a)\n'
+                f'GROUP("{baseline}/libstdc++.so.6" -l:libcubake_shim.a -l:libstdc++.a)\n'
             )
-            (folder / "libgcc_s.so").write_text(f'GROUP("{old}/libgcc_s.so.1" -lgcc)\n')
-        script = _PREPARE.format(
-            folder=shlex.quote(str(inside)), gxx=f"{triple(job)}-g++", ar=f"{triple(job)}-ar"
-        )
-        sandbox.bash(script, log, cwd=sandbox["home"])
+            (folder / "libgcc_s.so").write_text(f'GROUP("{baseline}/libgcc_s.so.1" -lgcc)\n')
+        inside = shlex.quote(str(writing.linker_scripts))
+        script = _PREPARE.format(folder=inside, gxx=f"{triple(job)}-g++", ar=f"{triple(job)}-ar")
+        writing.bash(script, log, cwd=sandbox.home)
 
-    name = files.digest(key, sandbox["old-runtime"], _SHIM, _PREPARE)[:20]
-    folder = sandbox.mount("runtime", cache.folder("envs", name, fill))
-    return [
-        # gcc's built-in ones. conda's add the toolchain as an RPATH, which a wheel must not have.
-        *[f"-specs={folder}/specs"] * ("wheel" in job.outputs),
+    name = files.digest(key, sandbox.baseline_libstdcxx, _SHIM, _PREPARE)[:20]
+    return sandbox.with_mount("runtime", cache.folder("envs", name, fill))
+
+
+def link_flags(sandbox: BuildSandbox, job: Job) -> list[str]:
+    """Return the compiler flags that use the linker scripts."""
+    flags = [
         "-Wl,--allow-shlib-undefined",  # conda's own libraries need the new libstdc++
-        f"-L{folder}",
+        f"-L{sandbox.linker_scripts}",
         "-Wl,--exclude-libs,libstdc++.a:libcubake_shim.a",
         "-Wl,--gc-sections",
     ]
+    if "wheel" in job.outputs:
+        # These are gcc's built-in specs. conda's add an RPATH, which a wheel must not have.
+        flags.insert(0, f"-specs={sandbox.linker_scripts}/specs")
+    return flags

@@ -1,4 +1,4 @@
-"""Building a Python project through its own back end."""
+"""Builds a Python project through its own PEP 517 back end."""
 
 import json
 import math
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cubake import files
-from cubake.compile.session import Session
+from cubake.compile.compilation import Compilation
 from cubake.compile.shim_scripts import program
 from cubake.compile.variables import cmake_defines
 from cubake.errors import CubakeError
@@ -14,8 +14,8 @@ from cubake.formats.wheel import Headers
 from cubake.spec.model import parse_duration
 from cubake.spec.project import Project
 
-# A question compiles nothing, so it gets a twelfth of build.timeout, or this if that is more.
-_LEAST_QUESTION_SECONDS = 600
+# A query compiles nothing, so it gets a twelfth of build.timeout, or this if that is more.
+_LEAST_QUERY_SECONDS = 600
 
 # `meson dist` packs git's HEAD, which would lack the patches. This swaps the files of that commit.
 _SHOW_AS_COMMITTED = """
@@ -31,38 +31,39 @@ committed=$(git rev-parse 'HEAD^{tree}') prepared=$(git write-tree)
 
 
 class Backend:
-    def __init__(self, session: Session, project: Project) -> None:
-        self._session = session
+    """Calls the hooks of a project's build back end, such as setuptools, in the job's sandbox."""
+
+    def __init__(self, compilation: Compilation, project: Project) -> None:
+
         self._is_meson = project.backend.startswith("mesonpy")
-        job, sandbox = session.job, session.sandbox
+        job, sandbox = compilation.job, compilation.sandbox
         self._settings: dict[str, str | list[str]] = {}
         # Each back end's usual build folder is random or names the Python, which spoils the cache.
         if project.backend.startswith("scikit_build_core.build"):
-            self._settings["build-dir"] = str(sandbox["build"])
+            self._settings["build-dir"] = str(sandbox.build)
             self._settings |= {f"cmake.define.{k}": v for k, v in cmake_defines(job).items()}
         elif self._is_meson:
-            self._settings["build-dir"] = str(sandbox["build"])
+            self._settings["build-dir"] = str(sandbox.build)
             if job.cell.is_cross:
-                self._settings["setup-args"] = f"--cross-file={sandbox['kit']}/cross.ini"
-        (sandbox.host("tmp") / "distutils.cfg").write_text(
-            f"[build]\nbuild_temp = {sandbox['build']}\n"
-        )
-        sandbox.env.setdefault("DIST_EXTRA_CONFIG", str(sandbox["tmp"] / "distutils.cfg"))
+                self._settings["setup-args"] = f"--cross-file={sandbox.shims}/cross.ini"
+        (sandbox.host.tmp / "distutils.cfg").write_text(f"[build]\nbuild_temp = {sandbox.build}\n")
+        default = {"DIST_EXTRA_CONFIG": sandbox.tmp / "distutils.cfg"}
+        self._compilation = compilation.with_variables({**default, **sandbox.variables})
         for name, values in job.settings.build.config_settings.items():
             filled = list(map(job.fill, values))
             self._settings[name] = filled[0] if len(filled) == 1 else filled
 
     def build_requirements(self) -> list[str]:
-        """What it wants beyond `build-system.requires`."""
+        """Return what the back end needs besides `build-system.requires`."""
         return list(self._hook("requires", "asking the project for its build requirements"))
 
     def dependencies(self) -> list[str]:
-        """What its wheel will require, if it can say so without a build."""
+        """Return the wheel's requirements, if the back end can tell them without a build."""
         folder = self._hook("metadata", "asking the project for its metadata")
         return Headers(self._output(folder) / "METADATA").all("Requires-Dist") if folder else []
 
     def version(self) -> str | None:
-        """The version that its wheel will have, if it can say so without a build."""
+        """Return the wheel's version, if the back end can tell it without a build."""
         folder = self._hook("metadata", "asking the project for its metadata")
         if not folder:
             return None
@@ -71,30 +72,31 @@ class Backend:
         return version
 
     def build(self) -> Path:
-        if self._is_meson and self._session.job.cell.sdist:
-            self._session.run("preparing the sdist", ["bash", "-ec", _SHOW_AS_COMMITTED])
+        """Build the wheel or the sdist, and return its path on the host."""
+        if self._is_meson and self._compilation.job.engine == "sdist":
+            self._compilation.run("preparing the sdist", ["bash", "-ec", _SHOW_AS_COMMITTED])
         return self._output(self._hook("build", "the build"))
 
     def _output(self, inside: str) -> Path:
-        path = self._session.sandbox.host("out") / Path(inside).name
+        path = self._compilation.sandbox.host.out / Path(inside).name
         if path.is_symlink() or not path.exists():
             raise CubakeError(f"the build back end did not write {path.name}, as it said it had")
         return path
 
     def _hook(self, hook: str, what: str) -> Any:
-        sandbox = self._session.sandbox
-        order = {
+        sandbox = self._compilation.sandbox
+        request = {
             "hook": hook,
-            "kind": "sdist" if self._session.job.cell.sdist else "wheel",
+            "kind": "sdist" if self._compilation.job.engine == "sdist" else "wheel",
             "settings": self._settings,
-            "python": str(sandbox["venv"] / "bin/python"),
-            "drivers": str(sandbox["drivers"]),
+            "python": str(sandbox.venv / "bin/python"),
+            "drivers": str(sandbox.build_tools),
         }
-        (sandbox.host("out") / "hook.json").write_text(json.dumps(order))
-        command = [*program(sandbox, "backend"), str(sandbox["out"] / "hook.json")]
+        (sandbox.host.out / "hook.json").write_text(json.dumps(request))
+        command = [*program(sandbox, "backend"), str(sandbox.out / "hook.json")]
         limit = math.inf
         if hook != "build":
-            timeout = parse_duration(self._session.job.settings.build.timeout)
-            limit = max(timeout / 12, _LEAST_QUESTION_SECONDS)
-        self._session.run(what, command, shown=["build", hook], limit=limit)
-        return json.loads((sandbox.host("out") / "hook.json").read_text())
+            timeout = parse_duration(self._compilation.job.settings.build.timeout)
+            limit = max(timeout / 12, _LEAST_QUERY_SECONDS)
+        self._compilation.run(what, command, shown=["build", hook], limit=limit)
+        return json.loads((sandbox.host.out / "hook.json").read_text())

@@ -1,4 +1,4 @@
-"""A compile cache that machines share: ccache's remote storage, as the sandbox reaches it."""
+"""Reads `--remote-cache`, and connects a sandbox's ccache to that shared folder or HTTP server."""
 
 import base64
 import os
@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote, unquote_to_bytes, urlsplit
 
-from cubake.compile.cache_proxy import Server, relay
+from cubake.compile.cache_proxy import Server, cache_proxy
 from cubake.errors import InputError, Location, suggest
 from cubake.log import JobLog
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
 
 _FORMS = "give a folder or https://[user:password@]host/path, and then perhaps `read-only`"
 _ESCAPES = "in a URL, write a space as %20, and a password's / ? # | as %2F %3F %23 %7C"
 
-# Each option's pattern, and how to say it.
+# Each option has the pattern of its value, and the words that describe that value in an error.
 _SWITCH = ("(true|false)?", "true or false")
 _TIME = (r"[1-9]\d{0,5}(ms|s|m)?", "a time, such as 500ms, 10s or 2m")
 _FOLDER_OPTIONS = {
@@ -37,6 +37,8 @@ _SERVER_OPTIONS = {
 
 @dataclass(frozen=True)
 class RemoteCache:
+    """A compile cache that several machines share. `parse_remote` makes one from the option."""
+
     place: Path | Server
     read_only: bool = False
     attributes: tuple[str, ...] = ()
@@ -63,16 +65,21 @@ def parse_remote(text: str) -> RemoteCache:
 
 
 @contextmanager
-def attach(remote: RemoteCache, sandbox: Sandbox, log: JobLog) -> Iterator[str]:
-    """Give the value of CCACHE_REMOTE_STORAGE for the ccache in `box`; empty to do without."""
-    place, mode = remote.place, ["read-only"] * remote.read_only
+def attach(
+    remote: RemoteCache, sandbox: BuildSandbox, log: JobLog
+) -> Iterator[tuple[BuildSandbox, str]]:
+    """Yield a sandbox that reaches `remote`, and its CCACHE_REMOTE_STORAGE, which may be empty."""
+    place, mode = remote.place, ["read-only"] if remote.read_only else []
     if isinstance(place, Server):
-        # ccache outwaits the relay, which can then say what went wrong.
+        # ccache waits longer than the proxy, which can then say what went wrong.
         waits = [
             f"{kind}-timeout={int(place.request_timeout) + 5}s" for kind in ("data", "request")
         ]
-        with relay(place, sandbox.host("turns") / "remote", log, read_only=remote.read_only):
-            yield " ".join([f"crsh:{quote(str(sandbox['turns'] / 'remote'))}", *mode, *waits])
+        with cache_proxy(place, sandbox.host.sockets / "remote", log, read_only=remote.read_only):
+            yield (
+                sandbox,
+                " ".join([f"crsh:{quote(str(sandbox.sockets / 'remote'))}", *mode, *waits]),
+            )
         return
     try:
         if not remote.read_only:
@@ -80,35 +87,33 @@ def attach(remote: RemoteCache, sandbox: Sandbox, log: JobLog) -> Iterator[str]:
         os.scandir(place).close()
     except OSError as error:
         log.warn(f"building without the remote cache {place}: {error.strerror}")
-        yield ""
+        yield sandbox, ""
         return
     if not remote.read_only and not os.access(place, os.W_OK):
         log.warn(f"only reading from the remote cache {place}: it cannot be written")
-    inside = sandbox.mount("remote", place, writable=not remote.read_only)
-    try:
-        yield " ".join([f"file:{quote(str(inside))}", *mode, *remote.attributes])
-    finally:
-        del sandbox.mounts["remote"]
+    sandbox = sandbox.with_mount("remote", place, writable=not remote.read_only)
+    inside = sandbox.mounts["remote"].inside
+    yield sandbox, " ".join([f"file:{quote(str(inside))}", *mode, *remote.attributes])
 
 
 def _folder(address: str) -> Path:
     if local := re.fullmatch("file:(?://(?:localhost)?)?(/(?!/).*)", address):
         return Path(unquote(local[1]))
     if not address or re.match("[^/]*:", address):
-        raise _mistake("this is neither a folder of this machine nor an HTTP address", _FORMS)
+        raise _input_error("this is neither a folder of this machine nor an HTTP address", _FORMS)
     return Path(os.path.expanduser(address)).absolute()
 
 
 def _check_url(address: str) -> None:
     try:
         url = urlsplit(address)
-        whole = url.hostname and url.port != 0 and not re.search("[?#]", address)
+        valid = url.hostname and url.port != 0 and not re.search("[?#]", address)
     except ValueError:
-        whole = False
-    if not whole or "@" in url.path:
-        raise _mistake("the URL needs a host, may have a port, and takes no query", _ESCAPES)
+        valid = False
+    if not valid or "@" in url.path:
+        raise _input_error("the URL needs a host, may have a port, and takes no query", _ESCAPES)
     if url.username is not None and url.password is None:
-        raise _mistake("the URL has a user but no password", _FORMS)
+        raise _input_error("the URL has a user but no password", _FORMS)
 
 
 def _server(address: str, options: dict[str, str]) -> Server:
@@ -116,7 +121,7 @@ def _server(address: str, options: dict[str, str]) -> Server:
     login, _, host = url.netloc.rpartition("@")
     token = options.get("bearer-token")
     if login and token:
-        raise _mistake("there is both a password and a bearer token", "give one of them")
+        raise _input_error("there is both a password and a bearer token", "give one of them")
     basic = f"Basic {base64.b64encode(unquote_to_bytes(login)).decode()}" if login else None
     return Server(
         url=f"{url.scheme}://{host}{url.path.rstrip('/')}",
@@ -133,10 +138,10 @@ def _options(words: list[str], known: dict[str, tuple[str, str]]) -> dict[str, s
         name, _, value = word.removeprefix("@").partition("=")
         if name not in known:
             hint = f"{suggest(name, known)}; {_ESCAPES}"
-            raise _mistake(f"word {words.index(word) + 2} is not an option of this cache", hint)
+            raise _input_error(f"word {words.index(word) + 2} is not an option of this cache", hint)
         pattern, wanted = known[name]
         if not re.fullmatch(pattern, value):
-            raise _mistake(f"{name} has a wrong value", f"after `{name}=`, give {wanted}")
+            raise _input_error(f"{name} has a wrong value", f"after `{name}=`, give {wanted}")
         options[name] = value or "true"
     return options
 
@@ -146,5 +151,5 @@ def _seconds(text: str) -> float:
     return int(number) * {"": 0.001, "ms": 0.001, "s": 1, "m": 60}[text.removeprefix(number)]
 
 
-def _mistake(message: str, hint: str) -> InputError:
+def _input_error(message: str, hint: str) -> InputError:
     return InputError(message, hint, Location("--remote-cache"))

@@ -1,4 +1,4 @@
-"""A `ROCM_PATH` in the layout of AMD's packages, whichever layout the toolchain has."""
+"""Makes a `ROCM_PATH` in the layout of AMD's packages, whichever layout the toolchain has."""
 
 import re
 import shlex
@@ -8,10 +8,9 @@ from pathlib import Path
 from cubake import files
 from cubake.plan.job import Job
 from cubake.plan.toolkit import hip_version, is_shared, rocm_parts
-from cubake.sandbox.build_sandbox import toolkit_root, triple
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox, toolkit_root, triple
 
-# Of a prefix that holds much else, which must not come before the sysroot's.
+# A shared prefix gives only these headers, since its others must not hide the sysroot's.
 _ROCM_HEADERS = ("hip*", "hsa*", "roc*", "amd*", "rccl*", "miopen", "thrust")
 
 _HOST = """\
@@ -48,13 +47,13 @@ esac
 """
 
 
-def make_rocm_home(home: Path, sandbox: Sandbox, job: Job) -> dict[str, str]:
+def make_rocm_home(home: Path, sandbox: BuildSandbox, job: Job) -> dict[str, str]:
     """Fill `home` with links, and return the shell scripts that belong in it, by name."""
     root = toolkit_root(sandbox, job)
     rocm, shared = rocm_parts(root), is_shared(root)
     headers = root / "include"
-    if "headers" in sandbox.mounts and (wheel := job.cell.toolchain.config.headers):
-        headers = sandbox.host("headers") / wheel.folder
+    if sandbox.host.headers and (wheel := job.cell.toolchain.config.headers):
+        headers = sandbox.host.headers / wheel.folder
 
     def link(name: str, original: Path) -> None:
         (home / name).parent.mkdir(parents=True, exist_ok=True)
@@ -89,15 +88,16 @@ def make_rocm_home(home: Path, sandbox: Sandbox, job: Job) -> dict[str, str]:
     }
 
 
-def clang_command(sandbox: Sandbox, job: Job) -> list[str]:
-    """clang, with the toolchain's C++ library and sysroot in place of the machine's."""
-    rocm, toolchain = rocm_parts(toolkit_root(sandbox, job)), sandbox["toolchain"]
-    home = sandbox["kit"] / "rocm"
+def clang_command(sandbox: BuildSandbox, job: Job) -> list[str]:
+    """Return a clang command that uses the toolchain's C++ library and sysroot, not the host's."""
+    rocm, toolchain = rocm_parts(toolkit_root(sandbox, job)), sandbox.toolchain
+    home = sandbox.shims / "rocm"
     release = max(int(p.name.split(".")[0]) for p in rocm.clang.parents[1].glob("lib/clang/[0-9]*"))
+    command = [str(sandbox.to_inside(rocm.clang)), "--driver-mode=g++"]
+    if release >= 16:
+        command.append("--no-default-config")
     return [
-        str(sandbox.to_inside(rocm.clang)),
-        "--driver-mode=g++",
-        *["--no-default-config"] * (release >= 16),
+        *command,
         "--start-no-unused-arguments",
         *(f"--target={triple(job)}", f"--gcc-toolchain={toolchain}"),
         f"--sysroot={toolchain}/{triple(job)}/sysroot",

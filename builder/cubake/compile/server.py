@@ -1,13 +1,22 @@
-"""A Unix socket through which programs in a sandbox reach cubake."""
+"""Serves the Unix socket through which compiles in a sandbox ask cubake for a compile slot.
+
+A request is one line that holds a JSON object with a `kind`. The only kind is `slot`. cubake
+replies with the number of threads, and the client sends its peak memory once it has compiled.
+"""
 
 import functools
+import json
 import resource
 import select
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from cubake.cache.history import CompileCost, CompileHistory
+from cubake.compile.slots import CompileSlots
 
 _RETRY_SECONDS = 0.05
 _WANTED_DESCRIPTORS = 16384
@@ -15,8 +24,37 @@ _slots_mutex = threading.Lock()
 
 
 @contextmanager
-def listening(path: Path, attend: Callable[[socket.socket], None], kind: str) -> Iterator[None]:
-    """Call `attend` for each connection, on a thread of its own.
+def compile_server(
+    path: Path, slots: CompileSlots, history: CompileHistory, assumed_memory: int
+) -> Iterator[None]:
+    """Grant compile slots at `path`. A slot lasts as long as its connection, so a crash frees it.
+
+    `assumed_memory` is the estimate for a compile that `history` has not measured.
+    """
+
+    def handle(connection: socket.socket) -> None:
+        with connection, connection.makefile("rb") as lines, suppress(OSError, ValueError):
+            request = json.loads(lines.readline(4096))
+            if not isinstance(request, dict) or request.get("kind") != "slot":
+                return
+            expected = history.estimate(name := str(request["name"]), assumed_memory)
+            with slots.acquire(request["threads"], expected.memory, expected.seconds) as threads:
+                connection.sendall(b"%d\n" % threads)
+                start, peak = time.monotonic(), max(int(lines.readline(32) or 0), 0)
+                seconds = (time.monotonic() - start) * threads
+                cost = CompileCost(memory=peak, seconds=seconds, assumed=assumed_memory)
+                history.record(name, cost if peak else None)
+
+    try:
+        with serve(path, handle, "compile slots"):
+            yield
+    finally:
+        history.save()
+
+
+@contextmanager
+def serve(path: Path, handle: Callable[[socket.socket], None], kind: str) -> Iterator[None]:
+    """Call `handle` for each connection, on a thread of its own.
 
     All sockets of one `kind` share a limit on open connections, and further clients wait in the
     kernel's queue. Each kind has its own, since ccache holds one connection while it needs another.
@@ -25,9 +63,9 @@ def listening(path: Path, attend: Callable[[socket.socket], None], kind: str) ->
     with _slots_mutex:
         slots = _connection_slots(kind)
 
-    def handle(connection: socket.socket) -> None:
+    def handle_and_release(connection: socket.socket) -> None:
         try:
-            attend(connection)
+            handle(connection)
         finally:
             slots.release()
 
@@ -37,7 +75,7 @@ def listening(path: Path, attend: Callable[[socket.socket], None], kind: str) ->
         while not closed.is_set():
             try:
                 connection = connection or listener.accept()[0]
-                threading.Thread(target=handle, args=[connection], daemon=True).start()
+                threading.Thread(target=handle_and_release, args=[connection], daemon=True).start()
                 return
             except (OSError, RuntimeError):
                 closed.wait(_RETRY_SECONDS)

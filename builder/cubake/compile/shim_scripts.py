@@ -1,4 +1,4 @@
-"""The job's compilers as a project sees them: plain names that lead through the wrapper."""
+"""Writes the shell scripts, named `gcc`, `nvcc` and so on, that lead to the compiler wrapper."""
 
 import shlex
 
@@ -6,8 +6,8 @@ from cubake.compile.cross import prepare_cross
 from cubake.compile.cuda_home import make_cuda_home
 from cubake.compile.rocm_home import clang_command, make_rocm_home
 from cubake.plan.job import Job
-from cubake.sandbox.build_sandbox import library_prefixes, toolkit_root, triple
-from cubake.sandbox.spec import ROOT, Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox, library_prefixes, toolkit_root, triple
+from cubake.sandbox.spec import ROOT
 
 _COMPILERS = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"}
 _BINUTILS = (
@@ -28,7 +28,8 @@ _BINUTILS = (
     "strip",
 )
 
-# A project's probes are many, small and never the same twice, so they skip the wrapper.
+# A project's configure checks are many, small and never the same twice, so they skip the wrapper.
+# Only CMake's compiler detection repeats, and `wrapper/probe.py` caches it.
 _SHIM = """\
 case "$CUBAKE_NESTED:$*" in
   1:*|:--version|:-print-sysroot|*__cmake_determine_cuda|*-DetectStdlib.h*)
@@ -54,15 +55,16 @@ exec {clang} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} --end-no-unused-a
 """
 
 
-def program(sandbox: Sandbox, module: str) -> list[str]:
-    """The command that runs one of the programs in `inside/`."""
-    start = f"import sys; sys.path.append({str(sandbox['kit'])!r}); "
+def program(sandbox: BuildSandbox, module: str) -> list[str]:
+    """Return the command that runs one of the modules of `wrapper/` in the sandbox."""
+    start = f"import sys; sys.path.append({str(sandbox.shims)!r}); "
     start += f"from inside.{module} import main; main()"
-    return [str(sandbox["tools"] / "bin/python"), "-I", "-S", "-B", "-X", "utf8", "-c", start]
+    return [str(sandbox.tools / "bin/python"), "-I", "-S", "-B", "-X", "utf8", "-c", start]
 
 
-def write_compilers(sandbox: Sandbox, job: Job, link_flags: list[str]) -> None:
-    folder, inside, toolchain = sandbox.host("kit"), sandbox["kit"], sandbox["toolchain"]
+def write_compilers(sandbox: BuildSandbox, job: Job, link_flags: list[str]) -> BuildSandbox:
+    """Write the scripts, and return `sandbox` with the GPU compiler's folder on its `PATH`."""
+    folder, inside, toolchain = sandbox.host.shims, sandbox.shims, sandbox.toolchain
     prefixed = f"{toolchain}/bin/{triple(job)}-"
     flags = [*link_flags, "-idirafter", f"{toolchain}/include", f"-Wl,-rpath-link,{toolchain}/lib"]
     if job.cell.is_cross:
@@ -81,8 +83,8 @@ def write_compilers(sandbox: Sandbox, job: Job, link_flags: list[str]) -> None:
 
     def wrapped(name: str, compiler: str) -> None:
         programs = {
-            module: shlex.join([*program(sandbox, module), str(inside), compiler])
-            for module in ("wrapper", "probe")
+            key: shlex.join([*program(sandbox, module), str(inside), compiler])
+            for key, module in {"wrapper": "compiler", "probe": "probe"}.items()
         }
         script(name, _SHIM.format(real=shlex.quote(f"{inside}/real/{compiler}"), **programs))
 
@@ -94,9 +96,10 @@ def write_compilers(sandbox: Sandbox, job: Job, link_flags: list[str]) -> None:
         (folder / "bin" / name).symlink_to(prefixed + name)
     for name in ("ar", "ranlib"):
         forward(f"bin/{name}", prefixed + name, "-D")  # conda's stamp members with time and owner
-    forward("bin/cubake-turn", *program(sandbox, "turn"), str(sandbox["turns"] / "socket"))
-    for name, text in prepare_cross(sandbox, job).items() if job.cell.is_cross else ():
-        script(name, text)
+    forward("bin/cubake-turn", *program(sandbox, "slot"), str(sandbox.sockets / "socket"))
+    if job.cell.is_cross:
+        sandbox, text = prepare_cross(sandbox, job)
+        script("bin/cubake-run", text)
     if job.cell.toolchain.is_rocm:
         for name, text in make_rocm_home(folder / "rocm", sandbox, job).items():
             script(f"rocm/{name}", text)
@@ -107,16 +110,18 @@ def write_compilers(sandbox: Sandbox, job: Job, link_flags: list[str]) -> None:
             wrapped(f"rocm/{name}", "clang++")
         forward("real/hipcc", f"{inside}/real/clang++", "-D__HIP_PLATFORM_AMD__=1")
         wrapped("rocm/bin/hipcc", "hipcc")
-        sandbox.path.insert(0, inside / "rocm/bin")
+        sandbox = sandbox.with_path(inside / "rocm/bin")
     if job.cell.toolchain.is_cuda:
         make_cuda_home(folder / "cuda", sandbox, job)
         forward("real/nvcc", str(sandbox.to_inside(toolkit_root(sandbox, job) / "bin/nvcc")))
         wrapped("cuda/bin/nvcc", "nvcc")
-        sandbox.path.insert(0, inside / "cuda/bin")
+        sandbox = sandbox.with_path(inside / "cuda/bin")
+    return sandbox
 
 
-def path_maps(sandbox: Sandbox) -> dict[str, str]:
-    if sandbox.isolation.isolated:
+def path_maps(sandbox: BuildSandbox) -> dict[str, str]:
+    """Without a sandbox, map each mount's real path to the one that a sandbox would give it."""
+    if sandbox.isolated:
         return {}
     return {
         str(m.host): str(ROOT / name)

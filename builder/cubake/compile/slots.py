@@ -1,21 +1,19 @@
-"""One budget of cores and memory for all compiles, which ask for their turn over a socket."""
+"""Limits the cores and the memory that the compiles of all jobs use at once."""
 
 import heapq
 import itertools
-import json
 import math
-import socket
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-
-from cubake.cache.history import CompileCost, CompileHistory
-from cubake.compile.server import listening
+from contextlib import contextmanager
 
 
 class CompileSlots:
+    """Hands out this machine's cores and memory to compiles, the slowest compile first.
+
+    `open_services` makes one for the whole run. Compiles in a sandbox reach it through `server.py`.
+    """
+
     def __init__(self, cores: int, memory: int) -> None:
         self.cores = cores
         self._memory = memory
@@ -25,8 +23,12 @@ class CompileSlots:
         self._changed = threading.Condition()
 
     @contextmanager
-    def turn(self, threads: int, memory: int, seconds: float = math.inf) -> Iterator[int]:
-        """Wait for room, longest first, and give the threads granted. 0 asks for all."""
+    def acquire(self, threads: int, memory: int, seconds: float = math.inf) -> Iterator[int]:
+        """Wait for a compile slot, and yield the number of threads that it grants.
+
+        `threads` of 0 asks for all cores. `memory` is the bytes that each thread needs, and
+        `seconds` is how long the compile is expected to take.
+        """
         threads = max(1, min(threads or self.cores, self.cores, self._memory // memory))
         memory = min(memory * threads, self._memory)  # what can never fit runs alone
         with self._changed:
@@ -47,34 +49,12 @@ class CompileSlots:
             with self._changed:
                 self._spend(-threads, -memory)
 
+    @property
+    def waiting(self) -> int:
+        """The number of compiles that wait for a slot."""
+        return len(self._queue)
+
     def _spend(self, cores: int, memory: int) -> None:
         self._free_cores -= cores
         self._free_memory -= memory
         self._changed.notify_all()
-
-
-@contextmanager
-def serve(budget: CompileSlots, path: Path, costs: CompileHistory, assumed: int) -> Iterator[None]:
-    """Give turns at `path`. A turn lasts until its connection closes, so a crash frees it.
-
-    `assumed` is the memory of a compile that `costs` has not measured.
-    """
-
-    def attend(connection: socket.socket) -> None:
-        with connection, connection.makefile("rb") as lines, suppress(OSError, ValueError):
-            request = json.loads(lines.readline(4096))
-            expected = costs.estimate(name := str(request["name"]), assumed)
-            with budget.turn(request["threads"], expected.memory, expected.seconds) as threads:
-                # A thread that only preprocesses is brief and small, so it is not counted.
-                given = min(budget.cores, 2) if request.get("overlap") else threads
-                connection.sendall(b"%d\n" % given)
-                start, peak = time.monotonic(), max(int(lines.readline(32) or 0), 0)
-                seconds = (time.monotonic() - start) * threads
-                cost = CompileCost(memory=peak, seconds=seconds, assumed=assumed)
-                costs.record(name, cost if peak else None)
-
-    try:
-        with listening(path, attend, "compile slots"):
-            yield
-    finally:
-        costs.save()

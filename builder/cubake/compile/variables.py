@@ -1,11 +1,10 @@
-"""The environment variables that tell each kind of build system about the toolchain."""
+"""Sets the environment variables that tell each kind of build system about the toolchain."""
 
 import shlex
 
 from cubake.compile.cross import cross_variables
 from cubake.plan.job import Job
-from cubake.sandbox.build_sandbox import framework_site, library_prefixes
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox, framework_site, library_prefixes
 from cubake.spec.archs import for_cmake, for_torch
 
 _PYTHON_CFLAGS = ("-fno-strict-overflow", "-Wsign-compare", "-DNDEBUG", "-O2", "-Wall", "-fPIC")
@@ -15,13 +14,15 @@ def cmake_defines(job: Job) -> dict[str, str]:
     return {name: job.fill(value) for name, value in job.settings.build.cmake_define.items()}
 
 
-def build_variables(sandbox: Sandbox, job: Job, cores: int) -> dict[str, str]:
-    bin = sandbox["kit"] / "bin"
-    prefixes = library_prefixes(sandbox) + [sandbox["toolchain"]] * (not job.cell.is_cross)
+def build_variables(sandbox: BuildSandbox, job: Job, cores: int) -> dict[str, str]:
+    bin = sandbox.shims / "bin"
+    prefixes = library_prefixes(sandbox)
+    if not job.cell.is_cross:
+        prefixes.append(sandbox.toolchain)
     if job.cell.toolchain.is_rocm:
-        prefixes.insert(0, sandbox["kit"] / "rocm")
+        prefixes.insert(0, sandbox.shims / "rocm")
     packages = (
-        [sandbox.to_inside(framework_site(sandbox, job) / "torch"), sandbox["python"]]
+        [sandbox.to_inside(framework_site(sandbox, job) / "torch"), sandbox.python]
         if job.cell.python
         else []
     )
@@ -40,18 +41,18 @@ def build_variables(sandbox: Sandbox, job: Job, cores: int) -> dict[str, str]:
         "PKG_CONFIG_LIBDIR": ":".join(
             f"{p}/{d}/pkgconfig" for p in prefixes for d in ("lib", "share")
         ),
-        # The scheduler admits compiles: more may ask, so that it has the longest to choose from.
+        # Compile slots set the real limit. More compiles may wait, so the slowest can go first.
         "CMAKE_BUILD_PARALLEL_LEVEL": 2 * cores,
         "MAX_JOBS": 2 * cores,
-        "PYTHONPATH": sandbox["kit"] / "pythonpath",
-        "CUBAKE_SOURCE": sandbox["src"],
+        "PYTHONPATH": sandbox.shims / "pythonpath",
+        "CUBAKE_SOURCE": sandbox.source,
         # A ccache that the project puts in front of the wrapper would return stale objects.
         "CCACHE_DISABLE": 1,
         "TORCH_NO_COMPILER_WRAPPER": 1,
     }
     if job.cell.python:
         variables["CUBAKE_PYTHON_CFLAGS"] = shlex.join(
-            [*_PYTHON_CFLAGS, "-isystem", str(sandbox["python"] / "include")]
+            [*_PYTHON_CFLAGS, "-isystem", str(sandbox.python / "include")]
         )
     if others := library_prefixes(sandbox):
         variables["CPATH"] = ":".join(f"{prefix}/include" for prefix in others)
@@ -62,13 +63,13 @@ def build_variables(sandbox: Sandbox, job: Job, cores: int) -> dict[str, str]:
         variables["FORCE_CUDA"] = 1
         variables["CUBAKE_CAPABILITY"] = job.archs[0].number if job.cell.toolchain.is_cuda else 90
     if job.cell.toolchain.is_rocm:
-        rocm = sandbox["kit"] / "rocm"
+        rocm = sandbox.shims / "rocm"
         variables |= dict.fromkeys(("ROCM_PATH", "ROCM_HOME", "HIP_PATH"), rocm)
         names = ("PYTORCH_ROCM_ARCH", "GPU_TARGETS", "AMDGPU_TARGETS")
         variables |= dict.fromkeys(names, for_torch(job.archs))
         variables |= {"HIPCXX": rocm / "llvm/bin/clang++", "HIP_PLATFORM": "amd"}
     if job.cell.toolchain.is_cuda:
-        cuda = sandbox["kit"] / "cuda"
+        cuda = sandbox.shims / "cuda"
         variables |= {
             "CUDA_HOME": cuda,
             "CUDA_PATH": cuda,

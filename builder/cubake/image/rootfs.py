@@ -32,19 +32,19 @@ _KEPT = ("name", "version", "build", "build_number", "subdir", "sha256", "fn", "
 def install_wheel(
     job: Job,
     wheel: Path,
-    siblings: Sequence[Path],
+    dependencies: Sequence[Path],
     root: Path,
-    pins: JobLocks,
+    locks: JobLocks,
     cache: Cache,
     log: JobLog,
 ) -> None:
     """With the locked Python, so the base needs none."""
     venv, uv = root / PREFIX.name, PythonPackages(cache, log, framework_index(job), SdistBuild)
-    python = pins.base.get("target-python", pins.python)
+    python = locks.base.get("target-python", locks.python)
     conda.install(python, root / "python", HOME / "python", cache, log)
-    uv.create(venv, conda.environment(pins.python, None, cache, log) / "bin/python")
+    uv.create(venv, conda.environment(locks.python, None, cache, log) / "bin/python")
     where: list[str | Path] = ["--python", venv / "bin/python", "--no-installer-metadata"]
-    uv.install(pins.check, where, [wheel_line(wheel)], siblings)
+    uv.install(locks.check, where, [wheel_line(wheel)], dependencies)
     point_at(venv, HOME / "python")
     _forget_this_machine(root / "python")
 
@@ -52,15 +52,15 @@ def install_wheel(
 def install_conda(
     job: Job,
     package: Path,
-    siblings: Sequence[Path],
+    dependencies: Sequence[Path],
     root: Path,
-    pins: JobLocks,
+    locks: JobLocks,
     cache: Cache,
     log: JobLog,
 ) -> None:
     platform = job.cell.platform
-    channel = conda.make_channel(root.with_name("channel"), [package, *siblings], platform)
-    solved = solve_locked(job, [exact_spec(package.name)], channel, pins, cache, log)
+    channel = conda.make_channel(root.with_name("channel"), [package, *dependencies], platform)
+    solved = solve_locked(job, [exact_spec(package.name)], channel, locks, cache, log)
     conda.install(solved, root / PREFIX.name, PREFIX, cache, log, channel)
     _forget_this_machine(root / PREFIX.name)
 

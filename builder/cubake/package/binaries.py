@@ -6,8 +6,7 @@ from pathlib import Path
 from cubake.formats.elf import Elf, read_tree
 from cubake.log import JobLog
 from cubake.plan.job import Job
-from cubake.sandbox.build_sandbox import triple
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox, triple
 
 
 def linked(root: Path) -> dict[Path, Elf]:
@@ -15,7 +14,7 @@ def linked(root: Path) -> dict[Path, Elf]:
 
 
 def strip(
-    job: Job, root: Path, binaries: Mapping[Path, Elf], sandbox: Sandbox, log: JobLog
+    job: Job, root: Path, binaries: Mapping[Path, Elf], sandbox: BuildSandbox, log: JobLog
 ) -> None:
     """Do this before `set_rpaths`: stripping after patchelf breaks a file's alignment."""
     if binaries and job.settings.wheel.strip:
@@ -27,7 +26,7 @@ def set_rpaths(
     root: Path,
     binaries: Mapping[Path, Elf],
     wanted: Mapping[Path, Sequence[str]],
-    sandbox: Sandbox,
+    sandbox: BuildSandbox,
     log: JobLog,
 ) -> None:
     for member, rpaths in wanted.items():

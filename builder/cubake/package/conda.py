@@ -23,7 +23,7 @@ from cubake.plan.artifacts import conda_build_string
 from cubake.plan.job import Job
 from cubake.plan.requirements import framework_to_run_with
 from cubake.records.manifest import Finding
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.spec.names import SUBDIRS
 
 
@@ -37,25 +37,23 @@ class PackagedConda:
 
 
 def conda_from_prefix(
-    job: Job, supplements: EmbeddedMetadata, sandbox: Sandbox, log: JobLog
+    job: Job, embedded: EmbeddedMetadata, sandbox: BuildSandbox, log: JobLog
 ) -> PackagedConda:
     """Pack what was installed into the sandbox's `prefix`."""
-    return _pack(
-        job, sandbox.host("prefix"), _describe(job, None, sandbox), supplements, sandbox, log
-    )
+    return _pack(job, sandbox.host.prefix, _describe(job, None, sandbox), embedded, sandbox, log)
 
 
 def conda_from_wheel(
     job: Job,
     wheel: UnpackedWheel,
     python: str,
-    supplements: EmbeddedMetadata,
-    sandbox: Sandbox,
+    embedded: EmbeddedMetadata,
+    sandbox: BuildSandbox,
     log: JobLog,
 ) -> PackagedConda:
     """Pack the wheel as the project built it, with nothing bundled, for one Python."""
     refuse_credentials(wheel)
-    root = sandbox.host("out") / f"conda-py{python}"
+    root = sandbox.host.out / f"conda-py{python}"
     install_into_prefix(wheel, python, root)
     binaries.strip(job, root, binaries.linked(root), sandbox, log)
     metadata = wheel.metadata
@@ -74,11 +72,11 @@ def conda_from_wheel(
         summary=about.summary or metadata.get("Summary"),
         license=about.license or metadata.get("License-Expression"),
     )
-    return _pack(job, root, about, supplements, sandbox, log)
+    return _pack(job, root, about, embedded, sandbox, log)
 
 
-def _describe(job: Job, python: str | None, sandbox: Sandbox) -> conda_package.Description:
-    package, source = job.settings.package, sandbox.host("src")
+def _describe(job: Job, python: str | None, sandbox: BuildSandbox) -> conda_package.Description:
+    package, source = job.settings.package, sandbox.host.source
     if job.version is None:
         where = job.recipe.document.locate("package", "version")
         raise InputError("the project does not say its version", "set package.version", where)
@@ -95,7 +93,7 @@ def _describe(job: Job, python: str | None, sandbox: Sandbox) -> conda_package.D
         license_files=with_distinct_names(
             conda_license_files(job, source),
             source,
-            sandbox.host("out") / "licenses",
+            sandbox.host.out / "licenses",
         ),
     )
 
@@ -104,8 +102,8 @@ def _pack(
     job: Job,
     root: Path,
     about: conda_package.Description,
-    supplements: EmbeddedMetadata,
-    sandbox: Sandbox,
+    embedded: EmbeddedMetadata,
+    sandbox: BuildSandbox,
     log: JobLog,
 ) -> PackagedConda:
     relocation = Relocation(job, sandbox)
@@ -114,10 +112,10 @@ def _pack(
     binaries.set_rpaths(root, linked, relocation.rpaths(root, linked), sandbox, log)
     for path in (path for path in files.walk(root) if not path.is_symlink()):
         path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
-    needed = native_dependencies(job, root, linked, _sibling_libraries(sandbox), sandbox)
+    needed = native_dependencies(job, root, linked, _dependency_libraries(sandbox), sandbox)
     about = replace(about, depends=sorted({*about.depends, *needed.specs}))
-    folder, recipe = sandbox.host("out") / "final", sandbox.host("out") / "recipe"
-    supplements.write(recipe, job, about.name, about.version, (), sandbox)
+    folder, recipe = sandbox.host.out / "final", sandbox.host.out / "recipe"
+    embedded.write(recipe, job, about.name, about.version, (), sandbox)
     made = [
         conda_package.write(about, root, end, folder, sandbox.epoch, recipe)
         for end in job.settings.conda.formats
@@ -129,12 +127,13 @@ def _pack(
     )
 
 
-def _sibling_libraries(sandbox: Sandbox) -> dict[str, str]:
-    """A needed job's shared library ties this package to that very build of it."""
-    packages = read_installed(sandbox.host("needs")).values() if "needs" in sandbox.mounts else ()
+def _dependency_libraries(sandbox: BuildSandbox) -> dict[str, str]:
+    """Return a spec for each shared library of a dependency, which pins that exact build of it."""
+    if not (prefix := sandbox.host.dependencies):
+        return {}
     return {
         Path(library).name: f"{package.name} =={package.version} {package.build}"
-        for package in packages
+        for package in read_installed(prefix).values()
         for library in package.libraries
         if not library.endswith(".a")
     }

@@ -11,8 +11,7 @@ from cubake.package.linkage import framework_folder
 from cubake.plan.job import Job
 from cubake.plan.requirements import conda_to_build_with
 from cubake.records.manifest import Finding
-from cubake.sandbox.build_sandbox import framework_site, triple
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox, framework_site, triple
 from cubake.spec.names import SUBDIRS, conda_package
 
 # gcc's own run exports are in its activation packages, which cubake does not install.
@@ -34,19 +33,23 @@ def native_dependencies(
     job: Job,
     root: Path,
     binaries: Mapping[Path, Elf],
-    siblings: Mapping[str, str],
-    sandbox: Sandbox,
+    dependencies: Mapping[str, str],
+    sandbox: BuildSandbox,
 ) -> Dependencies:
-    """What the files under `root` link. `siblings` has a spec for each library of a needed job."""
-    installed = read_installed(sandbox.host("toolchain"))
-    installed |= read_installed(sandbox.host("target")) if "target" in sandbox.mounts else {}
+    """Return the conda packages that provide the libraries which the files under `root` link.
+
+    `dependencies` has a spec for each shared library of the job's dependencies.
+    """
+    installed = read_installed(sandbox.host.toolchain)
+    for prefix in sandbox.host.mounted("target"):
+        installed |= read_installed(prefix)
     depends = list(map(job.fill, job.settings.conda.depends))
     result = Dependencies({"__glibc >=2.28,<3.0.a0", *depends})
     if job.cell.toolchain.is_cuda:
         version = job.cell.toolchain.version
         result.specs.add(f"cuda-version >={version},<{version.major + 1}")
     gcc = installed[f"gxx_impl_{SUBDIRS[job.cell.platform]}"].version.partition(".")[0]
-    glibc = sandbox.host("toolchain") / triple(job) / "sysroot/lib64"
+    glibc = sandbox.host.toolchain / triple(job) / "sysroot/lib64"
     own = {path.name for path in files.walk(root)}
     declared = _declared(job, installed)
     for soname, member in {name: m for m, elf in binaries.items() for name in elf.needed}.items():
@@ -54,8 +57,8 @@ def native_dependencies(
             continue
         if job.toolkit and job.catalog.libraries.is_rocm(soname):
             continue  # conda-forge has no such ROCm, so it is the user's own
-        if soname in _COMPILER or soname in siblings:
-            result.specs.add(siblings.get(soname) or _COMPILER[soname].format(gcc=gcc))
+        if soname in _COMPILER or soname in dependencies:
+            result.specs.add(dependencies.get(soname) or _COMPILER[soname].format(gcc=gcc))
             continue
         if "venv" in sandbox.mounts and framework_folder(job, framework_site(sandbox, job), soname):
             continue

@@ -9,13 +9,13 @@ from cubake.envs.job_locks import JobLocks
 from cubake.package import sbom
 from cubake.plan.job import Job
 from cubake.records import provenance
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
 
 
 @dataclass(frozen=True)
 class EmbeddedMetadata:
     provenance: str
-    pins: JobLocks
+    locks: JobLocks
 
     def write(
         self,
@@ -24,9 +24,9 @@ class EmbeddedMetadata:
         name: str,
         version: str,
         bundled: Iterable[str],
-        sandbox: Sandbox,
+        sandbox: BuildSandbox,
     ) -> None:
-        bill = sbom.bill_of_materials(job, name, version, bundled, self.pins, sandbox)
+        bill = sbom.bill_of_materials(job, name, version, bundled, self.locks, sandbox)
         for path, text in {
             folder / provenance.FILE: self.provenance,
             folder / "sboms" / sbom.FILE: bill,

@@ -9,8 +9,7 @@ from cubake import files
 from cubake.formats.elf import Elf
 from cubake.plan.job import Job
 from cubake.records.manifest import Finding
-from cubake.sandbox.build_sandbox import toolkit_folder
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox, toolkit_folder
 
 # What each kind of file calls its own folder.
 _HERE = {".cmake": "${CMAKE_CURRENT_LIST_DIR}", ".pc": "${pcfiledir}"}
@@ -18,21 +17,19 @@ _MAX_TEXT = 16 * 2**20
 
 
 class Relocation:
-    def __init__(self, job: Job, sandbox: Sandbox) -> None:
+    def __init__(self, job: Job, sandbox: BuildSandbox) -> None:
         toolkit = toolkit_folder(Path(), job)
         # Once installed, all of these are one prefix.
         self._places = {
-            sandbox["kit"] / "cuda/lib64": toolkit / "lib",
-            sandbox["kit"] / "cuda": toolkit,
-            sandbox["kit"] / "rocm": Path(),
-            **{
-                sandbox[name]: Path()
-                for name in ("prefix", "toolchain", "needs", "target", "venv")
-                if name in sandbox.mounts
-            },
+            sandbox.shims / "cuda/lib64": toolkit / "lib",
+            sandbox.shims / "cuda": toolkit,
+            sandbox.shims / "rocm": Path(),
+            **dict.fromkeys(
+                sandbox.mounted("prefix", "toolchain", "needs", "target", "venv"), Path()
+            ),
         }
         if job.toolkit and job.toolkit.kind == "cuda":
-            root = sandbox["toolkit"]
+            root = sandbox.toolkit
             self._places |= {
                 root / "lib64": toolkit / "lib",
                 root / "targets": Path("targets"),
@@ -42,7 +39,7 @@ class Relocation:
             "|".join(re.escape(str(p)) + r"(?![\w.-])" for p in self._places)
         )
         self._sysroot = re.compile(
-            re.escape(f"{sandbox['toolchain']}/")
+            re.escape(f"{sandbox.toolchain}/")
             + r"[\w-]+/sysroot/(?:usr/)?lib(?:64)?/lib(\w+)\.(?:so|a)\b"
         )
 

@@ -12,7 +12,7 @@ from cubake.envs.installed import read_installed
 from cubake.envs.job_locks import JobLocks
 from cubake.envs.locked_env import LockedEnv
 from cubake.plan.job import Job
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.spec.names import split_conda_name
 
 FILE = "cubake.cdx.json"
@@ -21,20 +21,25 @@ Component = dict[str, object]
 
 
 def bill_of_materials(
-    job: Job, name: str, version: str, bundled: Iterable[str], pins: JobLocks, sandbox: Sandbox
+    job: Job,
+    name: str,
+    version: str,
+    bundled: Iterable[str],
+    locks: JobLocks,
+    sandbox: BuildSandbox,
 ) -> str:
     """`bundled` names the shared libraries that were copied in. Nothing here reads the clock."""
     components = [
         *(_library(file, "bundled", sandbox) for file in sorted(bundled)),
         *(_library(file, "static", sandbox) for file in sorted(_static_archives(sandbox))),
-        *_packages(pins.toolchain, "toolchain"),
+        *_packages(locks.toolchain, "toolchain"),
         *(
             c
             for n in ("headers", "target")
-            if n in pins.base
-            for c in _packages(pins.base[n], "toolchain")
+            if n in locks.base
+            for c in _packages(locks.base[n], "toolchain")
         ),
-        *_packages(pins.build, "build"),
+        *_packages(locks.build, "build"),
     ]
     if job.toolkit:
         components.append(
@@ -71,9 +76,9 @@ def component(name: str, version: str | None, role: str) -> Component:
     }
 
 
-def _packages(pins: LockedEnv, role: str) -> Iterator[Component]:
-    for pin, hashes in pins.hashes.items():
-        if pins.request.kind == "conda":
+def _packages(locks: LockedEnv, role: str) -> Iterator[Component]:
+    for pin, hashes in locks.hashes.items():
+        if locks.request.kind == "conda":
             name, version, build = split_conda_name(pin)
             purl = f"pkg:conda/{name}@{quote(version)}?build={quote(build)}&channel=conda-forge"
         else:
@@ -83,25 +88,25 @@ def _packages(pins: LockedEnv, role: str) -> Iterator[Component]:
         yield component(name, version, role) | {"purl": purl, "hashes": digests}
 
 
-def _library(file: str, role: str, sandbox: Sandbox) -> Component:
+def _library(file: str, role: str, sandbox: BuildSandbox) -> Component:
     """With the version of the package that it came from."""
     original = re.sub(r"-[0-9a-f]{8}(?=\.)", "", file)
-    for prefix in (name for name in ("needs", "target", "toolchain") if name in sandbox.mounts):
-        for package in read_installed(sandbox.host(prefix)).values():
+    for prefix in sandbox.host.mounted("needs", "target", "toolchain"):
+        for package in read_installed(prefix).values():
             if any(Path(path).name == original for path in package.libraries):
                 return component(file, package.version, role) | {"group": package.name}
     return component(file, None, role)
 
 
-def _static_archives(sandbox: Sandbox) -> set[str]:
+def _static_archives(sandbox: BuildSandbox) -> set[str]:
     """Those from outside the project that the linker took members of, by its map files."""
     found = set()
-    for file in sandbox.host("tmp").glob("link-*.map"):
+    for file in sandbox.host.tmp.glob("link-*.map"):
         with file.open(errors="replace") as lines:
             for line in lines:
                 if line.startswith(("Discarded input sections", "Memory Configuration")):
                     break
                 if member := re.match(r"(/\S+\.a)\(", line):
                     found.add(Path(member[1]))
-    own = [sandbox[name] for name in ("src", "build", "tmp", "runtime")]
+    own = [sandbox.source, sandbox.build, sandbox.tmp, sandbox.linker_scripts]
     return {path.name for path in found if not any(map(path.is_relative_to, own))}

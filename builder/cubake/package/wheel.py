@@ -20,8 +20,13 @@ from cubake.plan.artifacts import platform_tag, wheel_version
 from cubake.plan.job import Job
 from cubake.plan.requirements import framework_to_run_with
 from cubake.redaction import has_login, redact, strip_credentials
-from cubake.sandbox.build_sandbox import cuda_files, framework_site, library_prefixes, triple
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import (
+    BuildSandbox,
+    cuda_files,
+    framework_site,
+    library_prefixes,
+    triple,
+)
 from cubake.spec.names import version_of
 
 
@@ -34,7 +39,7 @@ class PackagedWheel:
 
 
 def finish_wheel(
-    job: Job, wheel: UnpackedWheel, supplements: EmbeddedMetadata, sandbox: Sandbox, log: JobLog
+    job: Job, wheel: UnpackedWheel, embedded: EmbeddedMetadata, sandbox: BuildSandbox, log: JobLog
 ) -> PackagedWheel:
     """Name, strip and repair `wheel`, which is unpacked under the sandbox's `out` folder."""
     _check_abi(job, wheel)
@@ -43,7 +48,7 @@ def finish_wheel(
     if number := job.settings.package.build_number:
         wheel.wheel.set("Build", [str(number)])
     site = framework_site(sandbox, job)
-    providers = LibraryResolver(job, site, [sandbox.to_inside(site), sandbox["kit"] / "site"])
+    providers = LibraryResolver(job, site, [sandbox.to_inside(site), sandbox.shims / "site"])
     linkage = Linkage()
     if binaries := linked(wheel.root):
         strip(job, wheel.root, binaries, sandbox, log)
@@ -59,11 +64,11 @@ def finish_wheel(
             for tag in wheel.tags
         ]
         wheel.wheel.set("Tag", tags)
-    _describe(job, wheel, sandbox.host("src"), linkage.requirements)
+    _describe(job, wheel, sandbox.host.source, linkage.requirements)
     bundled = [path.name for path in wheel.root.glob("*.libs/*")]
-    supplements.write(wheel.info, job, job.wheel_name, wheel_version(job), bundled, sandbox)
+    embedded.write(wheel.info, job, job.wheel_name, wheel_version(job), bundled, sandbox)
     return PackagedWheel(
-        wheel.pack(sandbox.host("out") / "final", sandbox.epoch),
+        wheel.pack(sandbox.host.out / "final", sandbox.epoch),
         wheel.metadata.all("Requires-Dist"),
         linkage.provided,
     )
@@ -96,11 +101,11 @@ def _repair(
     wheel: UnpackedWheel,
     binaries: Mapping[Path, Elf],
     linkage: Linkage,
-    sandbox: Sandbox,
+    sandbox: BuildSandbox,
     log: JobLog,
 ) -> UnpackedWheel:
     """Let auditwheel bundle what nobody provides, and vouch for the platform tag."""
-    out = sandbox.host("out")
+    out = sandbox.host.out
     # auditwheel refuses libraries in a wheel that calls itself pure, as ctypes projects' do.
     wheel.wheel.set("Root-Is-Purelib", ["false"])
     wheel.wheel.set(
@@ -109,10 +114,10 @@ def _repair(
     )
     packed = wheel.pack(out / "unrepaired", sandbox.epoch, compress=False)
     search = [path for elf in binaries.values() for path in elf.rpaths if path.startswith("/")]
-    search += [f"{sandbox['toolchain']}/lib", str(sandbox.to_inside(cuda_files(sandbox, job)[1]))]
+    search += [f"{sandbox.toolchain}/lib", str(sandbox.to_inside(cuda_files(sandbox, job)[1]))]
     search += [f"{prefix}/lib" for prefix in library_prefixes(sandbox)]
-    search.append(f"{sandbox['toolchain']}/{triple(job)}/lib")
-    search.append(f"{sandbox['toolchain']}/{triple(job)}/sysroot/lib64")
+    search.append(f"{sandbox.toolchain}/{triple(job)}/lib")
+    search.append(f"{sandbox.toolchain}/{triple(job)}/sysroot/lib64")
     cuda = [
         f"{name}.so*"
         for library in job.catalog.libraries.library.values()
@@ -122,15 +127,15 @@ def _repair(
         {*linkage.provided, *cuda, *job.catalog.libraries.driver, *job.catalog.libraries.rocm}
     )
     command: list[str | Path] = [
-        *(str(sandbox["tools"] / "bin/python"), "-P", "-m", "auditwheel", "repair", "-z", "0"),
+        *(str(sandbox.tools / "bin/python"), "-P", "-m", "auditwheel", "repair", "-z", "0"),
         # It knows only this machine's tags by name. The audit holds the wheel to the one set below.
         *(() if job.cell.is_cross else ("--plat", platform_tag(job), "--only-plat")),
         *("--ldpaths", ":".join(dict.fromkeys(search))),
         *(f"--exclude={name}" for name in excluded),
-        *("-w", str(sandbox["out"] / "repaired"), str(sandbox.to_inside(packed))),
+        *("-w", str(sandbox.out / "repaired"), str(sandbox.to_inside(packed))),
     ]
     try:
-        sandbox.run(command, log, env={"PYTHONPATH": str(sandbox["drivers"])})
+        sandbox.with_variables({"PYTHONPATH": sandbox.build_tools}).run(command, log)
     except CommandError as error:
         cause = error.output.strip().rpartition("\n")[2]
         raise CubakeError(

@@ -1,1 +1,1 @@
-"""Isolation: fixed paths, no network, nothing of the host."""
+"""Runs commands in a sandbox that has fixed paths, no network and none of the host's files."""

@@ -1,4 +1,4 @@
-"""Finding out whether this machine allows a sandbox, and laying the ground either way."""
+"""Finds out whether this machine lets bubblewrap make a sandbox."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,10 +20,11 @@ FORBIDDEN = (
 def detect_isolation(
     base: Mapping[str, LockedEnv], cache: Cache, log: JobLog, *, isolate: bool
 ) -> Isolation:
+    """Find bubblewrap if `isolate` is set, and warn if builds must run without it."""
     bubblewrap = find_bubblewrap(base, cache, log) if isolate else None
     if isolate and not bubblewrap:
         log.warn(FORBIDDEN)
-    # It serves later jobs too, so it must not write in this one's log.
+    # The result serves later jobs too, so it must not write in this job's log.
     unlogged = JobLog(log.job_id, Reporter())
 
     def environment(name: str) -> Path:
@@ -38,7 +39,7 @@ def detect_isolation(
 
 
 def find_bubblewrap(base: Mapping[str, LockedEnv], cache: Cache, log: JobLog) -> Path | None:
-    """The program, if this machine lets it make a sandbox."""
+    """Install bubblewrap, and return its path if this machine lets it make a sandbox."""
     prefix = conda.environment(base["bubblewrap"], ROOT / "bubblewrap", cache, log)
     bwrap = str(prefix / "bin/bwrap")
     options = "--unshare-all --unshare-user --ro-bind / / --proc /proc --dev /dev"

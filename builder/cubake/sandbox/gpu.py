@@ -1,4 +1,4 @@
-"""Letting a sandbox use this machine's GPU, if it has one."""
+"""Gives a sandbox this machine's GPU, or stubs of the driver's libraries if there is none."""
 
 import re
 from collections.abc import Iterable
@@ -7,46 +7,51 @@ from pathlib import Path
 from cubake import files, host, process
 from cubake.log import JobLog
 from cubake.plan.job import Job
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
+from cubake.sandbox.mounts import mount_libraries
 from cubake.spec.catalog import Libraries
 
 _WSL = Path("/usr/lib/wsl")
 
 
-def expose_gpu(sandbox: Sandbox, libraries: Libraries, *, devices: bool = True) -> bool:
-    """Show the driver's devices and libraries, and nothing of an installed toolkit."""
+def with_gpu(
+    sandbox: BuildSandbox, libraries: Libraries, *, devices: bool = True
+) -> tuple[BuildSandbox, bool]:
+    """Mount the GPU driver's devices and libraries, and nothing of an installed toolkit.
+
+    Return the new sandbox, and whether it has NVIDIA's driver.
+    """
     if devices and Path("/dev/kfd").exists():
         for device in (Path("/dev/kfd"), *Path("/dev").glob("dri")):
-            sandbox.expose(device, device=True)
-        sandbox.expose(Path("/sys"))
+            sandbox = sandbox.with_bind(device, device=True)
+        sandbox = sandbox.with_bind(Path("/sys"))
     if not (devices and (Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists())):
         if (cpus := Path("/sys/devices/system/cpu")).is_dir():
-            sandbox.expose(cpus)  # frameworks read it to size their thread pools
-        return False
+            sandbox = sandbox.with_bind(cpus)  # frameworks read it to size their thread pools
+        return sandbox, False
     listing = (
         process.capture(["ldconfig", "-p"], env={"PATH": "/sbin:/usr/sbin:/bin:/usr/bin"}) or ""
     )
     found = re.findall(r"^\s+(\S+) \(libc6,(?:x86-64|AArch64)[^)]*\) => (.+)$", listing, re.M)
     driver = {name: Path(path) for name, path in reversed(found) if libraries.is_driver(name)}
-    for name, path in () if sandbox.host_libraries else driver.items():
-        sandbox.expose(path, Path("/usr/lib64", name))
-    if "libcuda.so.1" not in driver and (driver := _driver_on_path(libraries)):
+    if not sandbox.host_libraries:
         for name, path in driver.items():
-            sandbox.expose(path.resolve())
-            (sandbox.scratch / "driver").mkdir(exist_ok=True)
-            (sandbox.scratch / "driver" / name).symlink_to(path.resolve())
-        sandbox.search_libraries(sandbox.mount("driver", sandbox.scratch / "driver"))
+            sandbox = sandbox.with_bind(path, Path("/usr/lib64", name))
+    if "libcuda.so.1" not in driver and (driver := _driver_on_path(libraries)):
+        (links := sandbox.scratch / "driver").mkdir(exist_ok=True)
+        for name, path in driver.items():
+            sandbox = sandbox.with_bind(path.resolve())
+            (links / name).symlink_to(path.resolve())
+        sandbox = mount_libraries(sandbox, "driver", links)
     for device in (*Path("/dev").glob("nvidia*"), *Path("/dev").glob("dxg")):
-        sandbox.expose(device, device=True)
+        sandbox = sandbox.with_bind(device, device=True)
     if _WSL.is_dir():  # there the driver's library loads the rest of the driver from this folder
-        sandbox.expose(_WSL)
-        sandbox.search_libraries(_WSL / "lib")
-    sandbox.expose(Path("/sys"))
-    return "libcuda.so.1" in driver
+        sandbox = sandbox.with_bind(_WSL).with_library_path(_WSL / "lib")
+    return sandbox.with_bind(Path("/sys")), "libcuda.so.1" in driver
 
 
 def _driver_on_path(libraries: Libraries) -> dict[str, Path]:
-    """The driver of a container that has it in LD_LIBRARY_PATH, as on Kubernetes."""
+    """Find the driver's libraries in LD_LIBRARY_PATH, where a container on Kubernetes has them."""
     for folder in map(Path, (host.variable("LD_LIBRARY_PATH") or "").split(":")):
         if folder.is_absolute() and folder.name != "stubs" and (folder / "libcuda.so.1").exists():
             found = (path for path in folder.iterdir() if path.exists())
@@ -55,12 +60,13 @@ def _driver_on_path(libraries: Libraries) -> dict[str, Path]:
 
 
 def mount_driver_stubs(
-    sandbox: Sandbox, stubs: Path, job: Job, needed: Iterable[str], log: JobLog
-) -> None:
-    """With no driver here, stand the toolkit's stubs in for its `needed` libraries."""
+    sandbox: BuildSandbox, stubs: Path, job: Job, needed: Iterable[str], log: JobLog
+) -> BuildSandbox:
+    """Return `sandbox` with the toolkit's stubs in place of the driver's `needed` libraries."""
     for soname in filter(job.catalog.libraries.is_driver, sorted(needed)):
         stub = stubs / f"{soname.partition('.so')[0]}.so"
         if stub.exists():
             files.copy(stub, sandbox.scratch / "stubs" / soname)
-            sandbox.search_libraries(sandbox.mount("stubs", sandbox.scratch / "stubs"))
+            sandbox = mount_libraries(sandbox, "stubs", sandbox.scratch / "stubs")
             log.warn(f"this machine has no GPU driver, so checks load a stub of {soname}")
+    return sandbox

@@ -1,32 +1,38 @@
-"""Showing a sandbox what is installed on this machine."""
+"""Mounts the libraries or the framework that are installed on this machine in a sandbox."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from cubake.plan.installed import InstalledFramework
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
 
-# What is installed needs this machine's glibc, not the sandbox's old one.
+# Installed programs need this machine's glibc, not the sandbox's old one.
 _LOADER = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/etc/alternatives")
 
 
-def expose_libraries(sandbox: Sandbox, folders: Iterable[Path]) -> None:
-    """This machine's system libraries, and those in `folders`."""
-    sandbox.host_libraries = True
-    shown: list[Path] = []
+def with_host_libraries(sandbox: BuildSandbox, folders: Iterable[Path]) -> BuildSandbox:
+    """Return `sandbox` with this machine's system libraries, and with those in `folders`."""
+    bound: list[Path] = []
     for path in (*map(Path, _LOADER), *folders):
-        if path.exists() and not any(path.is_relative_to(parent) for parent in shown):
-            sandbox.expose(path)
-            shown.append(path)
+        if path.exists() and not any(path.is_relative_to(parent) for parent in bound):
+            sandbox = sandbox.with_bind(path)
+            bound.append(path)
+    return replace(sandbox, host_libraries=True)
 
 
-def expose_framework(sandbox: Sandbox, installed: InstalledFramework) -> list[Path]:
-    """Mount it with the libraries that it loads, and return its site folders as seen inside."""
-    expose_libraries(sandbox, installed.library_folders)
+def with_host_framework(sandbox: BuildSandbox, installed: InstalledFramework) -> BuildSandbox:
+    """Return `sandbox` with an installed framework and the libraries that it loads."""
+    sandbox = with_host_libraries(sandbox, installed.library_folders)
     if others := [f for f in installed.library_folders if not str(f).startswith(_LOADER)]:
-        # It may have found these through the caller's LD_LIBRARY_PATH.
-        sandbox.env["LD_LIBRARY_PATH"] = ":".join(str(f) for f in others if "python3" not in str(f))
-    return [
-        sandbox.mount(f"framework{number or ''}", site)
-        for number, site in enumerate(installed.sites)
-    ]
+        # The framework may have found these through the caller's LD_LIBRARY_PATH.
+        folders = ":".join(str(f) for f in others if "python3" not in str(f))
+        sandbox = sandbox.with_variables({"LD_LIBRARY_PATH": folders})
+    for name, site in framework_mounts(installed).items():
+        sandbox = sandbox.with_mount(name, site)
+    return sandbox
+
+
+def framework_mounts(installed: InstalledFramework) -> dict[str, Path]:
+    """Return the framework's site-packages folders, by the names of their mounts."""
+    return {f"framework{number or ''}": site for number, site in enumerate(installed.sites)}

@@ -7,27 +7,29 @@ from cubake.envs import conda
 from cubake.envs.locked_env import LockedEnv
 from cubake.envs.uv import Uv
 from cubake.log import JobLog
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
 
 
-def mount_conda(sandbox: Sandbox, name: str, pins: LockedEnv, cache: Cache, log: JobLog) -> Path:
-    return sandbox.mount(
-        name, conda.environment(pins, sandbox.isolation.mount_point(name), cache, log)
-    )
+def mount_conda(
+    sandbox: BuildSandbox, name: str, locked: LockedEnv, cache: Cache, log: JobLog
+) -> BuildSandbox:
+    """Return `sandbox` with a conda environment mounted as `name`."""
+    prefix = conda.environment(locked, sandbox.mount_point(name), cache, log)
+    return sandbox.with_mount(name, prefix)
 
 
 def mount_wheels(
-    sandbox: Sandbox, name: str, pins: LockedEnv, cache: Cache, log: JobLog, *options: str
-) -> Path:
-    """Mount Python packages in a plain folder. `options` are for `uv pip install`."""
+    sandbox: BuildSandbox, name: str, locked: LockedEnv, cache: Cache, log: JobLog, *options: str
+) -> BuildSandbox:
+    """Return `sandbox` with Python packages in a plain folder. `options` go to `uv pip install`."""
 
     def fill(folder: Path) -> None:
-        where: list[str | Path] = [
-            "--python",
-            sandbox.host("tools") / "bin/python",
-            "--target",
-            folder,
-        ]
-        Uv(cache, log).install(pins, [*where, *options])
+        python = sandbox.host.tools / "bin/python"
+        Uv(cache, log).install(locked, ["--python", python, "--target", folder, *options])
 
-    return sandbox.mount(name, cache.folder("envs", pins.digest[:24], fill))
+    return sandbox.with_mount(name, cache.folder("envs", locked.digest[:24], fill))
+
+
+def mount_libraries(sandbox: BuildSandbox, name: str, folder: Path) -> BuildSandbox:
+    """Return `sandbox` with `folder` mounted as `name`, and first on the loader's search path."""
+    return sandbox.with_mount(name, folder).with_library_path(sandbox.mount_point(name) or folder)

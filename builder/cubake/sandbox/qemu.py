@@ -1,4 +1,4 @@
-"""Running another platform's programs in a sandbox, under this machine's qemu."""
+"""Runs another platform's programs in a sandbox, under this machine's qemu."""
 
 import os
 import shlex
@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cubake import files, host
 from cubake.formats.elf import read_elf
-from cubake.sandbox.host_mounts import expose_libraries
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.build_sandbox import BuildSandbox
+from cubake.sandbox.host_mounts import with_host_libraries
 
 
 def find_emulator(platform: str) -> Path | None:
@@ -16,25 +16,27 @@ def find_emulator(platform: str) -> Path | None:
     return Path(found).resolve() if found else None
 
 
-def emulator_command(sandbox: Sandbox, qemu: Path) -> list[str]:
-    """The sandbox must have `target-system` mounted."""
+def with_emulator(sandbox: BuildSandbox, qemu: Path) -> BuildSandbox:
+    """Return `sandbox` with `qemu` and the libraries that it loads."""
     elf = read_elf(qemu)
     if elf and elf.needed:
         folders = (path.replace("$ORIGIN", str(qemu.parent)) for path in elf.rpaths)
-        expose_libraries(sandbox, [Path(os.path.normpath(folder)) for folder in folders])
-    # At its own place, where its RPATH holds; but the sandbox's /usr/bin is taken.
-    inside = qemu
+        sandbox = with_host_libraries(sandbox, [Path(os.path.normpath(f)) for f in folders])
+    # qemu's RPATH holds only at its own path, but the sandbox has another /usr/bin.
     if qemu.parent == Path("/usr/bin"):
-        inside = sandbox.mount("qemu", qemu)
-    else:
-        sandbox.expose(qemu)
-    sysroot = next(sandbox.host("target-system").glob("*-conda-linux-gnu/sysroot"))
-    libraries = f"LD_LIBRARY_PATH={sandbox.to_inside(sysroot)}/lib64:{sandbox['target-system']}/lib"
-    return [str(inside), "-L", str(sandbox.to_inside(sysroot)), "-E", libraries]
+        return sandbox.with_mount("qemu", qemu)
+    return sandbox.with_bind(qemu)
 
 
-def emulate(sandbox: Sandbox, qemu: Path, script: Path, program: Path, name: Path) -> None:
-    """Write a `script` that runs `program`, which takes `name` for its own path."""
+def emulator_command(sandbox: BuildSandbox, qemu: Path) -> list[str]:
+    """Return the start of a command line. The sandbox needs `with_emulator` and `target-system`."""
+    sysroot = sandbox.to_inside(next(sandbox.host.target_system.glob("*-conda-linux-gnu/sysroot")))
+    libraries = f"LD_LIBRARY_PATH={sysroot}/lib64:{sandbox.target_system}/lib"
+    return [str(sandbox.to_inside(qemu)), "-L", str(sysroot), "-E", libraries]
+
+
+def emulate(sandbox: BuildSandbox, qemu: Path, script: Path, program: Path, name: Path) -> None:
+    """Write a `script` that runs `program` under qemu, with `name` as its `argv[0]`."""
     command = shlex.join([*emulator_command(sandbox, qemu), "-0", str(name), str(program)])
     files.write_text(script, f'#!/bin/sh\nexec {command} "$@"\n')
     script.chmod(0o755)

@@ -1,45 +1,53 @@
-"""The sandbox of a failed job, kept on disk so that `cubake shell` can open it again."""
+"""Saves a job's sandbox in its work folder, so that `cubake shell` can open it after a failure."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from cubake import files
-from cubake.sandbox.spec import Sandbox
+from cubake.sandbox.spec import SandboxSpec
 
 _FILE = "sandbox.json"
 
 
 @dataclass(frozen=True)
 class SavedSandbox:
+    """A `SandboxSpec` as `sandbox.json` holds it, ready to run. The fields are the file's keys."""
+
     job: str
     command: list[str]
-    """To be followed by what to run inside."""
+    """The bubblewrap command line, to be followed by the command to run inside."""
     env: dict[str, str]
     cwd: str | None
     mounted: list[str]
+    """The host's paths that must still exist."""
     turns: str | None
-    """The folder where compiles look for the scheduler's socket."""
+    """The folder in which compiles look for the compile server's socket."""
+
+    @property
+    def has_network(self) -> bool:
+        return "--share-net" in self.command
 
 
-def save_sandbox(sandbox: Sandbox, job: str, start: str, work: Path) -> None:
-    """Note how to enter `box`, in its mount called `start`."""
-    kept = SavedSandbox(
+def save_sandbox(spec: SandboxSpec, job: str, cwd: Path) -> None:
+    """Save `spec` in the work folder that holds its scratch folder. A shell starts in `cwd`."""
+    sockets = spec.mounts.get("turns")
+    saved = SavedSandbox(
         job=job,
-        command=list(map(str, sandbox.wrap([], sandbox[start]))),
-        env=sandbox.environment(),
-        cwd=None if sandbox.isolation.isolated else str(sandbox[start]),
-        mounted=[str(mount.host) for name, mount in sandbox.mounts.items() if name != "turns"],
-        turns=str(sandbox.host("turns")) if "turns" in sandbox.mounts else None,
+        command=list(map(str, spec.command_line([], cwd))),
+        env=spec.environment(),
+        cwd=None if spec.isolated else str(cwd),
+        mounted=[str(mount.host) for mount in spec.mounts.values() if mount is not sockets],
+        turns=str(sockets.host) if sockets else None,
     )
-    files.write_text(work / _FILE, json.dumps(vars(kept)))
+    files.write_text(spec.scratch.parent / _FILE, json.dumps(vars(saved)))
 
 
 def is_saved(work: Path) -> bool:
     return (work / _FILE).exists()
 
 
-def saved_sandboxes(area: Path) -> list[SavedSandbox]:
-    """Newest first."""
-    found = sorted(area.glob(f"*/{_FILE}"), key=lambda file: -file.stat().st_mtime)
+def saved_sandboxes(folder: Path) -> list[SavedSandbox]:
+    """Return the saved sandboxes of the work folders in `folder`, newest first."""
+    found = sorted(folder.glob(f"*/{_FILE}"), key=lambda file: -file.stat().st_mtime)
     return [SavedSandbox(**json.loads(file.read_bytes())) for file in found]

@@ -1,6 +1,6 @@
 import pytest
 
-from cubake.compile.inside import arguments, wrapper
+from cubake.compile.wrapper import arguments, compiler
 from helpers import write
 
 
@@ -36,9 +36,9 @@ def test_each_phase_gets_the_architectures_that_it_can_take(line, force, expecte
 
 def test_what_is_passed_on_to_another_tool_sets_no_phase():
     line = ["-Xlinker", "-E", "--nvlink-options", "-c", "-Xcompiler", "-I", "k.cu"]
-    assert (arguments.only_asks(line), arguments.compiles(line)) == (False, False)
+    assert (arguments.is_query(line), arguments.compiles(line)) == (False, False)
     assert arguments.sources(line) == ["k.cu"]
-    assert arguments.only_asks(["--generate-nonsystem-dependencies", "k.cu"])
+    assert arguments.is_query(["--generate-nonsystem-dependencies", "k.cu"])
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_nvcc_keeps_the_quotes_in_its_variables():
 
 def test_threads_are_taken_but_not_their_lookalikes():
     line = ["--threads", "4", "-t2", "-time", "x", "-Xcompiler", "-t", "--threads=8"]
-    assert arguments.take(line, ("--threads", "-t")) == (
+    assert arguments.extract_option(line, ("--threads", "-t")) == (
         ["4", "2", "8"],
         ["-time", "x", "-Xcompiler", "-t"],
     )
@@ -100,7 +100,7 @@ def test_response_files_are_read(tmp_path, monkeypatch):
 
 def test_the_runtime_is_linked_before_the_framework():
     line = ["-shared", "-o", "x.so", "a.o", "-ltorch", "-lc10", "core.a", "/lib/libtorch.so"]
-    assert arguments.with_runtime_first(line)[3:] == [
+    assert arguments.with_libstdcxx_first(line)[3:] == [
         *("a.o", "-lstdc++", "-ltorch", "-lc10", "core.a", "-lstdc++", "/lib/libtorch.so")
     ]
 
@@ -108,7 +108,7 @@ def test_the_runtime_is_linked_before_the_framework():
 @pytest.mark.parametrize("digit", "0f")
 def test_the_seed_is_one_that_nvcc_honours(digit):
     config = {"has_random_seed": True, "path_maps": {}}
-    flag = wrapper._reproducible(config, digit * 64, ["k.cu"])[-1]
+    flag = compiler.reproducible_flags(config, digit * 64, ["k.cu"])[-1]
     assert 0 < int(flag.removeprefix("--frandom-seed=")) < 2**31
 
 
@@ -117,19 +117,3 @@ def test_nvcc_gets_no_more_threads_than_it_has_architectures():
     three = [*one, "-gencode=arch=compute_90a,code=sm_90a", "-arch=sm_75"]
     cases = [(one, ["4"]), (three, ["4"]), (three, ["2"]), (three, ["0"]), (three, [])]
     assert [arguments.useful_threads(*case) for case in cases] == [1, 3, 2, 3, 1]
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("-c k.cu --generate-code=arch=compute_80,code=[compute_80,sm_80]", True),
-        ("-dc k.cu -arch sm_90a", True),
-        ("-c k.cu -gencode arch=compute_80,code=[sm_80,sm_86]", False),
-        ("-c k.cu -gencode arch=compute_90,code=sm_90 -arch=sm_90a", False),
-        ("-c k.cu -gencode arch=compute_80,code=sm_80 -arch=all-major", False),
-        ("-c k.cu other.cu -arch=sm_80", False),
-        ("-shared k.cu -arch=sm_80", False),
-    ],
-)
-def test_a_free_thread_goes_only_where_it_cannot_start_a_second_compiler(line, expected):
-    assert arguments.is_one_chain(line.split()) is expected

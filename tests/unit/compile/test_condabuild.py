@@ -1,12 +1,12 @@
 import pytest
 
-from cubake.compile.conda_build import _zipped
+from cubake.compile.conda_build import with_zipped_keys
 from cubake.errors import InputError
 
 PINS = {"zip_keys": [["python", "numpy"]], "python": ["3.11", "3.12"], "numpy": ["1", "2"]}
 
 
 def test_a_zipped_pin_is_never_taken_from_another_versions_row():
-    assert _zipped({"python": "3.11"}, PINS) == {"python": ["3.11"], "numpy": ["1"]}
+    assert with_zipped_keys({"python": "3.11"}, PINS) == {"python": ["3.11"], "numpy": ["1"]}
     with pytest.raises(InputError, match=r"no row for python 3\.13, so numpy"):
-        _zipped({"python": "3.13"}, PINS)
+        with_zipped_keys({"python": "3.13"}, PINS)

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from cubake.compile.inside.includes import reachable_files
+from cubake.compile.wrapper.includes import reachable_files
 from helpers import write
 
 STRINGIFY = "#define S(x) #x\n#define NAME(n) S(part_##n.cu)\n#include NAME(1)\n"

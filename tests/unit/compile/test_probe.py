@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from cubake.compile.inside.probe import _self_contained
+from cubake.compile.wrapper.probe import is_cacheable
 
 CONFIG = {"kit": "/cubake/kit", "probes": {"fixed": ["/cubake/toolchain/"]}}
 
@@ -23,4 +23,4 @@ def test_a_probe_that_could_read_the_projects_files_is_not_cached(
     monkeypatch, args, variables, is_cached
 ):
     monkeypatch.setattr(os, "environ", variables)
-    assert _self_contained(CONFIG, args) is is_cached
+    assert is_cacheable(CONFIG, args) is is_cached

@@ -1,11 +1,12 @@
-"""Reading and rewriting a compiler's command line."""
+"""Parses and rewrites the command lines of gcc, nvcc and clang."""
 
 import os
 import re
 
+CLANGS = ("clang++", "hipcc")
 SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
 _COMPILE = {"-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"}
-_INQUIRE = {
+_QUERY = {
     "-E",
     "--preprocess",
     "-M",
@@ -46,12 +47,12 @@ _SHORT = {
 
 
 def split_variable(text: str) -> list[str]:
-    """The words of `NVCC_APPEND_FLAGS`, whose quotes nvcc keeps."""
+    """Split a variable such as `NVCC_APPEND_FLAGS` into words, keeping the quotes as nvcc does."""
     return re.findall(r'(?:"(?:\\.|[^"\\])*"|\S)+', text) if text else []
 
 
 def split_file(text: str, *, nvcc: bool) -> list[str]:
-    """A response file's words. Unlike in a shell, a backslash escapes within quotes too."""
+    """Split a response file into words. Unlike in a shell, a backslash escapes in quotes too."""
     quotes = '"' if nvcc else "\"'"
     quoted = "|".join(rf"{q}(?:\\.|[^{q}\\])*{q}?" for q in quotes)
 
@@ -66,7 +67,7 @@ def split_file(text: str, *, nvcc: bool) -> list[str]:
 
 
 def expand(args: list[str], depth: int = 0) -> list[str]:
-    """With the content of response files in their place."""
+    """Return `args` with each response file replaced by its content."""
     expanded = []
     words = iter(args)
     for word in words:
@@ -87,7 +88,7 @@ def expand(args: list[str], depth: int = 0) -> list[str]:
 
 
 def normalise(args: list[str]) -> list[str]:
-    """With one spelling of the options for output and dependency files."""
+    """Return `args` with one spelling of the options for output and dependency files."""
     normal = []
     for word in args:
         option, equals, value = word.partition("=")
@@ -100,8 +101,8 @@ def normalise(args: list[str]) -> list[str]:
     return normal
 
 
-def take(args: list[str], options: tuple[str, ...]) -> tuple[list[str], list[str]]:
-    """The values of `options`, and the command line without them."""
+def extract_option(args: list[str], options: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """Return the values of `options`, and the command line without them."""
     values, rest = [], []
     words = iter(args)
     for word in words:
@@ -117,8 +118,8 @@ def take(args: list[str], options: tuple[str, ...]) -> tuple[list[str], list[str
     return values, rest
 
 
-def own(args: list[str]) -> list[str]:
-    """The words that are not an option's value: `-Xlinker -E` does not preprocess."""
+def flags(args: list[str]) -> list[str]:
+    """Return the words that are not an option's value, since `-Xlinker -E` does not preprocess."""
     found = []
     words = iter(args)
     for word in words:
@@ -129,7 +130,7 @@ def own(args: list[str]) -> list[str]:
 
 
 def sources(args: list[str]) -> list[str]:
-    return [word for word in own(args) if word.endswith(SOURCES) and not word.startswith("-")]
+    return [word for word in flags(args) if word.endswith(SOURCES) and not word.startswith("-")]
 
 
 def output(args: list[str]) -> str | None:
@@ -140,19 +141,25 @@ def include_folders(args: list[str]) -> list[str]:
     joined = [
         w[len(o) :].lstrip("=") for w in args for o in _INCLUDE[1:4] if w.startswith(o) and w != o
     ]
-    return [folder for value in take(args, _INCLUDE)[0] + joined for folder in value.split(",")]
+    return [
+        folder
+        for value in extract_option(args, _INCLUDE)[0] + joined
+        for folder in value.split(",")
+    ]
 
 
 def forced_includes(args: list[str]) -> list[str]:
     """Return the files that options such as `-include` put ahead of the source."""
-    named, rest = take(args, _FORCED_INCLUDE)
+    named, rest = extract_option(args, _FORCED_INCLUDE)
     joined = [w.removeprefix(o) for w in rest for o in _FORCED_INCLUDE[:2] if w.startswith(o)]
     return [name for value in named + joined for name in value.split(",")]
 
 
 def with_host_options(args: list[str]) -> list[str]:
     """Return `args` with the options that they hand to the host compiler or the preprocessor."""
-    handed, rest = take(args, ("-Xcompiler", "--compiler-options", "-Xpreprocessor", "-Xclang"))
+    handed, rest = extract_option(
+        args, ("-Xcompiler", "--compiler-options", "-Xpreprocessor", "-Xclang")
+    )
     handed += [word.removeprefix("-Wp,") for word in rest if word.startswith("-Wp,")]
     handed += [os.environ.get(name, "") for name in ("INCLUDES", "SYSTEM_INCLUDES")]  # nvcc's
     return rest + [
@@ -161,67 +168,70 @@ def with_host_options(args: list[str]) -> list[str]:
 
 
 def compiles(args: list[str]) -> bool:
-    return not _COMPILE.isdisjoint(own(args))
+    return not _COMPILE.isdisjoint(flags(args))
 
 
-def only_asks(args: list[str]) -> bool:
-    return not _INQUIRE.isdisjoint(own(args))
+def is_query(args: list[str]) -> bool:
+    """Tell whether the call only preprocesses or prints, and so makes no object."""
+    return not _QUERY.isdisjoint(flags(args))
 
 
 def is_hip(args: list[str]) -> bool:
-    return "hip" in take(args, ("-x",))[0] or any(path.endswith(".hip") for path in sources(args))
+    return "hip" in extract_option(args, ("-x",))[0] or any(
+        path.endswith(".hip") for path in sources(args)
+    )
 
 
 def as_hipcc(args: list[str]) -> list[str]:
-    """hipcc takes every C++ source for HIP, and links HIP's runtime."""
+    """Return clang's arguments for a call of hipcc, which takes C++ for HIP and links HIP."""
     kernels = {path for path in sources(args) if not path.endswith(".c")}
-    if not take(args, ("-x",))[0]:
+    if not extract_option(args, ("-x",))[0]:
         marked = (["-x", "hip", w, "-x", "none"] if w in kernels else [w] for w in args)
         args = [word for words in marked for word in words]
         if len(kernels) == 1 and compiles(args):  # ccache takes only one language
-            args = ["-x", "hip", *take(args, ("-x",))[1]]
-    links = not compiles(args) and not only_asks(args) and output(args)
+            args = ["-x", "hip", *extract_option(args, ("-x",))[1]]
+    links = not compiles(args) and not is_query(args) and output(args)
     return [*args, "--hip-link"] if links else args
 
 
 def with_archs(args: list[str], gencode: list[str], nvvm: str, *, force: bool) -> list[str]:
-    """With the job's architectures in place of the compiler's default; if forced, of any."""
-    named, rest = take(args, _ARCH)
-    words = set(own(args))
+    """Add the job's architectures if `args` name none. With `force`, replace those that they do."""
+    named, rest = extract_option(args, _ARCH)
+    words = set(flags(args))
     if words & _ONE_ARCH:
         oldest = re.findall(r"arch=compute_(\w+)", " ".join(gencode))[:1]
         return args if named else [*args, *(f"-arch=sm_{arch}" for arch in oldest)]
     if named and not force:
         return args
     if words & _LTO and (compiles(args) or sources(args)):
-        # A call that compiles takes it beside -gencode only as `code=lto_`.
+        # Together with -gencode, a call that compiles accepts LTO only as `code=lto_`.
         rest = [word for word in rest if word not in _LTO]
         rest += [flag.replace("code=sm_", "code=lto_") for flag in gencode]
         link = [flag for flag in gencode if "code=sm_" in flag]
         link += ["-rdc=true", f"-Xnvlink=-dlto,-nvvmpath={nvvm}"]
         return rest if compiles(args) else rest + link
-    # A plain link leaves an empty cubin for each, which would hide that the objects lack them.
+    # A plain link leaves an empty cubin for each architecture, which would hide a missing one.
     wanted = named or sources(args) or _links_device_code(args) or (force and output(args))
     return rest + gencode if wanted else args
 
 
 def _links_device_code(args: list[str]) -> bool:
-    separate = "true" in take(args, ("-rdc", "--relocatable-device-code"))[0]
-    return separate or not {"-dlink", "--device-link", *_LTO}.isdisjoint(own(args))
+    separate = "true" in extract_option(args, ("-rdc", "--relocatable-device-code"))[0]
+    return separate or not {"-dlink", "--device-link", *_LTO}.isdisjoint(flags(args))
 
 
 def with_aliases(args: list[str], aliases: dict[str, str]) -> list[str]:
-    """With paths that name no Python version, so that all Pythons share objects."""
+    """Replace each path in `aliases`, for instance so that all Pythons share their objects."""
     for old, new in aliases.items():
         pattern = re.compile(re.escape(old) + r"(?![\w.])")
         args = [pattern.sub(new.replace("\\", r"\\"), word) for word in args]
     return args
 
 
-def with_runtime_first(args: list[str]) -> list[str]:
-    """With `-lstdc++` ahead of each run of libraries.
+def with_libstdcxx_first(args: list[str]) -> list[str]:
+    """Return `args` with `-lstdc++` ahead of each run of libraries.
 
-    Otherwise a symbol that the old libstdc++ lacks binds to torch's accidental copy of it.
+    Otherwise a symbol that the baseline libstdc++ lacks binds to torch's accidental copy of it.
     """
     ordered, pending = [], False
     for before, word in zip(["", *args], args, strict=False):
@@ -236,14 +246,9 @@ def with_runtime_first(args: list[str]) -> list[str]:
 
 
 def useful_threads(args: list[str], asked: list[str]) -> int:
-    """nvcc has work for one thread for each architecture. It takes 0 to mean all cores."""
-    targets = set(re.findall(r"(?:arch=compute|^sm)_(\w+)", "\n".join(take(args, _ARCH)[0]), re.M))
+    """Limit nvcc's threads to one for each architecture. A request for 0 means all cores."""
+    targets = set(
+        re.findall(r"(?:arch=compute|^sm)_(\w+)", "\n".join(extract_option(args, _ARCH)[0]), re.M)
+    )
     wanted = int(asked[-1]) if asked and asked[-1].isdigit() else 1
     return max(min(wanted or len(targets), len(targets)), 1)
-
-
-def is_one_chain(args: list[str]) -> bool:
-    """Whether nvcc's steps all wait for each other, but for the host's and GPU's preprocessing."""
-    named = " ".join(take(args, _ARCH)[0])
-    one = len(set(re.findall(r"_(\d+[a-z]?)", named))) == 1 and not re.search("all|native", named)
-    return one and compiles(args) and len(sources(args)) == 1

@@ -13,6 +13,8 @@ from typing import Any
 
 
 def _for_project(real: Callable[..., object], answer: object) -> Callable[..., object]:
+    """Return a function that gives `answer` to the project's code, and calls `real` for others."""
+
     def function(*args: object, **kwargs: object) -> object:
         caller = sys._getframe(1).f_code.co_filename
         source = os.environ["CUBAKE_SOURCE"] + "/"
@@ -40,7 +42,7 @@ def _pretend(cuda: ModuleType) -> None:
 
 
 class _AfterTorch:
-    """Acts once `import torch` has ended."""
+    """An import hook that patches `torch.cuda` once `import torch` has finished."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> Any:
         spec = importlib.machinery.PathFinder.find_spec(name, path) if name == "torch" else None

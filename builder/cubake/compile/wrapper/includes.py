@@ -59,7 +59,7 @@ def reachable_files(
     for folder in sorted(set(map(_absolute, folders))):
         search.add_folder(folder)
     search.add_file(_absolute(source))
-    for definition in arguments.take(args, ("-D", "--define-macro"))[0]:
+    for definition in arguments.extract_option(args, ("-D", "--define-macro"))[0]:
         search.read_directive("define", definition.replace("=", " ", 1), os.getcwd())
     for name in arguments.forced_includes(args):
         search.look_for(name, os.getcwd())

@@ -1,4 +1,4 @@
-"""Runs a compiler once the scheduler has a core and memory for it. A cache hit never gets here."""
+"""Runs a compiler once cubake grants it a compile slot. A cache hit never gets here."""
 
 # Every compile waits for this to start, and json, signal and socket would double that time.
 import _socket
@@ -13,8 +13,7 @@ def main() -> None:
     if missed := os.environ.get("CUBAKE_MISSED"):
         open(missed, "w").close()
     name, wanted = os.environ.get("CUBAKE_COMPILE", ""), os.environ.get("CUBAKE_THREADS", "1")
-    overlap = int("CUBAKE_OVERLAP" in os.environ)
-    request = f'{{"name": "{name}", "threads": {int(wanted)}, "overlap": {overlap}}}\n'
+    request = f'{{"kind": "slot", "name": "{name}", "threads": {int(wanted)}}}\n'
     included = f"{missed}.headers"
     if follow := missed and "CUBAKE_DEVICE_HEADERS" in os.environ and "-MF" in command:
         os.environ |= {"CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": included}
@@ -27,9 +26,9 @@ def main() -> None:
     _, ended, usage = os.wait4(child, 0)
     status = os.waitstatus_to_exitcode(ended)
     if status == 0:
-        # The largest process below it, which is what each of nvcc's threads may take.
+        # This is the peak of the largest subprocess, which each of nvcc's threads may reach.
         connection.sendall(b"%d\n" % (usage.ru_maxrss * 1024))
-        connection.recv(1)  # until it has been noted
+        connection.recv(1)  # wait until cubake has recorded it
     connection.close()
     if follow and status == 0:
         _add_dependencies(command[command.index("-MF") + 1], included)
@@ -39,7 +38,10 @@ def main() -> None:
 
 
 def _add_dependencies(rules: str, included: str) -> None:
-    """clang's rule names the host pass's headers alone, and ccache would trust it."""
+    """Add the GPU passes' headers to clang's dependency file.
+
+    clang names only the host pass's headers there, and ccache would trust that list.
+    """
     with open(included, "rb") as file:
         headers = sorted({line.strip() for line in file} - {b""})
     os.unlink(included)

@@ -1,7 +1,7 @@
-"""Remembers what a compiler answers to CMake's own probes, which take most of a small build.
+"""Caches the compiler calls of CMake's compiler detection, which take most of a small build.
 
-CMake still runs every probe, with the flags that the project has set by then, and reads the answer
-itself. So a project whose flags differ gets an answer of its own.
+CMake still makes every call, with the flags that the project has set by then, and reads the output
+itself. So a project whose flags differ gets a cache entry of its own.
 """
 
 import fcntl
@@ -20,21 +20,21 @@ _SEARCHED = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "L
 _VARIABLES = r"PATH|\w*_FLAGS|(SYSTEM_)?INCLUDES|LIBRARIES|(GCC|NVCC|CICC|LD|COMPILER)_\w+|NVVM\w+"
 _VARIABLES += r"|HIP\w+|ROCM\w+|CCC_\w+|LANG|LC_\w+"
 _OPTIONS = r"\w*_FLAGS|(SYSTEM_)?INCLUDES|LIBRARIES|GCC_EXEC_PREFIX|COMPILER_PATH|CCC_OVERRIDE_\w+"
-# CMake makes these up for each probe. Their length is fixed, so they can be swapped in any file.
+# CMake makes these up for each call. Their length is fixed, so they can be swapped in any file.
 _RANDOM = (rb"cmTC_[0-9a-f]{5}", rb"TryCompile-\w{6}")
 _PLAIN = (b"cmTC_00000", b"TryCompile-000000")
 
-Answer = tuple[bytes, dict[bytes, tuple[int, bytes]]]
+Output = tuple[bytes, dict[bytes, tuple[int, bytes]]]
 """What was printed, and the mode and content of each file that was written."""
 
 
 def main() -> None:
-    kit, name, *args = sys.argv[1:]
-    with open(f"{kit}/wrapper.json") as file:
+    shims, name, *args = sys.argv[1:]
+    with open(f"{shims}/wrapper.json") as file:
         config = json.load(file)
     os.environ["CUBAKE_NESTED"] = "1"
-    command = [f"{kit}/real/{name}", *args]
-    if config["objects"] is None or not _self_contained(config, args):
+    command = [f"{shims}/real/{name}", *args]
+    if config["objects"] is None or not is_cacheable(config, args):
         os.execv(command[0], command)
     line = os.fsencode(" ".join([os.getcwd(), *args]))
     names = [
@@ -44,27 +44,27 @@ def main() -> None:
     ]
     key = _key(config, command, names)
     entry = f"{config['objects']}/probes/{key}"
-    # Whoever asks the same waits here until this process ends, and then finds the answer.
+    # The same call from another job waits here until this process ends, and then finds it cached.
     mutex = os.open(f"{config['objects']}/in-progress", os.O_WRONLY | os.O_CREAT, 0o666)
     fcntl.lockf(mutex, fcntl.LOCK_EX, 1, int(key[:15], 16))
-    status, answer = 0, _load(entry)
-    if answer:
-        answer = _renamed(answer, [(plain, real) for real, plain in names])
-        for path, (mode, content) in answer[1].items():
+    status, output = 0, _load(entry)
+    if output:
+        output = _renamed(output, [(plain, real) for real, plain in names])
+        for path, (mode, content) in output[1].items():
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "wb") as written:
                 written.write(content)
             os.chmod(path, mode)
     else:
-        status, answer = _ask(command)
+        status, output = _run_compiler(command)
         if status == 0:
-            _store(entry, _renamed(answer, names))
-    sys.stdout.buffer.write(answer[0])
+            _store(entry, _renamed(output, names))
+    sys.stdout.buffer.write(output[0])
     sys.exit(status)
 
 
-def _self_contained(config: dict[str, "Any"], args: list[str]) -> bool:
-    """Whether it reads only its own folder and files that the key stands for."""
+def is_cacheable(config: dict[str, "Any"], args: list[str]) -> bool:
+    """Tell whether the call reads only its own folder and files that the key covers."""
     flags = [value for name, value in os.environ.items() if re.fullmatch(_OPTIONS, name)]
     text = " ".join([*args, *flags])
     if re.search(r"native|\.\.|@|options-file|-optf", text):
@@ -91,8 +91,8 @@ def _key(config: dict[str, "Any"], command: list[str], names: list[tuple[bytes, 
     return hashlib.sha256(marshal.dumps([_swap(part, names) for part in parts], 2)).hexdigest()
 
 
-def _ask(command: list[str]) -> tuple[int, Answer]:
-    before = _stamps()
+def _run_compiler(command: list[str]) -> tuple[int, Output]:
+    before = _file_states()
     reading, writing = os.pipe()
     both = [(os.POSIX_SPAWN_DUP2, writing, number) for number in (1, 2)]
     child = os.posix_spawn(command[0], command, os.environ, file_actions=both)
@@ -100,15 +100,15 @@ def _ask(command: list[str]) -> tuple[int, Answer]:
     with open(reading, "rb") as pipe:
         printed = pipe.read()
     status = abs(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-    made = {}
-    for path, stamp in _stamps().items():
-        if before.get(path) != stamp and not os.path.basename(path).startswith(b".ninja"):
+    written_files = {}
+    for path, state in _file_states().items():
+        if before.get(path) != state and not os.path.basename(path).startswith(b".ninja"):
             with open(path, "rb") as file:
-                made[path] = os.stat(path).st_mode & 0o777, file.read()
-    return status, (printed, made)
+                written_files[path] = os.stat(path).st_mode & 0o777, file.read()
+    return status, (printed, written_files)
 
 
-def _stamps() -> dict[bytes, tuple[int, int]]:
+def _file_states() -> dict[bytes, tuple[int, int]]:
     paths = (os.path.join(folder, name) for folder, _, names in os.walk(b".") for name in names)
     return {path: ((stat := os.stat(path)).st_mtime_ns, stat.st_size) for path in paths}
 
@@ -119,27 +119,27 @@ def _swap(data: bytes, names: list[tuple[bytes, bytes]]) -> bytes:
     return data
 
 
-def _renamed(answer: Answer, names: list[tuple[bytes, bytes]]) -> Answer:
-    made = {
-        _swap(path, names): (mode, _swap(data, names)) for path, (mode, data) in answer[1].items()
+def _renamed(output: Output, names: list[tuple[bytes, bytes]]) -> Output:
+    written_files = {
+        _swap(path, names): (mode, _swap(data, names)) for path, (mode, data) in output[1].items()
     }
-    return _swap(answer[0], names), made
+    return _swap(output[0], names), written_files
 
 
-def _load(entry: str) -> Answer | None:
+def _load(entry: str) -> Output | None:
     try:
         with open(entry, "rb") as file:
             checksum, data = file.read(32), file.read()
     except OSError:
         return None
-    answer: Answer | None = (
+    output: Output | None = (
         marshal.loads(data) if hashlib.sha256(data).digest() == checksum else None
     )
-    return answer
+    return output
 
 
-def _store(entry: str, answer: Answer) -> None:
-    data, partial = marshal.dumps(answer), f"{entry}.{os.urandom(6).hex()}"
+def _store(entry: str, output: Output) -> None:
+    data, partial = marshal.dumps(output), f"{entry}.{os.urandom(6).hex()}"
     os.makedirs(os.path.dirname(entry), exist_ok=True)
     with open(partial, "wb") as file:
         file.write(hashlib.sha256(data).digest() + data)

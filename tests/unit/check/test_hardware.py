@@ -1,12 +1,13 @@
-from types import SimpleNamespace
-
 import pytest
 
 from cubake.check import hardware
 from cubake.compat import detect as gpus
 from cubake.errors import CubakeError
+from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.spec.workspace import Target, load_workspace
 from helpers import ROOT, write
+
+BARE = BuildSandbox(None, ROOT, ROOT, 0)
 
 
 @pytest.fixture(autouse=True)
@@ -28,9 +29,8 @@ def two_amd_gpus(tmp_path, monkeypatch):
     ],
 )
 def test_a_stage_gets_only_the_targets_amd_gpu(variables):
-    sandbox = SimpleNamespace(env=dict(variables))
-    hardware.give_gpus("gfx942", sandbox, None)
-    assert sandbox.env == {"ROCR_VISIBLE_DEVICES": "1"}
+    sandbox = hardware.with_target_gpus("gfx942", BARE.with_variables(variables), None)
+    assert sandbox.variables == {"ROCR_VISIBLE_DEVICES": "1"}
 
 
 @pytest.mark.parametrize(
@@ -45,13 +45,13 @@ def test_a_stage_gets_only_the_targets_amd_gpu(variables):
 )
 def test_variables_that_hide_it_are_an_error(variables):
     with pytest.raises(CubakeError, match=f"(?s)no gfx942 GPU.*{next(iter(variables))}"):
-        hardware.give_gpus("gfx942", SimpleNamespace(env=variables), None)
+        hardware.with_target_gpus("gfx942", BARE.with_variables(variables), None)
 
 
 def test_a_listed_gpu_must_have_its_devices(tmp_path, monkeypatch):
     monkeypatch.setattr(hardware, "DEVICES", write(tmp_path / "dev", {"kfd": ""}))
     arguments = "mi300", Target(arch="gfx942"), load_workspace(ROOT).catalog.hardware
     with pytest.raises(CubakeError, match=r"renderD\* is missing"):
-        hardware.probe(*arguments)
+        hardware.find_target_gpu(*arguments)
     write(tmp_path / "dev", {"dri/renderD128": ""})
-    assert hardware.probe(*arguments)[0].arch == "gfx942"
+    assert hardware.find_target_gpu(*arguments)[0].arch == "gfx942"

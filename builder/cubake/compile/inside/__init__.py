@@ -1,1 +1,0 @@
-"""Programs that run inside the sandbox. They cannot import the rest of cubake."""

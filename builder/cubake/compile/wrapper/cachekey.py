@@ -1,0 +1,60 @@
+"""Computes the hashes that identify a compile: its name, its identity and its cache key."""
+
+import hashlib
+import os
+import re
+
+from . import arguments, includes
+
+TYPE_CHECKING = False  # typing is slow to load
+if TYPE_CHECKING:
+    from typing import Any
+
+Config = dict[str, "Any"]
+
+
+def history_name(config: Config, args: list[str]) -> str:
+    """Return the name under which the compile's time and memory are recorded. Edits keep it."""
+    paths = [*arguments.sources(args), arguments.output(args) or ""]
+    return _hashed(sandbox_paths(config, paths))[:16]
+
+
+def identity(config: Config, compiler: str, args: list[str]) -> str:
+    """Return a hash of the command and its sources.
+
+    It seeds the compiler's random names, so it must not depend on cubake's own code.
+    """
+    command = sandbox_paths(config, [compiler, os.getcwd(), *args, *_variables(compiler)])
+    return _hashed(command, list(map(_file_hash, arguments.sources(args))))
+
+
+def cache_key(config: Config, compile_identity: str, source: str, args: list[str]) -> str:
+    """Return what ccache must add to its own key: the toolchain and the files within reach."""
+    reachable = []
+    if config["objects"]:
+        reachable = includes.reachable_files(source, args, **config["folders"])
+    return _hashed(config["key"], compile_identity, reachable)
+
+
+def sandbox_paths(config: Config, words: list[str]) -> list[str]:
+    """Return `words` with the paths that a sandbox would have shown, even if there is none."""
+    return arguments.with_aliases(words, config["path_maps"])
+
+
+def _variables(compiler: str) -> list[str]:
+    """Return the environment variables that reach the compile as flags, as by nvcc.profile."""
+    if compiler in arguments.CLANGS:
+        return [os.environ.get("CCC_OVERRIDE_OPTIONS", "")]
+    if compiler != "nvcc":
+        return []
+    pattern = r"\w*(PTXAS|CUDAFE|CICC|OPENCC)_(FLAGS|PATH)|(SYSTEM_)?INCLUDES|NVCC_\w+|NVVM\w+"
+    return sorted(f"{k}={value}" for k, value in os.environ.items() if re.fullmatch(pattern, k))
+
+
+def _hashed(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="surrogateescape")).hexdigest()
+
+
+def _file_hash(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,99 @@
+"""The compiler wrapper's entry point, which the shims of gcc, g++, nvcc and clang all start.
+
+It sets the job's GPU architectures, adds the flags that make the output reproducible, and runs the
+compile through the cache.
+"""
+
+import json
+import os
+import sys
+
+from . import arguments, cachekey, execution
+from .arguments import CLANGS
+from .cachekey import Config
+
+
+def main() -> None:
+    shims, name, *args = sys.argv[1:]
+    with open(f"{shims}/wrapper.json") as file:
+        config = json.load(file)
+    os.environ["CUBAKE_NESTED"] = "1"  # nvcc's own calls of the host compiler go straight through
+    try:
+        sys.exit(_run(config, name, args))
+    except (OSError, ValueError) as error:
+        sys.exit(f"{name}: error: {error}")
+
+
+def _run(config: Config, name: str, args: list[str]) -> int:
+    real = f"{config['kit']}/real/{name}"
+    if name == "nvcc":
+        before, after = (
+            arguments.split_variable(os.environ.pop(f"NVCC_{end}_FLAGS", ""))
+            for end in ("PREPEND", "APPEND")
+        )
+        args = before + args + after
+    full = arguments.expand(args)
+    if name == "hipcc":
+        args = full = arguments.as_hipcc(full)
+    device = name == "nvcc" or (name in CLANGS and arguments.is_hip(full))
+    sources = arguments.sources(full)
+    links = not arguments.compiles(full) and not arguments.is_query(full)
+    if links and arguments.output(arguments.normalise(full)):
+        os.environ["CUBAKE_LINK_MAP"] = f"{config['link_maps']}-{os.urandom(6).hex()}.map"
+    if name in ("g++", *CLANGS) and links and len(full) < 20_000:
+        args = full = arguments.with_libstdcxx_first(full)
+    if device:
+        nvvm = f"{config['kit']}/cuda/nvvm"
+        retargeted = arguments.with_archs(
+            full, config["gencode"], nvvm, force=config["force_archs"]
+        )
+        # If nothing changed, response files stay: the line may be too long without them.
+        if retargeted != full:
+            args = full = retargeted
+    if not sources or arguments.is_query(full) or not all(map(os.path.isfile, sources)):
+        os.execv(real, [real, *args])
+
+    args = arguments.normalise(arguments.with_aliases(full, config["aliases"]))
+    sources = arguments.sources(args)
+    # Some headers need extra flags wherever they are on the include path.
+    for folder, flags in config["beside"].items():
+        if any(path.startswith(folder) for path in arguments.include_folders(args)):
+            args += [flag for flag in flags if flag.split("=")[0] not in " ".join(args)]
+    if name == "nvcc":
+        # The thread count changes no byte, so it stays out of the seed and the cache's key.
+        threads, args = arguments.extract_option(args, ("--threads", "-t"))
+        os.environ["CUBAKE_THREADS"] = str(arguments.useful_threads(args, threads))
+    os.environ["CUBAKE_COMPILE"] = cachekey.history_name(config, args)
+    identity = cachekey.identity(config, name, args)
+    if name == "nvcc":
+        args += reproducible_flags(config, identity, sources)
+    elif device and len(sources) == 1:
+        args.append(f"-cuid={identity[:16]}")  # or it is made from real paths, or at random
+        os.environ["CUBAKE_DEVICE_HEADERS"] = "1"
+    if len(sources) > 1 or not arguments.compiles(args) or not arguments.output(args):
+        return execution.run_uncached(config, [real, *args])
+    key = cachekey.cache_key(config, identity, sources[0], args)
+    return execution.run_cached(config, name, [real, *args], key)
+
+
+def reproducible_flags(config: Config, identity: str, sources: list[str]) -> list[str]:
+    """Return the flags that keep process ids, the time and real paths out of nvcc's output."""
+    flags = ["--objdir-as-tempdir"]  # or the process id is in the symbol table
+    if len(sources) > 1:
+        return flags
+    # A file with no external definition gets a module id made of the process id and the time.
+    if config["has_random_seed"]:
+        # Given a seed of over 32 bits, nvcc sometimes takes a random one instead.
+        flags.append(f"--frandom-seed={int(identity[:7], 16) + 1}")
+    else:
+        flags += [
+            f"-DCUBAKE_MODULE=cubake_{identity[:24]}",
+            "-include",
+            f"{config['kit']}/module_id.h",
+        ]
+    if config["path_maps"]:
+        # Names in anonymous namespaces hold a hash of the source's path.
+        (path,) = cachekey.sandbox_paths(config, [os.path.abspath(sources[0])])
+        for tool in ("-Xcudafe", "-Xcicc"):
+            flags += [tool, f"--orig_src_path_name={path}"]
+    return flags
