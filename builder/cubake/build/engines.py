@@ -33,7 +33,7 @@ from cubake.spec.names import SUBDIRS
 
 @dataclass(frozen=True)
 class Packages:
-    """The files that an engine made, before they are audited."""
+    """The files that an engine made for one job, before they are audited."""
 
     job: Job
     """The job with the name and version that the project turned out to have."""
@@ -88,9 +88,9 @@ def build_sdist(inputs: JobInputs, services: Services, log: JobLog) -> Packages:
 def build_cmake(inputs: JobInputs, services: Services, log: JobLog) -> Packages:
     """Build a project that has no Python, and make a conda package of what it installs."""
     with compiling(inputs, services, log) as compilation:
-        configured = cmake.build_and_install(compilation)
+        project = cmake.build_and_install(compilation)
     log.stage("package")
-    job = _built_as(inputs, configured.name, configured.version)
+    job = _built_as(inputs, project.name, project.version)
     package = conda_from_prefix(job, _metadata(inputs), compilation.packaging_sandbox, log)
     return Packages(job, conda=[[package]])
 
@@ -108,8 +108,12 @@ def build_meta_yaml(inputs: JobInputs, services: Services, log: JobLog) -> Packa
     # conda-build keeps lock files in its own prefix if it can, and otherwise in its home folder.
     engine = conda.environment(locks.base["conda-build"], None, cache, log, blocked=["locks"])
     tools = conda.environment(locks.base["tools"], None, cache, log)
-    needed = inputs.dependency_files("conda", services.trees)
-    channels = [conda.make_channel(work / "needs", needed, job.cell.platform)] if needed else []
+    dependencies = inputs.dependency_files("conda", services.trees)
+    channels = (
+        [conda.make_channel(work / "needs", dependencies, job.cell.platform)]
+        if dependencies
+        else []
+    )
     (work / "engine").mkdir()
     log.stage("compile")
     gcc = locks.toolchain.versions[f"gxx_impl_{SUBDIRS[job.cell.platform]}"]
@@ -135,7 +139,7 @@ def build_meta_yaml(inputs: JobInputs, services: Services, log: JobLog) -> Packa
 
 
 def build_nothing(inputs: JobInputs, services: Services, log: JobLog) -> Packages:
-    """A job whose only output is an image compiles nothing."""
+    """Return no packages, for a job whose only output is an image."""
     return Packages(inputs.job)
 
 

@@ -31,7 +31,7 @@ from cubake.spec.lock import DynamicRequirements
 def finish_job(
     inputs: JobInputs, built: Outcome, folder: Path, services: Services, log: JobLog
 ) -> Outcome:
-    """`folder` holds the artifacts of `built`, and gets the image's files too."""
+    """Check what was `built`, and build the image. `folder` holds the artifacts of both steps."""
     job, artifacts = inputs.job, built.artifacts
     wants_check = services.options.check and job.engine != "sdist"  # there is none for an sdist
     unchecked = (images.why_unchecked(job) or why_unchecked(job)) if wants_check else ""
@@ -59,9 +59,12 @@ def _check(
     sandbox = new_sandbox(inputs, "check", services, log).with_folder("work")
     sandbox = provide_gpu(sandbox, inputs, plan.libraries, cache, log)
     requires = list(map(job.fill, job.settings.check.requires))
-    needed, imports = inputs.dependency_files(kind, services.trees), plan.imports or job.imports()
+    dependencies, imports = (
+        inputs.dependency_files(kind, services.trees),
+        plan.imports or job.imports(),
+    )
     sandbox = install(
-        job, packages, needed, imports, requires, sandbox, locks, cache, log, locked=True
+        job, packages, dependencies, imports, requires, sandbox, locks, cache, log, locked=True
     )
     run_commands(job, sandbox, log)
 
@@ -92,7 +95,7 @@ def _image(
         containerfile=containerfile and containerfile / "Containerfile",
         context=copy("image-context"),
         packages=[folder / artifact.path for artifact in built.artifacts],
-        needed={kind: inputs.dependency_files(kind, trees) for kind in ("wheel", "conda")},
+        dependencies={kind: inputs.dependency_files(kind, trees) for kind in ("wheel", "conda")},
     )
     artifact, manifest = build_image(
         image_inputs, buildah, scratch, reuse=options.reuse, locked=options.locked
@@ -130,7 +133,7 @@ def _base_image(
 def _refuse_lfs_pointers(
     inputs: JobInputs, artifacts: Sequence[Artifact], folder: Path, services: Services
 ) -> None:
-    """A pointer that only lies in the source, among test data perhaps, does no harm."""
+    """Fail if a Git LFS pointer got into an artifact. One that stays in the source does no harm."""
     if any(lfs.find_pointers(services.trees.path(tree.content_hash)) for tree in inputs.sources):
         for artifact in artifacts:
             file = folder / artifact.path

@@ -34,7 +34,7 @@ from cubake.spec.templates import stage_templates, templates
 
 @dataclass(frozen=True)
 class JobSources:
-    """The result of `SourceResolver.resolve`."""
+    """The fetched and patched files of one job, as `SourceResolver.resolve` returns them."""
 
     job: Job
     """The job with the name and version that its patched source states."""
@@ -63,9 +63,10 @@ class SourceResolver:
     def resolve(
         self, job: Job, log: JobLog, *, building: bool, commit: RecordedCommit | None = None
     ) -> JobSources:
-        """Unless `building`, git's history and the image's files are not needed.
+        """Fetch and patch the job's source, and copy the other folders that its recipe uses.
 
-        A rebuild gives the `commit` that the artifact recorded.
+        Unless `building`, git's history and the image's files are left out. A rebuild gives the
+        `commit` that the artifact recorded.
         """
         patches, origin = read_patches(job), fetch.origin_of(job)
         key = job.recipe.document.origin, job.settings.source, origin

@@ -25,7 +25,10 @@ from cubake.sources.tree import TreeStore
 
 
 def work_folder(job: Job, cache: Cache) -> Path:
-    """Return the same folder each time, since with no sandbox it is in the compile cache's keys."""
+    """Return the job's work folder. It is the same in every run, as cache keys may hold it.
+
+    Without a sandbox, the compile cache's keys contain the real paths.
+    """
     return cache.area("work") / f"{job.slug}-{files.digest(job.recipe.document.origin)[:8]}"
 
 
@@ -109,7 +112,7 @@ def provide_gpu(
     *,
     devices: bool = True,
 ) -> BuildSandbox:
-    """Give a check or a test this machine's GPU driver, or else stubs of the `linked` libraries."""
+    """Return `sandbox` with this machine's GPU driver, or else stubs of the `linked` libraries."""
     job, libraries = inputs.job, inputs.job.catalog.libraries
     sandbox, has_driver = with_gpu(sandbox, libraries, devices=devices)
 

@@ -1,4 +1,4 @@
-"""Which modules of a wheel to import when the recipe names none."""
+"""Chooses the modules of a wheel to import when the recipe names none."""
 
 from cubake import files
 from cubake.formats.elf import read_tree
@@ -9,7 +9,7 @@ _STRAYS = {"test", "tests", "benchmark", "benchmarks", "example", "examples", "d
 
 
 def default_imports(wheel: UnpackedWheel) -> list[str]:
-    """The top-level packages, then every extension module."""
+    """Return the top-level packages and modules, and then every extension module."""
     members = [path.relative_to(wheel.root) for path in files.walk(wheel.root)]
     places = [place for member in members if (place := wheel.installed_path(member))]
     packages = {place.parent for place in places if place.name == "__init__.py"}

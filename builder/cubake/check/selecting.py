@@ -14,7 +14,7 @@ CHECK = "check"
 
 
 def stages_for(job: Job, target: str, workspace: Workspace) -> list[Stage]:
-    """An empty list stands for the recipe's check."""
+    """Return the job's test stages that `target` runs. If there are none, it runs the `[check]`."""
     wanted = workspace.settings.targets[target].stages
     stages = [stage for stage in job.settings.test if wanted is None or stage.name in wanted]
     if job.settings.test and wanted and not stages and CHECK not in wanted:

@@ -23,15 +23,15 @@ from cubake.spec.workspace import Workspace
 def lock_plan(
     plan: Plan, resolver: InputResolver, services: Services, reporter: Reporter
 ) -> list[Path]:
-    """Return the lock files that changed. They lose the jobs that their recipes no longer have."""
+    """Lock every job, drop the jobs that recipes no longer have, and return the changed files."""
     locks = resolver.locks
     dynamic: dict[object, DynamicRequirements] = {}
     for job in plan.all_jobs:
         log = JobLog(job.id, reporter)
         inputs = resolver.resolve_inputs(job, log)
         if _has_dynamic_requirements(inputs, resolver, services):
-            if (key := _answer_key(inputs)) not in dynamic:
-                dynamic[key] = _ask_backend(inputs, resolver, services, log)
+            if (key := _requirements_key(inputs)) not in dynamic:
+                dynamic[key] = _query_backend(inputs, resolver, services, log)
             resolver.add_requirements(inputs, dynamic[key], log)
         if job.engine == "pep517":
             inherited = resolver.inherited_requirements(inputs.dependencies)
@@ -47,6 +47,7 @@ def lock_plan(
 
 
 def lock_toolchains(workspace: Workspace, reporter: Reporter, *, update: bool) -> list[Path]:
+    """Lock the shared environments and this machine's toolchains, and return the changed files."""
     locks = ToolchainLocks(
         workspace,
         open_cache(),
@@ -66,7 +67,9 @@ def lock_toolchains(workspace: Workspace, reporter: Reporter, *, update: bool) -
             locks.toolchain(toolchain, machine, log, compilers_only=True)
             if toolchain.config.headers:
                 locks.headers(toolchain, machine, log)
-        for target in (p for p in toolchain.config.platforms if p != machine):
+        for target in toolchain.config.platforms:
+            if target == machine:
+                continue
             if toolchain.config.cross_packages:
                 locks.cross_toolchain(toolchain, target, log)
                 locks.target_system(target, log)
@@ -94,8 +97,11 @@ def _has_dynamic_requirements(
     return in_code and mode is not LockMode.LOCKED and (mode is LockMode.UPDATE or not known)
 
 
-def _answer_key(inputs: JobInputs) -> object:
-    """Asking takes the framework's install, so one Python and one release answer for all."""
+def _requirements_key(inputs: JobInputs) -> object:
+    """Return a key that is equal for the jobs whose dynamic requirements are found only once.
+
+    Finding them needs the framework installed, so one Python and one release stand for all.
+    """
     job, framework = inputs.job, inputs.job.cell.framework
     return (
         job.engine,
@@ -107,7 +113,7 @@ def _answer_key(inputs: JobInputs) -> object:
     )
 
 
-def _ask_backend(
+def _query_backend(
     inputs: JobInputs, resolver: InputResolver, services: Services, log: JobLog
 ) -> DynamicRequirements:
     cache, project = services.cache, inputs.details.project

@@ -1,4 +1,4 @@
-"""`cubake cache prune`: the part that needs a program from the toolchains."""
+"""`cubake cache prune`: removes image layers, which needs a program from the toolchains."""
 
 from cubake.cache.cache import Cache
 from cubake.envs.lock_file import LockMode

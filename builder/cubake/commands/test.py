@@ -1,4 +1,4 @@
-"""Running the test stages on built files, on one target. Nothing is compiled."""
+"""`cubake test`: runs the test stages on built files, on one target. Nothing is compiled."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,10 @@ from cubake.spec.recipe import Stage
 
 @dataclass(frozen=True)
 class Tester:
-    """Tests built files on one target. With `allow_unfit`, it is no error if none fits it."""
+    """Runs the test stages of built files on one target, and collects their results.
+
+    It writes logs under `output`. With `allow_unfit`, it is no error if no file fits the target.
+    """
 
     environment: TestEnvironment
     output: Path
@@ -83,7 +86,7 @@ class Tester:
         )
 
     def _secrets(self) -> set[str]:
-        """The values of every stage's `pass-env`: a stage can read what another one left."""
+        """Return the values of every stage's `pass-env`: a stage can read what another one left."""
         names = {
             name
             for job in self.environment.built
@@ -102,7 +105,7 @@ class Tester:
     ) -> Iterator[StageResult]:
         inputs, failed = self.environment.resolver.resolve_inputs(job, log, building=False), ""
         stages = stages_for(job, self.environment.name, self.environment.workspace)
-        # A pass stands in for the build's check, so it must include the imports of that.
+        # A passed test replaces an install check that did not run, so it must do the imports too.
         imports = not stages or bool(file.job and file.job.is_unchecked)
         for stage in stages or [_as_stage(job)]:
             if failed:
@@ -128,6 +131,7 @@ class Tester:
 
 
 def _as_stage(job: Job) -> Stage:
+    """Return the recipe's `[check]` as a test stage, for a job that has none."""
     check = job.settings.check
     command = "\n".join(f"(\n{command}\n)" for command in check.commands) or "true"
     return Stage(name=CHECK, command=command, requires=check.requires, network=False)

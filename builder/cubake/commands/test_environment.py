@@ -1,4 +1,4 @@
-"""The environment that a test stage runs in."""
+"""Sets up the sandbox that a test stage runs in, with the built file installed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,10 @@ from cubake.spec.workspace import Target, Workspace
 
 @dataclass(frozen=True)
 class TestEnvironment:
-    """`name` is the target's."""
+    """Makes the sandboxes for the test stages of one target, which is called `name`.
+
+    `cubake test` makes one for each target. `built` holds each job's files in the dist folder.
+    """
 
     name: str
     workspace: Workspace
@@ -50,7 +53,7 @@ class TestEnvironment:
     def install(
         self, inputs: JobInputs, stage: Stage, file: DistFile, log: JobLog, *, imports: bool
     ) -> BuildSandbox:
-        """A new environment with the file and the stage's requirements, and no toolchain."""
+        """Return a new sandbox with `file` and the stage's requirements, and with no toolchain."""
         job, cache = inputs.job, self.services.cache
         sandbox = new_sandbox(inputs, "test", self.services, log)
         shared = sandbox.scratch.with_name("shared")
@@ -74,7 +77,7 @@ class TestEnvironment:
     def _mount_resources(
         self, sandbox: BuildSandbox, inputs: JobInputs, stage: Stage, file: DistFile, log: JobLog
     ) -> BuildSandbox:
-        """The target's cache, the stage's suite, and the GPU or what stands in for it."""
+        """Add the target's cache folder, the stage's suite, and the GPU or the driver's stubs."""
         job, cache = inputs.job, self.services.cache
         folder = cache.area("targets") / self.name
         if self.target.cache:
@@ -95,16 +98,20 @@ class TestEnvironment:
         return git.fetch_commit(address, suite.rev, (), git_lfs, self.services.trees, log)
 
     def _dependency_files(self, job: Job, file: DistFile) -> list[Path]:
-        """The files of the same kind of the jobs that it needs; of a conda package, one format."""
-        needed, found = {dependency.id for dependency in job.all_dependencies}, {}
+        """Return the dependencies' files of the same kind, each conda package in one format."""
+        ids, found = {dependency.id for dependency in job.all_dependencies}, {}
         python = python_of(file.file.name) or job.cell.python
-        for other in (other for j, made in self.built.items() if j.id in needed for other in made):
-            name = other.file.name
-            if other.artifact.kind == file.artifact.kind and python_of(name) in (None, python):
-                found[conda_stem(name)] = other.file
+        for other_job, artifacts in self.built.items():
+            if other_job.id not in ids:
+                continue
+            for other in artifacts:
+                name = other.file.name
+                if other.artifact.kind == file.artifact.kind and python_of(name) in (None, python):
+                    found[conda_stem(name)] = other.file
         return list(found.values())
 
     def values(self, sandbox: BuildSandbox) -> dict[str, str]:
+        """Return the values of the placeholders that only a test stage has."""
         target = self.target
         folders = {"recipe": sandbox.recipe, "suite": sandbox.suite, "cache": sandbox.cache}
         folders |= {"source": sandbox.source, "prefix": installed_prefix(sandbox)}

@@ -1,1 +1,1 @@
-"""The stage that runs a project's own build."""
+"""The stage that runs a project's own build, with cubake's compilers and compile cache."""

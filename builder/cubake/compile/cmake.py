@@ -1,4 +1,4 @@
-"""Building a project that has only a CMakeLists.txt."""
+"""Builds and installs a CMake project that has no Python."""
 
 import re
 from dataclasses import dataclass
@@ -9,13 +9,15 @@ from cubake.errors import CubakeError
 
 
 @dataclass(frozen=True)
-class Configured:
+class CMakeProject:
+    """The name and version that a project's `project()` command gave, if it gave them."""
+
     name: str | None
     version: str | None
 
 
-def build_and_install(compilation: Compilation) -> Configured:
-    """Install into the sandbox's `prefix` folder."""
+def build_and_install(compilation: Compilation) -> CMakeProject:
+    """Configure and build the project, and install it into the sandbox's `prefix` folder."""
     sandbox = compilation.sandbox
     defines = {
         "CMAKE_BUILD_TYPE": "Release",
@@ -34,4 +36,4 @@ def build_and_install(compilation: Compilation) -> Configured:
         raise CubakeError("the project installed nothing", "add install() rules to CMakeLists.txt")
     cache = (sandbox.host.build / "CMakeCache.txt").read_text(errors="replace")
     found = dict(re.findall(r"^CMAKE_PROJECT_(NAME|VERSION):\w+=(.+)$", cache, re.M))
-    return Configured(found.get("NAME"), found.get("VERSION"))
+    return CMakeProject(found.get("NAME"), found.get("VERSION"))

@@ -1,4 +1,4 @@
-"""Handing a job to conda-build, for a recipe that is a `meta.yaml`."""
+"""Runs conda-build for a job whose recipe is a `meta.yaml`."""
 
 import json
 import re
@@ -79,7 +79,9 @@ def run_conda_build(
             try:
                 process.run(command, env=env, cwd=work, log=log, timeout=limit, shown=shown)
             except CommandError as error:
-                hint = "if it needs a download, build once without --offline" * cache.offline
+                hint = ""
+                if cache.offline:
+                    hint = "if it needs a download, build once without --offline"
                 raise CubakeError(f"{name} failed:\n{_cause(error.output)}", hint) from None
 
         config, own = recipe.with_name("conda_build_config.yaml"), {}
@@ -102,7 +104,7 @@ def run_conda_build(
 
 
 def _variant(job: Job, gcc: str) -> dict[str, str]:
-    """The job in conda-forge's terms. The first keys count most in choosing a zipped row."""
+    """Describe the job with conda-forge's keys. The first of them choose a zipped row."""
     toolchain = job.cell.toolchain
     return {
         "cuda_compiler_version": toolchain.config.version or "None",
@@ -137,7 +139,10 @@ def _variables(job: Job, epoch: int) -> dict[str, str]:
 def with_zipped_keys(
     ours: Mapping[str, str], own: Mapping[str, Sequence[str]]
 ) -> dict[str, list[str]]:
-    """`ours`, and the keys that the recipe zips with them: a group can only be replaced whole."""
+    """Return the variant `ours`, with the keys that the recipe's `own` config zips to its keys.
+
+    conda-build can only replace all the keys of a `zip_keys` group together.
+    """
     variant = {key: [value] for key, value in ours.items()}
     groups = own.get("zip_keys") or []
     for group in [groups] if all(isinstance(key, str) for key in groups) else groups:
@@ -160,7 +165,7 @@ def with_zipped_keys(
 
 
 def _client(home: Path, channel: str, client_env: Mapping[str, str]) -> dict[str, str]:
-    """conda's settings. It saves URLs in its cache, so credentials are kept out of them."""
+    """Write conda's settings in `home`. conda saves URLs in its cache, so they hold no login."""
     settings: dict[str, object] = {"channel_priority": "strict", "register_envs": False}
     if channel != CHANNEL:
         url = urlsplit(channel)
@@ -189,7 +194,7 @@ def _netrc_word(encoded: str) -> str:
 
 
 def _cause(output: str) -> str:
-    """What the solver or the recipe's tests said last, or else the first error."""
+    """Return the last words of the solver or of the recipe's tests, or else the first error."""
     if solves := re.findall(r"^Could not solve for environment specs\n(?:.+\n)+", output, re.M):
         return str(solves[-1])[:3000].strip()
     before, failed, _ = output.partition("WARNING: Tests failed for ")

@@ -1,4 +1,4 @@
-"""A `CUDA_HOME` in the layout of NVIDIA's installer, which projects assume and conda lacks."""
+"""Makes a `CUDA_HOME` in the layout of NVIDIA's installer, which projects expect."""
 
 import functools
 from contextlib import suppress
@@ -17,8 +17,11 @@ _PROGRAMS = ("bin2c", "cudafe++", "cuobjdump", "fatbinary", "nvdisasm", "nvlink"
 
 
 def make_cuda_home(home: Path, sandbox: BuildSandbox, job: Job) -> None:
-    """Fill `home` with links. What the toolchain lacks comes from the framework's NVIDIA wheels:
-    torch's own headers include cuBLAS's and cuSPARSE's."""
+    """Fill `home` with links to the toolkit's files.
+
+    What the toolchain lacks comes from the framework's NVIDIA wheels, since torch's own headers
+    include those of cuBLAS and cuSPARSE.
+    """
     toolchain = sandbox.host.toolchain
     toolkits = [cuda_files(sandbox, job)]
     if job.cell.python:

@@ -1,8 +1,8 @@
-"""Finding the line that matters in a failed build's output."""
+"""Finds the real error in a failed build's output, and suggests a fix for the known ones."""
 
 import re
 
-# In order of trust: what a compiler says comes before what its callers make of it.
+# The patterns are tried in order, since a compiler's own error says more than its caller's.
 _ERRORS = [
     r"^\S.*(:\d+:|\(\d+\):) (fatal |catastrophic )?error\b"
     r"|^(nvcc|ptxas|nvlink)\b.*\b(fatal|error)\s*:"
@@ -40,7 +40,7 @@ _ADVICE = {
 
 
 def advice(output: str) -> str:
-    """What to do about a kind of failure that is known."""
+    """Return the hint for a known kind of failure, or else an empty string."""
     for pattern, text in _ADVICE.items():
         if found := re.search(pattern, output):
             return text.format(*filter(None, found.groups()))
@@ -48,7 +48,7 @@ def advice(output: str) -> str:
 
 
 def first_error(output: str) -> str:
-    """The first real error with the lines that belong to it, or else the output's end."""
+    """Return the first real error with the lines that belong to it, or else the output's end."""
     lines = [line.rstrip() for line in re.sub(r"\x1b\[[0-9;]*[mK]", "", output).splitlines()]
     for pattern in _ERRORS:
         for number, line in enumerate(lines):
@@ -62,5 +62,6 @@ def _indented(lines: list[str]) -> list[str]:
     for line in lines:
         if line[:1].strip():
             break
-        kept += [line[:300]] * bool(line)
+        if line:
+            kept.append(line[:300])
     return kept[:_CONTEXT]

@@ -1,1 +1,1 @@
-"""The stage that builds and checks a job's container image."""
+"""The stage that builds a job's container image and checks it."""

@@ -1,4 +1,4 @@
-"""Base images, fetched once into the cache."""
+"""Finds the base image that a recipe names, and downloads it into the cache once."""
 
 import re
 import tarfile
@@ -13,10 +13,12 @@ from cubake.network.skopeo import Skopeo
 
 @dataclass(frozen=True)
 class BaseImage:
+    """The image that a job's image starts from, pinned by its digest. `find_base` makes one."""
+
     name: str
-    """As the recipe gives it; of an archive, without its folder."""
+    """The name as the recipe gives it. For an archive, it is the file's name without its folder."""
     digest: str
-    """The registry's, or an archive's own hash."""
+    """The digest that the registry gives, or the hash of an archive."""
     source: str
     """Its name for skopeo. For an archive or a folder, it is only the prefix, such as `oci:`."""
 
@@ -32,6 +34,7 @@ def needs_pin(name: str, folder: Path) -> bool:
 
 
 def find_base(name: str, folder: Path, pinned: str | None, skopeo: Skopeo) -> BaseImage:
+    """Resolve `name`, which is a path in `folder` or a registry's image, perhaps `pinned`."""
     if (path := folder / name).exists():
         return _local(path.resolve())
     if "@" in name and not re.fullmatch(r"[^@]+@sha\d+:[0-9a-f]+", name):

@@ -13,7 +13,7 @@ from cubake.image.buildah import Buildah, BuildahOptions
 from cubake.image.containerfile import unpinned_images
 from cubake.image.hints import hint_for
 from cubake.image.history_secrets import without_secrets
-from cubake.image.labels import described
+from cubake.image.labels import with_labels_and_sbom
 from cubake.plan import images
 from cubake.plan.artifacts import python_of
 from cubake.plan.job import Job
@@ -36,7 +36,7 @@ class ImageInputs:
     """The Containerfile and its context are None if the image only installs the package."""
     packages: Sequence[Path]
     """The job's own wheel and conda packages."""
-    needed: Mapping[str, Sequence[Path]]
+    dependencies: Mapping[str, Sequence[Path]]
     """By kind, the packages of the job's dependencies."""
 
 
@@ -55,7 +55,9 @@ def build_image(
             manifest = buildah.build(options, scratch)
     except CommandError as error:
         raise CubakeError(f"the image failed: {error.message}", hint_for(job, error)) from None
-    manifest = described(without_secrets(manifest, options.args), job, base, inputs.epoch)
+    manifest = with_labels_and_sbom(
+        without_secrets(manifest, options.args), job, base, inputs.epoch
+    )
     fields = {
         "kind": "image",
         "path": f"{images.BLOBS}/{manifest.name}",
@@ -78,7 +80,11 @@ def _options(
     if containerfile and context:
         named_contexts["artifacts"] = folder = scratch / "artifacts"
         folder.mkdir()
-        for file in (*inputs.packages, *inputs.needed["wheel"], *inputs.needed["conda"]):
+        for file in (
+            *inputs.packages,
+            *inputs.dependencies["wheel"],
+            *inputs.dependencies["conda"],
+        ):
             files.copy(file, folder / file.name)
             (folder / file.name).chmod(0o644)
     else:
@@ -118,9 +124,11 @@ def _install_package(inputs: ImageInputs, root: Path, buildah: Buildah) -> None:
     wheels = [file for file in inputs.packages if file.suffix == ".whl"]
     packages = [f for f in inputs.packages if python_of(f.name) in (None, job.cell.python)]
     if wheels:
-        rootfs.install_wheel(job, wheels[0], inputs.needed["wheel"], root, locks, cache, log)
+        rootfs.install_wheel(job, wheels[0], inputs.dependencies["wheel"], root, locks, cache, log)
     elif packages:
-        rootfs.install_conda(job, packages[0], inputs.needed["conda"], root, locks, cache, log)
+        rootfs.install_conda(
+            job, packages[0], inputs.dependencies["conda"], root, locks, cache, log
+        )
     else:
         where = job.recipe.document.locate("image")
         raise InputError("has nothing to install", "set image.containerfile", where)

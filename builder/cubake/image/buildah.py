@@ -1,4 +1,4 @@
-"""Building and running images with no engine. All use of buildah is here."""
+"""Builds and runs images with buildah, which needs no daemon. No other module starts buildah."""
 
 import getpass
 import json
@@ -20,13 +20,15 @@ from cubake.log import JobLog
 
 @dataclass(frozen=True)
 class BuildahOptions:
+    """The settings of one `buildah build`, which `image/build.py` takes from the recipe."""
+
     containerfile: Path
     context: Path
     platform: str
     epoch: int
     args: Mapping[str, str]
     base: str | None
-    """Takes the place of the first FROM."""
+    """The image that takes the place of the first FROM."""
     stage: str | None
     contexts: Mapping[str, Path]
     network: bool
@@ -36,50 +38,49 @@ class BuildahOptions:
 
 @dataclass(frozen=True)
 class Buildah:
+    """Runs the buildah that is installed in `tools`, with its image store in cubake's cache."""
+
     tools: Path
     cache: Cache
     log: JobLog
 
     @cached_property
     def driver(self) -> str:
-        """overlay where it works. vfs copies every layer, and gives other digests."""
+        """The storage driver: overlay where it works. vfs copies layers and gives other digests."""
         command = [*self._command("overlay"), "info"]
         return "overlay" if process.capture(command, env=self._environment()) else "vfs"
 
     @cached_property
-    def _private(self) -> list[str]:
-        """In a mount namespace of its own, a killed build leaves nothing mounted."""
+    def _unshare_prefix(self) -> list[str]:
+        """Give buildah its own mount namespace, so that a killed build leaves nothing mounted."""
         unshare = os.geteuid() == 0 and host.program("unshare")
         return [unshare, "--mount"] if unshare and _works([unshare, "--mount", "true"]) else []
 
     def load(self, manifest: Path, scratch: Path) -> str:
-        """Return a name that stands for these bytes alone."""
+        """Import an image into the store, and return a name that is made of its digest."""
         name = f"localhost/cubake:{manifest.name}"
         source = oci.view(manifest, scratch / f"view-{secrets.token_hex(4)}")
         id = self._run("pull", *self._policy(), "--quiet", source).split()[-1]
         self._run("tag", id, name)
         return name
 
-    def build(self, order: BuildahOptions, scratch: Path) -> Path:
-        """Return the image's manifest, in a layout under `scratch`."""
-        self._run(
-            *("build", *self._policy(), *self._isolation(order.network), "--force-rm"),
-            *(
-                "--layers",
-                "--format=oci",
-                "--identity-label=false",
-                *["--no-cache"] * (not order.reuse),
-            ),
-            *(f"--source-date-epoch={order.epoch}", "--rewrite-timestamp"),
-            f"--platform=linux/{oci.ARCHITECTURES[order.platform]}",
-            f"--pull={'never' if self.cache.offline else 'missing'}",
-            *(f"--build-arg={name}={value}" for name, value in order.args.items()),
-            *(f"--build-context={name}={path}" for name, path in order.contexts.items()),
-            *[f"--from={order.base}"] * bool(order.base),
-            *[f"--target={order.stage}"] * bool(order.stage),
-            *(f"--iidfile={scratch}/id", f"--file={order.containerfile}", str(order.context)),
-            timeout=order.timeout,
-        )
+    def build(self, options: BuildahOptions, scratch: Path) -> Path:
+        """Build an image, and return its manifest in an OCI layout under `scratch`."""
+        command = ["build", *self._policy(), *self._isolation(options.network), "--force-rm"]
+        command += ["--layers", "--format=oci", "--identity-label=false"]
+        if not options.reuse:
+            command.append("--no-cache")
+        command += [f"--source-date-epoch={options.epoch}", "--rewrite-timestamp"]
+        command.append(f"--platform=linux/{oci.ARCHITECTURES[options.platform]}")
+        command.append(f"--pull={'never' if self.cache.offline else 'missing'}")
+        command += [f"--build-arg={name}={value}" for name, value in options.args.items()]
+        command += [f"--build-context={name}={path}" for name, path in options.contexts.items()]
+        if options.base:
+            command.append(f"--from={options.base}")
+        if options.stage:
+            command.append(f"--target={options.stage}")
+        command += [f"--iidfile={scratch}/id", f"--file={options.containerfile}"]
+        self._run(*command, str(options.context), timeout=options.timeout)
         id = (scratch / "id").read_text().removeprefix("sha256:")
         gzip = ["--disable-compression=false", "--compression-format=gzip", "--force-compression"]
         self._run("push", *self._policy(), *gzip, id, f"oci:{scratch}/layout:image")
@@ -88,7 +89,7 @@ class Buildah:
     def run(
         self, image: str, command: Sequence[str], mounts: Mapping[Path, Path], timeout: float
     ) -> None:
-        """In a new container with no network. `mounts` has each folder by its place inside."""
+        """Run `command` in a new container with no network. `mounts` maps its paths to ours."""
         container = f"cubake-{secrets.token_hex(6)}"
         self._run("from", *self._policy(), *_limits(), "--pull=never", f"--name={container}", image)
         try:
@@ -100,7 +101,7 @@ class Buildah:
                 self._run("rm", container)
 
     def forget(self) -> None:
-        """Empty its storage. A plain user cannot: the files belong to subordinate ids."""
+        """Empty the image store. A user cannot just delete it: subordinate ids own its files."""
         with suppress(CommandError):
             self._run("rm", "--all")
             self._run("rmi", "--all", "--force")
@@ -117,7 +118,7 @@ class Buildah:
     def _command(self, driver: str) -> list[str]:
         root = self.cache.area("images") / driver
         places = [f"--root={root}", f"--runroot={root}-run", f"--storage-driver={driver}"]
-        return [*self._private, str(self.tools / "bin/buildah"), *places]
+        return [*self._unshare_prefix, str(self.tools / "bin/buildah"), *places]
 
     def _environment(self) -> dict[str, str]:
         settings = self.cache.area("images") / f"{self.tools.name}.conf"
@@ -151,7 +152,7 @@ def _works(command: Sequence[str]) -> bool:
 
 
 def _limits() -> list[str]:
-    """Its defaults are above what a container or a CI runner may grant."""
+    """Return this process's limits, since buildah's defaults exceed what a CI runner may grant."""
     kinds = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
     return [
         f"--ulimit={name}={n}:{n}" for name, k in kinds.items() for n in resource.getrlimit(k)[1:]
@@ -159,12 +160,12 @@ def _limits() -> list[str]:
 
 
 def what_is_lacking() -> list[str]:
-    """What this user needs before an image's steps can run."""
+    """Return what this user lacks for running an image's steps without root."""
     if os.geteuid() == 0:
         return []
-    lacking = ["the uidmap package"] * (
-        not (host.program("newuidmap") and host.program("newgidmap"))
-    )
+    lacking = []
+    if not (host.program("newuidmap") and host.program("newgidmap")):
+        lacking.append("the uidmap package")
     names = {str(os.geteuid())}
     with suppress(KeyError, OSError):
         names.add(getpass.getuser())

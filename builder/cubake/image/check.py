@@ -22,7 +22,7 @@ def check_image(
     buildah: Buildah,
     scratch: Path,
 ) -> None:
-    """`copy_sources` fills `source` and `recipe` in `scratch`, which the container then sees."""
+    """Run the checks. `copy_sources` fills `source` and `recipe` in `scratch` for the container."""
     if not (scripts := _scripts(job, imports or job.imports())):
         return
     copy_sources()

@@ -1,4 +1,4 @@
-"""Keeps the secrets in a recipe's `image.args` out of what an image says about itself."""
+"""Keeps the secrets in a recipe's `image.args` out of the image's history and labels."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,7 +35,7 @@ def without_secrets(manifest: Path, args: Mapping[str, str]) -> Path:
 
 
 def _require_unused(name: str, value: str, settings: Mapping[str, list[str] | None]) -> None:
-    """Masking one of these would change how the image runs."""
+    """Fail if a secret is in ENV, ENTRYPOINT or CMD, where a mask would change what runs."""
     secrets = secret_values({name: value})
     if strip_credentials(value) != value:
         secrets.add(value)

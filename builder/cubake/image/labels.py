@@ -1,4 +1,4 @@
-"""What an image says about itself: its labels and its bill of materials."""
+"""Adds the standard OCI labels and a bill of materials to a built image."""
 
 import datetime
 import re
@@ -6,23 +6,22 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
-from cubake.formats import oci
+from cubake.formats import cyclonedx, oci
 from cubake.image.base import BaseImage
-from cubake.package import sbom
 from cubake.plan.job import Job
 from cubake.redaction import strip_credentials
 from cubake.spec.names import split_conda_name
 
-SBOM = f"usr/share/cubake/{sbom.FILE}"
+SBOM = f"usr/share/cubake/{cyclonedx.FILE}"
 
 _DPKG = PurePosixPath("var/lib/dpkg/status")
 _OS_RELEASE = (PurePosixPath("etc/os-release"), PurePosixPath("usr/lib/os-release"))
 
 
-def described(manifest: Path, job: Job, base: BaseImage | None, epoch: int) -> Path:
-    """The manifest of the image with both added."""
+def with_labels_and_sbom(manifest: Path, job: Job, base: BaseImage | None, epoch: int) -> Path:
+    """Return the manifest of the same image with the labels and the bill of materials added."""
     package, name = job.settings.package, job.name or job.recipe.name
-    facts = {
+    metadata = {
         "title": name,
         "version": job.version,
         "created": datetime.datetime.fromtimestamp(epoch, datetime.UTC).strftime("%FT%TZ"),
@@ -32,18 +31,20 @@ def described(manifest: Path, job: Job, base: BaseImage | None, epoch: int) -> P
         "base.name": base and base.name,
         "base.digest": base and base.digest,
     }
-    labels = {f"org.opencontainers.image.{key}": value for key, value in facts.items() if value}
-    components = list(_installed(manifest))
+    labels = {f"org.opencontainers.image.{key}": value for key, value in metadata.items() if value}
+    components = list(installed_packages(manifest))
     if base:
-        components.insert(0, sbom.component(base.name, base.digest, "base") | {"type": "container"})
+        components.insert(
+            0, cyclonedx.component(base.name, base.digest, "base") | {"type": "container"}
+        )
     subject = {"type": "container", "name": name, "version": job.version or "0"}
     return oci.amend(
-        manifest, SBOM, sbom.render(subject, components, epoch).encode(), labels, epoch
+        manifest, SBOM, cyclonedx.render(subject, components, epoch).encode(), labels, epoch
     )
 
 
-def _installed(manifest: Path) -> Iterator[sbom.Component]:
-    """The packages of dpkg, pip and conda, by the records that they leave."""
+def installed_packages(manifest: Path) -> Iterator[cyclonedx.Component]:
+    """List the image's dpkg, pip and conda packages, from the records that those tools leave."""
     found: dict[PurePosixPath, list[tuple[str, str, str]]] = {}
     vendor = "debian"
     for member, archive in oci.members(manifest):
@@ -62,9 +63,9 @@ def _installed(manifest: Path) -> Iterator[sbom.Component]:
             named = re.search(rb'^ID="?([\w.-]+)', release.read(), re.M)
             vendor = named[1].decode() if named else vendor
     for kind, name, version in sorted({each for packages in found.values() for each in packages}):
-        namespace = f"{vendor}/" * (kind == "deb")  # scanners choose the advisories by it
+        namespace = f"{vendor}/" if kind == "deb" else ""  # scanners choose the advisories by it
         purl = f"pkg:{kind}/{namespace}{quote(name)}@{quote(version)}"
-        yield sbom.component(name, version, "installed") | {"purl": purl}
+        yield cyclonedx.component(name, version, "installed") | {"purl": purl}
 
 
 def _debian(status: str) -> Iterator[tuple[str, str, str]]:

@@ -1,4 +1,4 @@
-"""The content of an image that has no Containerfile: a job's own files, installed."""
+"""Installs a job's package into a folder, for an image that has no Containerfile of its own."""
 
 import json
 from collections.abc import Sequence
@@ -26,7 +26,17 @@ COPY . {HOME}/
 ENV PATH={PREFIX}/bin:${{PATH:-/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin}}
 """
 
-_KEPT = ("name", "version", "build", "build_number", "subdir", "sha256", "fn", "depends", "files")
+_RECORD_KEYS = (
+    "name",
+    "version",
+    "build",
+    "build_number",
+    "subdir",
+    "sha256",
+    "fn",
+    "depends",
+    "files",
+)
 
 
 def install_wheel(
@@ -38,7 +48,7 @@ def install_wheel(
     cache: Cache,
     log: JobLog,
 ) -> None:
-    """With the locked Python, so the base needs none."""
+    """Install `wheel` under `root` with the locked Python, so that the base image needs none."""
     venv, uv = root / PREFIX.name, PythonPackages(cache, log, framework_index(job), SdistBuild)
     python = locks.base.get("target-python", locks.python)
     conda.install(python, root / "python", HOME / "python", cache, log)
@@ -46,7 +56,7 @@ def install_wheel(
     where: list[str | Path] = ["--python", venv / "bin/python", "--no-installer-metadata"]
     uv.install(locks.check, where, [wheel_line(wheel)], dependencies)
     point_at(venv, HOME / "python")
-    _forget_this_machine(root / "python")
+    _normalize_conda_meta(root / "python")
 
 
 def install_conda(
@@ -62,15 +72,16 @@ def install_conda(
     channel = conda.make_channel(root.with_name("channel"), [package, *dependencies], platform)
     solved = solve_locked(job, [exact_spec(package.name)], channel, locks, cache, log)
     conda.install(solved, root / PREFIX.name, PREFIX, cache, log, channel)
-    _forget_this_machine(root / PREFIX.name)
+    _normalize_conda_meta(root / PREFIX.name)
 
 
-def _forget_this_machine(prefix: Path) -> None:
+def _normalize_conda_meta(prefix: Path) -> None:
+    """Remove this machine's paths and times from conda's records of the installed packages."""
     for path in prefix.glob("conda-meta/*"):
         if path.suffix == ".json":
             record = json.loads(path.read_bytes())
             record["files"].sort()
-            files.write_text(path, json.dumps({key: record.get(key) for key in _KEPT}))
+            files.write_text(path, json.dumps({key: record.get(key) for key in _RECORD_KEYS}))
             path.chmod(0o644)
         else:
             files.remove(path)

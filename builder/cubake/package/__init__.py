@@ -1,1 +1,1 @@
-"""The stage that turns what was compiled into a file to ship."""
+"""The stage that turns a build's output into the wheel, sdist or conda package that ships."""

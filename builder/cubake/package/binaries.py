@@ -1,4 +1,4 @@
-"""Editing the libraries and programs of a package, with the sandbox's tools."""
+"""Strips a package's libraries and programs and sets their RPATHs, with the sandbox's tools."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,13 +10,14 @@ from cubake.sandbox.build_sandbox import BuildSandbox, triple
 
 
 def linked(root: Path) -> dict[Path, Elf]:
+    """Return the shared libraries and programs under `root`, by their relative paths."""
     return {member: elf for member, elf in read_tree(root).items() if elf.linked}
 
 
 def strip(
     job: Job, root: Path, binaries: Mapping[Path, Elf], sandbox: BuildSandbox, log: JobLog
 ) -> None:
-    """Do this before `set_rpaths`: stripping after patchelf breaks a file's alignment."""
+    """Strip `binaries`. Call it before `set_rpaths`: stripping after patchelf breaks alignment."""
     if binaries and job.settings.wheel.strip:
         members = [str(sandbox.to_inside(root / member)) for member in binaries]
         sandbox.run([f"{triple(job)}-strip", "--strip-unneeded", *members], log)

@@ -1,4 +1,4 @@
-"""From an installed tree, or a project's wheel, to conda packages."""
+"""Makes conda packages from a project's wheel, or from the files that a CMake project installed."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +29,8 @@ from cubake.spec.names import SUBDIRS
 
 @dataclass(frozen=True)
 class PackagedConda:
+    """A finished conda package, with what the audit needs to know about how it was made."""
+
     files: Sequence[Path]
     """One package, in each format that was asked for."""
     provided: Collection[str] = ()
@@ -110,8 +112,9 @@ def _pack(
     findings = list(relocation.rewrite_text(root))
     linked = binaries.linked(root)
     binaries.set_rpaths(root, linked, relocation.rpaths(root, linked), sandbox, log)
-    for path in (path for path in files.walk(root) if not path.is_symlink()):
-        path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+    for path in files.walk(root):
+        if not path.is_symlink():
+            path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
     needed = native_dependencies(job, root, linked, _dependency_libraries(sandbox), sandbox)
     about = replace(about, depends=sorted({*about.depends, *needed.specs}))
     folder, recipe = sandbox.host.out / "final", sandbox.host.out / "recipe"

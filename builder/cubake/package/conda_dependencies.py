@@ -1,4 +1,4 @@
-"""A conda package's dependencies, by conda-forge's conventions."""
+"""Derives a conda package's dependencies from the libraries that it links, as conda-forge does."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -23,8 +23,10 @@ _COMPILER = {
 }
 
 
-@dataclass
+@dataclass(frozen=True)
 class Dependencies:
+    """The conda specs that a package needs, and an error for each library that none provides."""
+
     specs: set[str] = field(default_factory=set)
     findings: list[Finding] = field(default_factory=list)
 
@@ -74,8 +76,10 @@ def native_dependencies(
 
 
 def _declared(job: Job, installed: Mapping[str, Installed]) -> list[Installed]:
-    """The packages that the recipe or its toolchain names, and those that the recipe's depend on:
-    `openblas` holds headers and links, and `libopenblas` the library."""
+    """Return the packages that the recipe or its toolchain names, and the recipe's dependencies.
+
+    Those count too, since `openblas` holds only headers and links, and `libopenblas` the library.
+    """
     own = [name for name in map(conda_package, conda_to_build_with(job)) if name in installed]
     parts = [conda_package(spec) for name in own for spec in installed[name].depends]
     names = [*map(conda_package, job.cell.toolchain.config.packages), *own, *parts]
@@ -83,7 +87,7 @@ def _declared(job: Job, installed: Mapping[str, Installed]) -> list[Installed]:
 
 
 def _instead_of_toolkit(job: Job, soname: str) -> str | None:
-    """conda-forge's package of a library that came from an installed toolkit."""
+    """Return conda-forge's package for a library that came from an installed toolkit."""
     library, version = job.catalog.libraries.owner(soname), job.cell.toolchain.version
     if library is None:
         return None
@@ -107,10 +111,10 @@ def _undeclared(job: Job, soname: str, member: Path, owners: list[Installed]) ->
     known = next(
         (n for n, lib in libraries.library.items() if lib is libraries.owner(soname)), None
     )
-    cure = "Install it into the package, or name its package in build.conda"
+    hint = "Install it into the package, or name its package in build.conda"
     if known:
-        cure = f"Add {known!r} to build.libraries"
+        hint = f"Add {known!r} to build.libraries"
     elif owners:
-        cure = f"Add {owners[0].name!r} to build.conda"
-    message = f"it links {soname}, which no declared dependency provides. {cure}"
+        hint = f"Add {owners[0].name!r} to build.conda"
+    message = f"it links {soname}, which no declared dependency provides. {hint}"
     return Finding(rule="unresolved-library", severity="error", member=str(member), message=message)

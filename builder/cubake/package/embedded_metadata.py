@@ -1,4 +1,4 @@
-"""What every artifact says about itself: how to make it again, and what is in it."""
+"""Writes an artifact's provenance and its bill of materials into the artifact itself."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cubake import files
 from cubake.envs.job_locks import JobLocks
+from cubake.formats import cyclonedx
 from cubake.package import sbom
 from cubake.plan.job import Job
 from cubake.records import provenance
@@ -14,6 +15,8 @@ from cubake.sandbox.build_sandbox import BuildSandbox
 
 @dataclass(frozen=True)
 class EmbeddedMetadata:
+    """The text of a job's `cubake.json`, and the locks that its bill of materials lists."""
+
     provenance: str
     locks: JobLocks
 
@@ -26,10 +29,11 @@ class EmbeddedMetadata:
         bundled: Iterable[str],
         sandbox: BuildSandbox,
     ) -> None:
+        """Write both files into `folder`, which is a wheel's `.dist-info` or a conda recipe's."""
         bill = sbom.bill_of_materials(job, name, version, bundled, self.locks, sandbox)
         for path, text in {
             folder / provenance.FILE: self.provenance,
-            folder / "sboms" / sbom.FILE: bill,
+            folder / "sboms" / cyclonedx.FILE: bill,
         }.items():
             files.write_text(path, text)
             path.chmod(0o644)

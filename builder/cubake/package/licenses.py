@@ -1,4 +1,4 @@
-"""The licence files that a recipe names."""
+"""Finds the licence files that go into a package."""
 
 from pathlib import Path
 
@@ -9,15 +9,16 @@ from cubake.spec.recipe import DEFAULTS
 
 
 def license_files(job: Job, source: Path) -> list[Path]:
-    """Relative to `source`."""
+    """Return the files that `package.license-files` matches, relative to `source`."""
     found = []
     for pattern in job.settings.package.license_files:
         if pattern == DEFAULTS:
             continue
         valid = not Path(pattern).is_absolute() and pattern.strip("./")
+        candidates = sorted(source.glob(pattern)) if valid else []
         matched = [
             path
-            for path in (sorted(source.glob(pattern)) if valid else ())
+            for path in candidates
             if path.is_file() and path.resolve().is_relative_to(source.resolve())
         ]
         if not matched:
@@ -43,7 +44,7 @@ def _usual_license_files(source: Path) -> list[Path]:
 
 
 def with_distinct_names(licenses: list[Path], source: Path, folder: Path) -> list[Path]:
-    """A conda package keeps only their names, so those that share one are copied to `folder`."""
+    """Return the files' paths. conda keeps only names, so namesakes are copied to `folder`."""
     found = {path: source / path for path in licenses}
     names = [path.name for path in found]
     for path in found:

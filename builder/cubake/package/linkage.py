@@ -1,4 +1,4 @@
-"""Where each library that a wheel needs will come from on the user's machine."""
+"""Works out where each library that a wheel links will come from on the user's machine."""
 
 import os
 import re
@@ -12,17 +12,23 @@ from cubake.plan.job import Job
 from cubake.plan.requirements import runtime_requirement, runtime_wheel
 
 
-@dataclass
+@dataclass(frozen=True)
 class Linkage:
+    """The RPATHs and the requirements with which a wheel's binaries find their libraries."""
+
     rpaths: dict[Path, list[str]] = field(default_factory=dict)
-    """By member, the search path that it should have."""
+    """The search path that each binary of the wheel should have."""
     provided: set[str] = field(default_factory=set)
     """Libraries that must not be bundled."""
     requirements: set[str] = field(default_factory=set)
 
 
 class LibraryResolver:
-    """Knows which libraries the driver, NVIDIA's wheels and other Python packages bring."""
+    """Finds libraries in the wheel itself, the GPU driver, NVIDIA's wheels and other packages.
+
+    `site` is the build's site-packages folder on the host. `site_inside` holds its paths in the
+    sandbox.
+    """
 
     def __init__(self, job: Job, site: Path, site_inside: Sequence[Path]) -> None:
         self._job = job
@@ -50,7 +56,7 @@ class LibraryResolver:
         return linkage
 
     def _outside(self, soname: str, elf: Elf, linkage: Linkage) -> Path | None:
-        """The folder in site-packages of a library that another package brings."""
+        """Return the folder in site-packages of a library that another package brings."""
         job = self._job
         library = job.catalog.libraries.owner(soname)
         if library and (wheel := runtime_wheel(job, library)):
@@ -71,7 +77,7 @@ class LibraryResolver:
 
 
 def framework_folder(job: Job, site: Path, soname: str) -> Path | None:
-    """Where in site-packages the job's framework keeps a library, if it has it."""
+    """Return the folder in site-packages where the job's framework has the library, if it does."""
     packages = job.cell.framework.config.packages if job.cell.framework else ()
     folders = (Path(package, sub) for package in packages for sub in ("", "lib", "python"))
     return next((folder for folder in folders if (site / folder / soname).exists()), None)

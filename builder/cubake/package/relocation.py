@@ -1,4 +1,4 @@
-"""Making an installed tree work in any prefix, by paths relative to each file."""
+"""Makes an installed tree work in any prefix, by turning the build's paths into relative ones."""
 
 import os
 import re
@@ -11,12 +11,14 @@ from cubake.plan.job import Job
 from cubake.records.manifest import Finding
 from cubake.sandbox.build_sandbox import BuildSandbox, toolkit_folder
 
-# What each kind of file calls its own folder.
+# Each kind of file has a variable that stands for its own folder.
 _HERE = {".cmake": "${CMAKE_CURRENT_LIST_DIR}", ".pc": "${pcfiledir}"}
 _MAX_TEXT = 16 * 2**20
 
 
 class Relocation:
+    """Maps the sandbox's folders to their places in a conda prefix, and rewrites files to match."""
+
     def __init__(self, job: Job, sandbox: BuildSandbox) -> None:
         toolkit = toolkit_folder(Path(), job)
         # Once installed, all of these are one prefix.
@@ -44,6 +46,7 @@ class Relocation:
         )
 
     def rpaths(self, root: Path, binaries: Mapping[Path, Elf]) -> dict[Path, list[str]]:
+        """Return the RPATHs that each binary should have, all relative to the binary itself."""
         own = {path.name: path.parent.relative_to(root) for path in files.walk(root)}
         wanted = {}
         for member, elf in binaries.items():
@@ -59,7 +62,7 @@ class Relocation:
         return wanted
 
     def rewrite_text(self, root: Path) -> Iterator[Finding]:
-        """Mend CMake and pkg-config files, and report any other that names a build folder."""
+        """Fix CMake and pkg-config files, and report any other that names a build folder."""
         for path in files.walk(root):
             if path.suffix == ".la":
                 path.unlink()  # libtool's files only repeat absolute paths

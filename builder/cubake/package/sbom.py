@@ -1,23 +1,17 @@
-"""The CycloneDX bill of materials of an artifact."""
+"""Lists what went into a wheel or a conda package, for its software bill of materials."""
 
-import datetime
-import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from cubake import __version__
 from cubake.envs.installed import read_installed
 from cubake.envs.job_locks import JobLocks
 from cubake.envs.locked_env import LockedEnv
+from cubake.formats.cyclonedx import Component, component, render
 from cubake.plan.job import Job
 from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.spec.names import split_conda_name
-
-FILE = "cubake.cdx.json"
-
-Component = dict[str, object]
 
 
 def bill_of_materials(
@@ -28,57 +22,24 @@ def bill_of_materials(
     locks: JobLocks,
     sandbox: BuildSandbox,
 ) -> str:
-    """`bundled` names the shared libraries that were copied in. Nothing here reads the clock."""
+    """Return the CycloneDX document. `bundled` names the shared libraries that were copied in."""
     components = [
         *(_library(file, "bundled", sandbox) for file in sorted(bundled)),
         *(_library(file, "static", sandbox) for file in sorted(_static_archives(sandbox))),
         *_packages(locks.toolchain, "toolchain"),
-        *(
-            c
-            for n in ("headers", "target")
-            if n in locks.base
-            for c in _packages(locks.base[n], "toolchain")
-        ),
-        *_packages(locks.build, "build"),
     ]
-    if job.toolkit:
-        components.append(
-            component(f"{job.toolkit.kind}-toolkit", job.toolkit.version, "toolchain")
-        )
+    for role in ("headers", "target"):
+        if role in locks.base:
+            components += _packages(locks.base[role], "toolchain")
+    components += _packages(locks.build, "build")
+    if toolkit := job.toolkit:
+        components.append(component(f"{toolkit.kind}-toolkit", toolkit.version, "toolchain"))
     return render({"type": "library", "name": name, "version": version}, components, sandbox.epoch)
 
 
-def render(subject: Mapping[str, str], components: list[Component], epoch: int) -> str:
-    time = datetime.datetime.fromtimestamp(epoch, datetime.UTC)
-    document = {
-        "bomFormat": "CycloneDX",
-        "specVersion": "1.6",
-        "version": 1,
-        "metadata": {
-            "timestamp": time.isoformat(),
-            "tools": {
-                "components": [{"type": "application", "name": "cubake", "version": __version__}]
-            },
-            "component": subject,
-        },
-        "components": list({json.dumps(c): c for c in components}.values()),  # each only once
-    }
-    return json.dumps(document, indent=1) + "\n"
-
-
-def component(name: str, version: str | None, role: str) -> Component:
-    return {
-        "type": "library",
-        "name": name,
-        **({"version": version} if version else {}),
-        "scope": "excluded" if role in ("toolchain", "build") else "required",
-        "properties": [{"name": "cubake:role", "value": role}],
-    }
-
-
-def _packages(locks: LockedEnv, role: str) -> Iterator[Component]:
-    for pin, hashes in locks.hashes.items():
-        if locks.request.kind == "conda":
+def _packages(locked: LockedEnv, role: str) -> Iterator[Component]:
+    for pin, hashes in locked.hashes.items():
+        if locked.request.kind == "conda":
             name, version, build = split_conda_name(pin)
             purl = f"pkg:conda/{name}@{quote(version)}?build={quote(build)}&channel=conda-forge"
         else:
@@ -89,7 +50,7 @@ def _packages(locks: LockedEnv, role: str) -> Iterator[Component]:
 
 
 def _library(file: str, role: str, sandbox: BuildSandbox) -> Component:
-    """With the version of the package that it came from."""
+    """Describe a library, with the name and version of the package that it came from."""
     original = re.sub(r"-[0-9a-f]{8}(?=\.)", "", file)
     for prefix in sandbox.host.mounted("needs", "target", "toolchain"):
         for package in read_installed(prefix).values():
@@ -99,7 +60,7 @@ def _library(file: str, role: str, sandbox: BuildSandbox) -> Component:
 
 
 def _static_archives(sandbox: BuildSandbox) -> set[str]:
-    """Those from outside the project that the linker took members of, by its map files."""
+    """Read from the linker's map files which static libraries of other projects were linked in."""
     found = set()
     for file in sandbox.host.tmp.glob("link-*.map"):
         with file.open(errors="replace") as lines:

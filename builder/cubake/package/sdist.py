@@ -1,4 +1,4 @@
-"""Repacking a project's sdist to the same bytes every time."""
+"""Repacks a project's sdist, so that it has the job's version and the same bytes every time."""
 
 import gzip
 import re
@@ -42,7 +42,7 @@ def finish_sdist(raw: Path, folder: Path, epoch: int, version_for: Callable[[str
 
 
 def _with_version(top: Path, own: str, version: str) -> Path:
-    """An sdist must build as the version that it is named for."""
+    """Write `version` into the unpacked sdist, which must build as the version in its name."""
     changed = stamp_source(top, own, version, None)
     if not changed:
         return top

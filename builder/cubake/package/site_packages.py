@@ -1,4 +1,8 @@
-"""Laying a wheel's files out as they are installed in a conda prefix."""
+"""Installs an unpacked wheel into a folder that becomes a conda package.
+
+The `installer` library would change the package's files: it drops every `__pycache__` folder, and
+its scripts name one Python's path.
+"""
 
 import configparser
 import re
@@ -7,7 +11,7 @@ from pathlib import Path
 from cubake import files
 from cubake.formats.wheel import UnpackedWheel
 
-# So that the script finds its Python in any prefix. After a form feed, `#` starts a comment in
+# With this a script finds its Python in any prefix. After a form feed, `#` starts a comment in
 # Python but not in sh. A string instead would displace the docstring and `__future__` imports.
 _LAUNCHER = """\
 #!/bin/sh

@@ -1,4 +1,4 @@
-"""From the wheel that a project built to the wheel that ships."""
+"""Turns the wheel that a project built into the one that ships: renamed, stripped and repaired."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,6 +32,8 @@ from cubake.spec.names import version_of
 
 @dataclass(frozen=True)
 class PackagedWheel:
+    """A finished wheel, with what the audit and the install check need to know about it."""
+
     file: Path
     requires: list[str]
     provided: set[str]
@@ -48,15 +50,15 @@ def finish_wheel(
     if number := job.settings.package.build_number:
         wheel.wheel.set("Build", [str(number)])
     site = framework_site(sandbox, job)
-    providers = LibraryResolver(job, site, [sandbox.to_inside(site), sandbox.shims / "site"])
+    resolver = LibraryResolver(job, site, [sandbox.to_inside(site), sandbox.shims / "site"])
     linkage = Linkage()
     if binaries := linked(wheel.root):
         strip(job, wheel.root, binaries, sandbox, log)
-        linkage = providers.link(wheel, binaries)
+        linkage = resolver.link(wheel, binaries)
         set_rpaths(wheel.root, binaries, linkage.rpaths, sandbox, log)
         wheel = _repair(job, wheel, binaries, linkage, sandbox, log)
         binaries = linked(wheel.root)
-        linkage = providers.link(wheel, binaries)  # again, for the libraries that were bundled
+        linkage = resolver.link(wheel, binaries)  # again, for the libraries that were bundled
         set_rpaths(wheel.root, binaries, linkage.rpaths, sandbox, log)
     else:
         tags = [
@@ -64,7 +66,7 @@ def finish_wheel(
             for tag in wheel.tags
         ]
         wheel.wheel.set("Tag", tags)
-    _describe(job, wheel, sandbox.host.source, linkage.requirements)
+    _write_metadata(job, wheel, sandbox.host.source, linkage.requirements)
     bundled = [path.name for path in wheel.root.glob("*.libs/*")]
     embedded.write(wheel.info, job, job.wheel_name, wheel_version(job), bundled, sandbox)
     return PackagedWheel(
@@ -88,10 +90,10 @@ def refuse_credentials(wheel: UnpackedWheel) -> None:
 
 
 def _check_abi(job: Job, wheel: UnpackedWheel) -> None:
-    tied = [tag for tag in wheel.tags if tag.split("-")[1].startswith("cp")]
-    if tied and job.abi != "cpython":
+    pinned = [tag for tag in wheel.tags if tag.split("-")[1].startswith("cp")]
+    if pinned and job.abi != "cpython":
         raise CubakeError(
-            f"the wheel was planned to serve every Python ({job.abi}), but is tagged {tied[0]}",
+            f"the wheel was planned to serve every Python ({job.abi}), but is tagged {pinned[0]}",
             'build it on the limited API, or set wheel.abi = "cpython"',
         )
 
@@ -104,7 +106,7 @@ def _repair(
     sandbox: BuildSandbox,
     log: JobLog,
 ) -> UnpackedWheel:
-    """Let auditwheel bundle what nobody provides, and vouch for the platform tag."""
+    """Let auditwheel bundle the libraries that no dependency has, and check the platform tag."""
     out = sandbox.host.out
     # auditwheel refuses libraries in a wheel that calls itself pure, as ctypes projects' do.
     wheel.wheel.set("Root-Is-Purelib", ["false"])
@@ -128,7 +130,7 @@ def _repair(
     )
     command: list[str | Path] = [
         *(str(sandbox.tools / "bin/python"), "-P", "-m", "auditwheel", "repair", "-z", "0"),
-        # It knows only this machine's tags by name. The audit holds the wheel to the one set below.
+        # It knows only this machine's tags. A cross build's tag is set below, and then audited.
         *(() if job.cell.is_cross else ("--plat", platform_tag(job), "--only-plat")),
         *("--ldpaths", ":".join(dict.fromkeys(search))),
         *(f"--exclude={name}" for name in excluded),
@@ -149,7 +151,7 @@ def _repair(
     return wheel
 
 
-def _describe(job: Job, wheel: UnpackedWheel, source: Path, runtime: set[str]) -> None:
+def _write_metadata(job: Job, wheel: UnpackedWheel, source: Path, runtime: set[str]) -> None:
     metadata, package = wheel.metadata, job.settings.package
     added = [
         *framework_to_run_with(job),
@@ -175,7 +177,7 @@ def _describe(job: Job, wheel: UnpackedWheel, source: Path, runtime: set[str]) -
 
 
 def _merged(own: list[str], added: list[str]) -> list[str]:
-    """One line for each package, unless markers tell them apart."""
+    """Merge two lists of requirements into one line for each package and marker."""
     lines = list(own)
     for new in map(Requirement, added):
         for number, old in enumerate(map(Requirement, lines)):

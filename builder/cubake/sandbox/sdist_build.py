@@ -38,11 +38,11 @@ sys.path.append(build_tools)
 import build
 builder = build.ProjectBuilder(".", python)
 if hook == "requires":
-    answer = sorted(builder.get_requires_for_build("wheel"))
+    result = sorted(builder.get_requires_for_build("wheel"))
 else:
-    answer = builder.build("wheel", out)
-with open(f"{out}/answer.json", "w") as file:
-    json.dump(answer, file)
+    result = builder.build("wheel", out)
+with open(f"{out}/result.json", "w") as file:
+    json.dump(result, file)
 """
 
 
@@ -90,7 +90,7 @@ class SdistBuild:
             timeout=_TIMEOUT,
             shown=["build", hook, self.name],
         )
-        return json.loads((sandbox.host.out / "answer.json").read_bytes())
+        return json.loads((sandbox.host.out / "result.json").read_bytes())
 
     def _sandbox(self, installed: LockedEnv, scratch: Path) -> BuildSandbox:
         tools, cache, log = self.tools, self.cache, self.log

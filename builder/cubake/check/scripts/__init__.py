@@ -1,1 +1,1 @@
-"""Programs that run inside the check's sandbox, on any supported Python."""
+"""These scripts run in a check's sandbox, on any supported Python, and cannot import cubake."""

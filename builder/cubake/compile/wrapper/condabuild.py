@@ -28,8 +28,9 @@ def main() -> None:
     def create_public_info_files(metadata: Any, *args: Any, **options: Any) -> Any:
         checksums = create_info_files(metadata, *args, **options)
         info = Path(metadata.config.info_dir)
-        for file in (file for pattern in _RECORDS for file in info.glob(pattern)):
-            _remove_secrets(file, secrets["values"], strip_credentials)
+        for pattern in _RECORDS:
+            for file in info.glob(pattern):
+                _remove_secrets(file, secrets["values"], strip_credentials)
         return checksums
 
     environ.os_vars, build.create_info_files = os_vars_with_secrets, create_public_info_files

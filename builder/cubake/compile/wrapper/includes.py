@@ -80,7 +80,7 @@ class _Search:
         self._linked_folders: set[str] = set()
         self._unread: list[str] = []
         self._tried: set[str] = set()
-        self._asked: set[str] = set()
+        self._searched_names: set[str] = set()
         self._macros: dict[str, set[str]] = {}
         self._names_in_macros: set[str] = set()
         self._tested_in_macros: set[str] = set()
@@ -153,8 +153,8 @@ class _Search:
         )
         if not is_listed or folder not in self._listed_folders:
             self._try(folder, name)
-        if not is_listed and name not in self._asked:
-            self._asked.add(name)
+        if not is_listed and name not in self._searched_names:
+            self._searched_names.add(name)
             for included in self._include_path:
                 self._try(included, name)
 

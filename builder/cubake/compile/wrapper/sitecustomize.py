@@ -1,7 +1,7 @@
 """Makes every Python build alike, and lets a `setup.py` see what it is built for.
 
 Many ask `torch.cuda.is_available()` and drop their kernels if it says no. Only the project's own
-code gets these answers; torch itself must keep seeing that there is no device.
+code sees a fake GPU; torch itself must keep seeing that there is no device.
 """
 
 import importlib.machinery
@@ -12,8 +12,8 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 
-def _for_project(real: Callable[..., object], answer: object) -> Callable[..., object]:
-    """Return a function that gives `answer` to the project's code, and calls `real` for others."""
+def _for_project(real: Callable[..., object], fake: object) -> Callable[..., object]:
+    """Return a function that gives `fake` to the project's code, and calls `real` for others."""
 
     def function(*args: object, **kwargs: object) -> object:
         caller = sys._getframe(1).f_code.co_filename
@@ -21,14 +21,14 @@ def _for_project(real: Callable[..., object], answer: object) -> Callable[..., o
         own = caller == "<string>" or (
             caller[:1] != "<" and os.path.abspath(caller).startswith(source)
         )
-        return answer if own else real(*args, **kwargs)
+        return fake if own else real(*args, **kwargs)
 
     return function
 
 
 def _pretend(cuda: ModuleType) -> None:
     major, minor = divmod(int(os.environ["CUBAKE_CAPABILITY"]), 10)
-    answers = {
+    fakes = {
         "is_available": True,
         "device_count": 1,
         "current_device": 0,
@@ -36,9 +36,9 @@ def _pretend(cuda: ModuleType) -> None:
         "get_device_capability": (major, minor),
         "get_device_properties": SimpleNamespace(name="GPU", major=major, minor=minor),
     }
-    for name, answer in answers.items():
+    for name, fake in fakes.items():
         if hasattr(cuda, name):
-            setattr(cuda, name, _for_project(getattr(cuda, name), answer))
+            setattr(cuda, name, _for_project(getattr(cuda, name), fake))
 
 
 class _AfterTorch:
