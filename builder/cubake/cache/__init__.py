@@ -1,1 +1,1 @@
-"""The cache folder: its locks, finished jobs, compile history and pruning."""
+"""Manages the cache folder: its file locks, finished jobs, build history and pruning."""

@@ -1,4 +1,4 @@
-"""The cache folder, which several runs may share at once."""
+"""Opens the cache folder, which several runs may share, and locks the entries in it."""
 
 import fcntl
 import itertools
@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 import platformdirs
 
 from cubake import files, host, process
-from cubake.cache import file_states as stamps
-from cubake.cache.file_states import Stamps, marker_of
+from cubake.cache import file_states
+from cubake.cache.file_states import FileStates, marker_of
 from cubake.cache.root import claim_root
 from cubake.errors import CubakeError, InputError
 
@@ -29,8 +29,8 @@ class _JobUse:
     """The environments and packages that one job has taken from the cache so far."""
 
     began: float = field(default_factory=time.time)
-    stamps: dict[Path, Stamps] = field(default_factory=dict)
-    made: list[Path] = field(default_factory=list)
+    states: dict[Path, FileStates] = field(default_factory=dict)
+    created: list[Path] = field(default_factory=list)
 
 
 _current_job: ContextVar[_JobUse | None] = ContextVar("current_job", default=None)
@@ -40,7 +40,8 @@ _current_job: ContextVar[_JobUse | None] = ContextVar("current_job", default=Non
 class Cache:
     """One run's handle on the cache folder. `open_cache` makes it.
 
-    A folder that it has given out is held until the run ends. Nothing deletes a held folder.
+    Each entry that it gives out keeps a shared file lock, so that nothing deletes the entry. The
+    locks are released when the `with` block ends, or else when the handle is dropped.
     """
 
     root: Path
@@ -50,43 +51,50 @@ class Cache:
     """The folders that this run holds, each with its locked file."""
     damaged: set[Path] = field(default_factory=set)
     """The folders that this run found changed, and that a job may still be using."""
-    _areas: dict[str, Path] = field(default_factory=dict)
+    _subfolders: dict[str, Path] = field(default_factory=dict)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
 
     def area(self, name: str) -> Path:
-        if not (name in self._areas and self._areas[name].is_dir()):
+        """Return the cache's subfolder called `name`, and create it if it is missing."""
+        if not (name in self._subfolders and self._subfolders[name].is_dir()):
             (self.root / name).mkdir(parents=True, exist_ok=True)
-            self._areas[name] = (self.root / name).resolve()
-        return self._areas[name]
+            self._subfolders[name] = (self.root / name).resolve()
+        return self._subfolders[name]
 
     @contextmanager
     def exclusive(self, key: object) -> Iterator[None]:
-        """Hold `key` against every other thread and process."""
+        """Lock `key` against every other thread and process."""
         with self._locked(key, fcntl.LOCK_EX):
             yield
 
     @contextmanager
     def shared(self, key: object) -> Iterator[None]:
-        """Hold `key` against those who want it exclusively."""
+        """Lock `key` against those who want it exclusively."""
         with self._locked(key, fcntl.LOCK_SH):
             yield
 
     def folder(
         self,
-        area: str,
+        subfolder: str,
         key: str,
         fill: Callable[[Path], None],
-        fingerprint: Callable[[Path], object] | None = None,
+        content_hash: Callable[[Path], object] | None = None,
     ) -> Path:
         """Return a folder as `fill` made it. It is made in place: environments cannot be renamed.
 
-        A `fingerprint` tells whether it has changed since; without one, its files' sizes and
+        A `content_hash` tells whether it has changed since; without one, its files' sizes and
         times do. A changed folder is made again, under another name if a job is still using it.
         """
-        first = self.area(area) / key
+        first = self.area(subfolder) / key
         later = (first.with_name(f"{key}-{number}") for number in itertools.count(1))
         with self.exclusive(first):
             candidates = itertools.chain([first], later)
-            return next(path for path in candidates if self._provide(path, fill, fingerprint))
+            return next(path for path in candidates if self._provide(path, fill, content_hash))
 
     @contextmanager
     def guarding_environments(self) -> Iterator[None]:
@@ -103,18 +111,20 @@ class Cache:
             _current_job.reset(token)
         self._require_unchanged(use)
 
-    def guard(self, folder: Path, before: Stamps) -> None:
+    def guard(self, folder: Path, before: FileStates) -> None:
         """Have the enclosing `guarding_environments`, if there is one, watch this folder too."""
         if use := _current_job.get():
-            use.stamps.setdefault(folder, before)
+            use.states.setdefault(folder, before)
 
-    def find_damage(self, folder: Path, before: Stamps, since: float | None = None) -> list[Path]:
+    def find_changes(
+        self, folder: Path, before: FileStates, since: float | None = None
+    ) -> list[Path]:
         """Return the files that have changed, and discard what was compiled `since` a time.
 
         By default that is when the folder was last seen unchanged.
         """
         began, marker = time.time(), marker_of(folder)
-        changed = stamps.changed_files(folder, before)
+        changed = file_states.changed_files(folder, before)
         with suppress(FileNotFoundError):
             if changed:
                 self.damaged.add(folder)
@@ -126,45 +136,45 @@ class Cache:
     def hold(self, path: Path) -> None:
         """Keep `path` from being deleted until this run ends."""
         if path not in self.in_use:
-            self.in_use[path] = claim = self._claim(path).open("a")
-            fcntl.flock(claim, fcntl.LOCK_SH)
+            self.in_use[path] = file = self._use_file(path).open("a")
+            fcntl.flock(file, fcntl.LOCK_SH)
 
-    def let_go(self, path: Path) -> None:
-        if claim := self.in_use.pop(path, None):
-            claim.close()
+    def unlock(self, path: Path) -> None:
+        if file := self.in_use.pop(path, None):
+            file.close()
 
     @contextmanager
     def if_unused(self, path: Path) -> Iterator[bool]:
-        """Whether no run holds `path`; if so, none can until the block ends."""
-        with self._claim(path).open("a") as claim:
-            yield _try_lock(claim, fcntl.LOCK_EX)
+        """Yield whether no run is using `path`. If none is, none can start until the block ends."""
+        with self._use_file(path).open("a") as file:
+            yield _try_lock(file, fcntl.LOCK_EX)
 
     def release(self) -> None:
         for path in list(self.in_use):
-            self.let_go(path)
+            self.unlock(path)
 
     def _provide(
         self,
         folder: Path,
         fill: Callable[[Path], None],
-        fingerprint: Callable[[Path], object] | None,
+        content_hash: Callable[[Path], object] | None,
     ) -> bool:
-        """Hold `folder`, complete and unchanged. False if it has changed but is in use."""
-        was_held, marker = folder in self.in_use, marker_of(folder)
+        """Lock `folder` and make it complete. Return False if it has changed but is in use."""
+        was_in_use, marker = folder in self.in_use, marker_of(folder)
         self.hold(folder)
-        if fingerprint is None and self._is_unchanged(folder):
+        if content_hash is None and self._is_unchanged(folder):
             return True
         is_complete = marker.exists() and folder.exists()
         if (
-            fingerprint
+            content_hash
             and is_complete
-            and (was_held or json.dumps(fingerprint(folder)) == marker.read_text())
+            and (was_in_use or json.dumps(content_hash(folder)) == marker.read_text())
         ):
             marker.touch()
             return True
-        if was_held:
+        if was_in_use:
             return False
-        self.let_go(folder)
+        self.unlock(folder)
         with self.if_unused(folder) as unused:
             if not unused:
                 return False
@@ -175,31 +185,31 @@ class Cache:
         try:
             fill(folder)
         except BaseException:
-            self.let_go(folder)
+            self.unlock(folder)
             raise
-        if fingerprint:
-            files.write_text(marker, json.dumps(fingerprint(folder)))
+        if content_hash:
+            files.write_text(marker, json.dumps(content_hash(folder)))
         else:
-            self.guard(folder, stamps.record(folder))
+            self.guard(folder, file_states.record(folder))
             if use := _current_job.get():
-                use.made.append(folder)
+                use.created.append(folder)
         return True
 
     def _is_unchanged(self, folder: Path) -> bool:
-        if (use := _current_job.get()) and folder in use.stamps:
+        if (use := _current_job.get()) and folder in use.states:
             return True  # it is looked at again when the job ends
-        before = stamps.recorded(folder)
-        if before is None or not folder.is_dir() or self.find_damage(folder, before):
+        before = file_states.recorded(folder)
+        if before is None or not folder.is_dir() or self.find_changes(folder, before):
             return False
         self.guard(folder, before)
         return True
 
     def _require_unchanged(self, use: _JobUse) -> None:
         changed = []
-        for folder, before in use.stamps.items():
-            changed += self.find_damage(folder, before, use.began)
+        for folder, before in use.states.items():
+            changed += self.find_changes(folder, before, use.began)
         if changed:
-            for folder in use.made:  # they may have been made from what had changed
+            for folder in use.created:  # they may have been made from what had changed
                 marker_of(folder).unlink(missing_ok=True)
             raise CubakeError(
                 f"{changed[0]} changed while the job ran, so the job's result is not kept",
@@ -208,9 +218,9 @@ class Cache:
             )
 
     def _discard_compiles_since(self, moment: float) -> None:
-        """The compile cache's keys take a locked environment's content for granted."""
+        """Delete newer objects, since the compile cache's keys trust an environment's content."""
         objects = [path for top in self.area("objects").glob("*/") for path in files.walk(top)]
-        for path in (*objects, *self.area("history").glob("opening-*.json")):
+        for path in objects:
             with suppress(FileNotFoundError):
                 if path.lstat().st_mtime >= moment - _CLOCK_SLACK:
                     path.unlink()
@@ -223,7 +233,7 @@ class Cache:
                 time.sleep(0.02)
             yield
 
-    def _claim(self, path: Path) -> Path:
+    def _use_file(self, path: Path) -> Path:
         return self.area("mutex") / f"{files.digest(path)[:32]}.use"
 
     def __del__(self) -> None:
@@ -231,7 +241,7 @@ class Cache:
 
 
 def open_cache(*, offline: bool = False) -> Cache:
-    """While it is open, pruning removes only folders that no run holds."""
+    """Open the user's cache. While it is open, pruning removes only entries that no run uses."""
     root = Path(host.variable("CUBAKE_CACHE") or platformdirs.user_cache_path("cubake"))
     try:
         cache = Cache(claim_root(root.expanduser().resolve()), offline)

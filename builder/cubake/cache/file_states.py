@@ -1,4 +1,4 @@
-"""Notices that a folder has changed, from its files' sizes, times and modes."""
+"""Detects that a cached folder has changed, from its files' sizes, mtimes and modes."""
 
 import json
 import os
@@ -7,19 +7,19 @@ from pathlib import Path
 
 from cubake import files
 
-Stamps = dict[str, list[int | str]]
+FileStates = dict[str, list[int | str]]
 """For each path in a folder: its mode, its size and its time, or else the target of a link."""
 
 _SECOND = 10**9
 
 
 def marker_of(folder: Path) -> Path:
-    """It exists only once the folder is complete. Its time is when it was last seen unchanged."""
+    """Name the file that marks `folder` complete. Its mtime is that of the last good check."""
     return folder.with_name(f"{folder.name}.whole")
 
 
-def take(folder: Path) -> Stamps:
-    stamps: Stamps = {}
+def scan(folder: Path) -> FileStates:
+    states: FileStates = {}
     start, pending = len(str(folder)) + 1, [str(folder)]
     while pending:
         try:
@@ -30,26 +30,26 @@ def take(folder: Path) -> Stamps:
             name = entry.path[start:]
             try:
                 if entry.is_symlink():
-                    stamps[name] = [os.readlink(entry.path)]
+                    states[name] = [os.readlink(entry.path)]
                 elif entry.is_dir():
-                    stamps[name] = []
+                    states[name] = []
                     pending.append(entry.path)
                 else:
                     found = entry.stat()
-                    stamps[name] = [stat.S_IMODE(found.st_mode), found.st_size, found.st_mtime_ns]
+                    states[name] = [stat.S_IMODE(found.st_mode), found.st_size, found.st_mtime_ns]
             except FileNotFoundError:
                 continue
-    return stamps
+    return states
 
 
-def record(folder: Path) -> Stamps:
+def record(folder: Path) -> FileStates:
     """Mark the folder as complete, as it is now."""
-    stamps = take(folder)
-    files.write_text(marker_of(folder), json.dumps(list(stamps.items())))
-    return stamps
+    states = scan(folder)
+    files.write_text(marker_of(folder), json.dumps(list(states.items())))
+    return states
 
 
-def recorded(folder: Path) -> Stamps | None:
+def recorded(folder: Path) -> FileStates | None:
     """What `record` wrote, or None if the folder has no such marker."""
     try:
         rows = json.loads(marker_of(folder).read_bytes())
@@ -58,9 +58,9 @@ def recorded(folder: Path) -> Stamps | None:
         return None
 
 
-def changed_files(folder: Path, before: Stamps) -> list[Path]:
+def changed_files(folder: Path, before: FileStates) -> list[Path]:
     """The files that were changed, added or removed."""
-    now = take(folder)
+    now = scan(folder)
     if now == before:
         return []
     names = [name for name in now | before if not _is_same(before.get(name), now.get(name))]

@@ -1,4 +1,4 @@
-"""What earlier runs taught: each job's inputs and time, and each compile's memory and time."""
+"""Remembers each job's last inputs and duration, and each compile's memory and duration."""
 
 import threading
 from pathlib import Path
@@ -16,20 +16,26 @@ _MARGIN, _OVERHEAD = 1.1, 64 * 2**20
 
 
 class LastBuild(Record):
+    """A job's most recent build, for ordering jobs by length and for `cubake plan --explain`."""
+
     seconds: float
     inputs: dict[str, Any]
-    """All that its digest covered."""
+    """The fields that the build's digest covered."""
 
 
 class CompileCost(Record):
+    """The memory and the time that one compile took, or is expected to take."""
+
     memory: int
-    """Of one thread."""
+    """The peak memory of one thread, in bytes."""
     seconds: float
     assumed: int = 0
     """The `build.memory` under which it was measured."""
 
 
 class _Measured(Record):
+    """A compile history as it is stored in the cache."""
+
     compiles: dict[str, CompileCost]
 
 
@@ -45,7 +51,10 @@ def record_build(job: Job, cache: Cache, build: LastBuild) -> None:
 
 
 class CompileHistory:
-    """The compiles of the jobs that differ only by their Python."""
+    """The measured costs of a job's compiles, which decide how many may run at once.
+
+    Jobs that differ only by their Python share one file. With no `path`, nothing is stored.
+    """
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
@@ -73,7 +82,7 @@ class CompileHistory:
             return CompileCost(memory=max([assumed, *sizes]), seconds=float("inf"))
 
     def record(self, name: str, cost: CompileCost | None) -> None:
-        """None for a compile that failed: it may have outgrown what was known."""
+        """Store a cost. Pass None for a failed compile, which may have outgrown its estimate."""
         with self._mutex:
             self._known.pop(name, None)
             if cost:

@@ -18,19 +18,22 @@ from cubake.cache.cache import Cache
 
 @contextmanager
 def installing_from(
-    cache: Cache, area: Path, find: Callable[[], list[Path]], replaced: Container[Path] = ()
+    cache: Cache,
+    installer_cache: Path,
+    find: Callable[[], list[Path]],
+    replaced: Container[Path] = (),
 ) -> Iterator[None]:
-    """Remove the changed ones of the packages that `find` lists, so that the block fetches them.
+    """Remove any changed package that `find` lists, so that the block downloads it again.
 
-    `area` is the installer's cache. No package is removed while another install reads from it.
-    The job fails if one changes later, unless it is among the `replaced`: those that the
-    installer unpacks again for each new build of the same name.
+    No package is removed while another install reads from `installer_cache`. The job fails if one
+    changes later, unless it is among the `replaced`: those that the installer unpacks again for
+    each new build of the same name.
     """
     if not all(map(_is_unchanged, find())):
-        with cache.exclusive(area):
+        with cache.exclusive(installer_cache):
             for package in find():
                 _verify(package)
-    with cache.shared(area):
+    with cache.shared(installer_cache):
         yield
         for package in find():
             if package in replaced:
@@ -45,7 +48,7 @@ def _is_unchanged(package: Path) -> bool:
 
 
 def _verify(package: Path) -> None:
-    """Times are lost when a cache is copied, so the package's own hashes have the last word."""
+    """Remove a changed package. Its own hashes decide, since copying a cache loses mtimes."""
     if _is_unchanged(package):
         return
     if _has_its_modes(package) and _has_its_content(package):
@@ -57,7 +60,7 @@ def _verify(package: Path) -> None:
 
 
 def _has_its_modes(package: Path) -> bool:
-    before, now = file_states.recorded(package) or {}, file_states.take(package)
+    before, now = file_states.recorded(package) or {}, file_states.scan(package)
     return all(before[name][:1] == now[name][:1] for name in before.keys() & now.keys())
 
 

@@ -1,4 +1,4 @@
-"""Looking after the cache: what it holds, keeping it within a size, and finding damage."""
+"""Measures the cache, prunes it to a size, and finds corrupt environments in it."""
 
 import os
 from collections import Counter
@@ -13,7 +13,7 @@ from cubake.cache.cache import Cache
 from cubake.cache.file_states import marker_of
 from cubake.cache.root import is_own_entry
 
-# By area, the glob of what can be removed on its own. `locks` and `mutex` stay.
+# By subfolder, the glob of what can be removed on its own. `locks` and `mutex` stay.
 _FOLDERS = {"envs": "*/", "sources": "*/", "unpacked": "*/"}
 _PACKAGES = {"conda": "*/", "uv": "archive-v*/*/"}
 _OTHERS = {
@@ -32,6 +32,8 @@ _IMAGES = "images"
 
 @dataclass(frozen=True)
 class Pruned:
+    """The outcome of `prune`: the bytes that it freed, and the bytes that remain."""
+
     freed: int
     size: int
     busy: bool
@@ -39,12 +41,12 @@ class Pruned:
 
 
 def usage(cache: Cache) -> dict[str, int]:
-    """Bytes by area. A file that is linked into an environment counts as its package's."""
+    """Bytes by subfolder. A file that is linked into an environment counts as its package's."""
     seen: dict[int, int] = {}
     sizes = {}
-    for area in (*_PACKAGES, *_FOLDERS, *_OTHERS, _IMAGES):
-        found = files.inodes(cache.area(area))
-        sizes[area] = sum(size for inode, size in found.items() if inode not in seen)
+    for subfolder in (*_PACKAGES, *_FOLDERS, *_OTHERS, _IMAGES):
+        found = files.inodes(cache.area(subfolder))
+        sizes[subfolder] = sum(size for inode, size in found.items() if inode not in seen)
         seen |= found
     return sizes
 
@@ -54,14 +56,14 @@ def prune(
 ) -> Pruned:
     """Remove images' layers, and then what was used longest ago, until the rest fits."""
     before = size = sum(usage(cache).values())
-    cache.let_go(cache.root)
+    cache.unlock(cache.root)
     with cache.if_unused(cache.root) as idle:
         if idle and size > budget and any(cache.area(_IMAGES).glob("*/*-images/*/")):
             forget_images(cache)
             cache.release()
             size = sum(usage(cache).values())
-        areas = _FOLDERS | _PACKAGES | _OTHERS
-        entries = {path: files.inodes(path) for path in _entries(cache, areas)}
+        globs = _FOLDERS | _PACKAGES | _OTHERS
+        entries = {path: files.inodes(path) for path in _entries(cache, globs)}
         holders = Counter(inode for inodes in entries.values() for inode in inodes)
         # A package is as recent as the newest environment that links it.
         used: dict[int, float] = {}
@@ -90,14 +92,14 @@ def discard_damaged(cache: Cache) -> list[Path]:
     changed = []
     for folder in set(cache.in_use) - cache.damaged:
         if folder.parent == cache.area("envs") and (before := file_states.recorded(folder)):
-            changed += cache.find_damage(folder, before)
+            changed += cache.find_changes(folder, before)
     return sorted(changed)
 
 
-def _entries(cache: Cache, areas: dict[str, str]) -> Iterator[Path]:
-    for area, glob in areas.items():
-        for path in cache.area(area).glob(glob):
-            if (path.is_dir() or not glob.endswith("/")) and is_own_entry(area, path):
+def _entries(cache: Cache, globs: dict[str, str]) -> Iterator[Path]:
+    for subfolder, glob in globs.items():
+        for path in cache.area(subfolder).glob(glob):
+            if (path.is_dir() or not glob.endswith("/")) and is_own_entry(subfolder, path):
                 yield path
 
 

@@ -1,4 +1,4 @@
-"""Finished jobs by digest: the same digest needs no work.
+"""Caches finished jobs by the digest of their inputs, so that the same job is built once.
 
 An entry appears by rename and never changes, since another run may be reading it. A digest that
 is built again gets a further entry, `DIGEST-1`, and only pruning removes the earlier one.
@@ -18,11 +18,8 @@ from cubake.records.manifest import JobResult
 _RECORD = "result.json"
 
 
-def save(cache: Cache, result: JobResult, made: Mapping[str, Path]) -> Path:
-    """Keep `result`, with its artifacts and log, which `made` holds by path.
-
-    Return the folder that holds them.
-    """
+def save(cache: Cache, result: JobResult, paths: Mapping[str, Path]) -> Path:
+    """Store `result` with its artifacts and log, which `paths` locates. Return their folder."""
     with cache.exclusive(result.digest):
         found = find(cache, result.digest)
         if (
@@ -31,10 +28,10 @@ def save(cache: Cache, result: JobResult, made: Mapping[str, Path]) -> Path:
             and found[0].checked >= result.checked
         ):
             return found[1]
-        taken = _entries(cache, result.digest)
-        name = f"{result.digest}-{_number(taken[0]) + 1}" if taken else result.digest
+        existing = _entries(cache, result.digest)
+        name = f"{result.digest}-{_number(existing[0]) + 1}" if existing else result.digest
         with files.atomic(cache.area("results") / name) as partial:
-            for path, file in made.items():
+            for path, file in paths.items():
                 files.copy(file, partial / path)
             files.write_text(partial / _RECORD, result.model_dump_json())
     return cache.area("results") / name
@@ -65,7 +62,7 @@ def _stored(cache: Cache, digest: str) -> Iterator[tuple[JobResult, Path]]:
 
 
 def _entries(cache: Cache, digest: str) -> list[Path]:
-    """Newest first."""
+    """List the cache entries of `digest`, newest first."""
     return sorted(cache.area("results").glob(f"{digest}*"), key=_number, reverse=True)
 
 

@@ -10,7 +10,7 @@ _TAG = "CACHEDIR.TAG"
 _SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
 _MARK = "# This folder is cubake's cache.\n"
 
-# By area, the names that cubake and its tools give to entries.
+# By subfolder, the names that cubake and its tools give to entries.
 _NAMES = {
     "envs": r"[0-9a-f]{20,}(-\d+)?",
     "sources": r"[0-9a-f]{20,}(-\d+)?",
@@ -22,12 +22,13 @@ _NAMES = {
     "uv": r"[\w-]{16,21}",
     "conda-build": r"cpu|(cuda|rocm)[\d.]+",
     "repodata": r"[0-9a-f]{8}\..+|shards-v\d+",
+    # Only earlier releases wrote `opening-*.json`. It is listed so that pruning removes it.
     "history": r".+-(x86_64|aarch64|sdist)(-.+)?\.(json|compiles)|opening-[0-9a-f]+\.json",
     "objects": r"[0-9a-f]|probes",
     "tmp": r"(tmp|agent-|tests-|bench-)[a-z0-9_]{8}(\.json)?|benchmarks"
     r"|(buildah|container_images_)[\w-]*\d+|\w+-installed\.txt",
 }
-_AREAS = {*_NAMES, "images", "locks", "mutex", "targets"}
+_SUBFOLDERS = {*_NAMES, "images", "locks", "mutex", "targets"}
 _PARTIAL = r"\.[0-9a-f]{16}\.partial"
 
 
@@ -49,27 +50,35 @@ def claim_root(folder: Path) -> Path:
     )
 
 
-def is_own_entry(area: str, path: Path) -> bool:
-    """Whether cubake wrote `path`, an entry of that area, and so may delete it."""
+def is_own_entry(subfolder: str, path: Path) -> bool:
+    """Whether cubake wrote `path`, an entry of that subfolder, and so may delete it."""
     if marker_of(path).exists():
         return True
-    if area == "conda" and not (path / "info/index.json").exists():
+    if subfolder == "conda" and not (path / "info/index.json").exists():
         return False
-    return bool(re.fullmatch(f"{_NAMES[area]}|{_PARTIAL}", path.name))
+    return bool(re.fullmatch(f"{_NAMES[subfolder]}|{_PARTIAL}", path.name))
 
 
 def _can_adopt(root: Path, names: set[str], tag: str | None) -> bool:
     """A bare signature could be any program's, so then the content must show whose it is."""
     if not names:
         return not tag
-    if tag not in ("", _SIGNATURE) or not names <= _AREAS:
+    if tag not in ("", _SIGNATURE) or not names <= _SUBFOLDERS:
         return False
     if any(re.fullmatch(r"[0-9a-f]{32}(\.use)?", path.name) for path in root.glob("mutex/*")):
         return True
-    # CI services restore only a few areas, and `mutex` is not among them.
-    found = [(area, path) for area in names & _NAMES.keys() for path in (root / area).iterdir()]
-    private = [(area, path) for area, path in found if area not in ("conda", "uv", "objects")]
+    # CI services restore only a few subfolders, and `mutex` is not among them.
+    found = [
+        (subfolder, path)
+        for subfolder in names & _NAMES.keys()
+        for path in (root / subfolder).iterdir()
+    ]
+    private = [
+        (subfolder, path)
+        for subfolder, path in found
+        if subfolder not in ("conda", "uv", "objects")
+    ]
     is_recognised = not tag or any(is_own_entry(*entry) for entry in found)
     return is_recognised and all(
-        is_own_entry(area, path) or path.suffix == ".whole" for area, path in private
+        is_own_entry(subfolder, path) or path.suffix == ".whole" for subfolder, path in private
     )

@@ -9,7 +9,7 @@ from cubake.cli import terminal
 from cubake.commands.merge import merge_outputs
 from cubake.commands.report import write_report
 from cubake.errors import InputError
-from cubake.report.page import PAGE
+from cubake.records.manifest import PAGE
 from cubake.spec.workspace import load_workspace
 
 

@@ -8,11 +8,12 @@ from cubake.audit.contents import read_contents
 from cubake.audit.coverage import cover_by_gpu
 from cubake.dist.inventory import open_inventory
 from cubake.dist.read import MANIFEST, read_manifest
+from cubake.dist.report_files import NOTED_CONTENTS
 from cubake.errors import CubakeError, InputError
 from cubake.formats import oci
 from cubake.records import test_results
-from cubake.records.manifest import Artifact, read_record_file
-from cubake.report.page import NOTED_CONTENTS, PAGE, Facts, render
+from cubake.records.manifest import PAGE, Artifact, read_record_file
+from cubake.report.page import Facts, render
 from cubake.spec.catalog import Catalog
 
 

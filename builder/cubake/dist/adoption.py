@@ -8,23 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from cubake import files
+from cubake.dist.indexes import IMAGE_INDEX, INDEXED, channel_index, with_image_parts
+from cubake.dist.listing import checksums
+from cubake.dist.read import MANIFEST, SUMS, read_manifest
+from cubake.dist.report_files import NOTED_CONTENTS, is_report
 from cubake.errors import InputError
 from cubake.formats import oci
 from cubake.log import is_job_log
-from cubake.dist.indexes import IMAGE_INDEX
-from cubake.dist.indexes import INDEXED
-from cubake.dist.indexes import channel_index
-from cubake.dist.indexes import with_image_parts
-from cubake.dist.listing import Listing
 from cubake.plan import images
 from cubake.records import test_results
-from cubake.records.manifest import Artifact
-from cubake.report.page import NOTED_CONTENTS
-from cubake.report.page import PAGE
-from cubake.report.page import is_report
-from cubake.dist.read import MANIFEST
-from cubake.dist.read import SUMS
-from cubake.dist.read import read_manifest
+from cubake.records.manifest import PAGE, Artifact
 
 
 def recognise_files(folder: Path) -> dict[str, str | None]:
@@ -39,7 +32,7 @@ def recognise_files(folder: Path) -> dict[str, str | None]:
     hashes |= {job.log: None for job in jobs if job.log}
     hashes |= with_image_parts(folder, artifacts)
     derived = [NOTED_CONTENTS]
-    if _holds(folder / SUMS, Listing(jobs).sums().encode()):
+    if _holds(folder / SUMS, checksums(jobs).encode()):
         derived.append(SUMS)
     if is_report(folder / PAGE):
         derived.append(PAGE)

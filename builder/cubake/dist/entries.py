@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cubake.errors import InputError
+from cubake.dist.replanning import Replanner, recipe_key, record_selection
 from cubake.dist.write import DistFolder
+from cubake.errors import InputError
 from cubake.plan.job import Job
 from cubake.plan.planner import Plan
 from cubake.plan.recipes import RECIPE_FILE
-from cubake.records.manifest import JobResult
-from cubake.dist.replanning import Replanner
-from cubake.dist.replanning import recipe_key
-from cubake.dist.replanning import record_selection
 from cubake.plan.selection import Selection
+from cubake.records.manifest import JobResult
 from cubake.spec.workspace import Workspace
 
 
@@ -66,15 +64,15 @@ def _stale(
     recipes = list(plan.selections)
     replanner = Replanner(recipes, workspace, Selection())
     keys = {recipe_key(Path(file.document.origin)) for file in recipes}
-    whole = {file.name for file in plan.recipes} if plan.is_whole else set()
-    whole -= {result.recipe for result in results if not result.source}
+    fully_built = {file.name for file in plan.recipes} if plan.is_whole else set()
+    fully_built -= {result.recipe for result in results if not result.source}
     sources = {(result.recipe, result.source) for result in results}
 
     def is_stale(entry: JobResult) -> bool:
         if not replanner.has_recipe(entry):
             return _has_lost_its_recipe(entry, keys, workspace.root)
         # A build of the whole recipe leaves no job that options once added with an older source.
-        added = entry.recipe in whole and entry.id not in plan.excluded
+        added = entry.recipe in fully_built and entry.id not in plan.excluded
         if added and entry.source and (entry.recipe, entry.source) not in sources:
             return True
         if entry.installed_framework:  # it can be planned only where that is installed
@@ -88,7 +86,7 @@ def _stale(
 
 
 def _has_lost_its_recipe(entry: JobResult, keys: set[str], root: Path) -> bool:
-    """Whether its recipe now has another name, or was removed from the workspace."""
+    """Whether the entry's recipe now has another name, or was removed from the workspace."""
     if entry.selection is None:
         return False
     usual = root / "recipes" / entry.recipe / RECIPE_FILE

@@ -10,7 +10,7 @@ from cubake.records.manifest import Artifact
 
 CHANNEL = "conda"
 INDEXED = f"{CHANNEL}/.indexed"
-"""This file is missing while the channel's index is stale, so the next run mends a killed one's."""
+"""This file is missing while the channel's index is stale, so the next run fixes a killed one's."""
 IMAGE_INDEX = (f"{images.LAYOUT}/index.json", f"{images.LAYOUT}/oci-layout")
 
 
@@ -27,7 +27,7 @@ def with_image_parts(folder: Path, artifacts: Iterable[Artifact]) -> dict[str, s
     for artifact in artifacts:
         hashes[artifact.path] = artifact.sha256
         if artifact.kind == "image":
-            with suppress(OSError, ValueError, KeyError):  # its manifest is gone or damaged
+            with suppress(OSError, ValueError, KeyError):  # its manifest is gone or corrupt
                 parts = oci.parts(folder / artifact.path)
                 hashes |= {f"{images.BLOBS}/{part.name}": part.name for part in parts}
     return hashes

@@ -1,21 +1,21 @@
-"""Reading a folder of built files: `dist/`, several CI runners' side by side, or bare wheels."""
+"""Reads a folder of built files: a `dist/`, several CI runners' folders, or bare wheels."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cubake import files
-from cubake.errors import CubakeError
-from cubake.errors import InputError
-from cubake.errors import Location
+from cubake.errors import CubakeError, InputError, Location
 from cubake.formats import oci
 from cubake.records import test_results
-from cubake.records.manifest import Artifact
-from cubake.records.manifest import JobResult
-from cubake.records.manifest import Manifest
-from cubake.records.manifest import is_inside
-from cubake.records.manifest import parse_record
-from cubake.records.manifest import read_record_file
+from cubake.records.manifest import (
+    Artifact,
+    JobResult,
+    Manifest,
+    is_inside,
+    parse_record,
+    read_record_file,
+)
 from cubake.records.test_results import TargetResult
 
 MANIFEST = "manifest.json"
@@ -25,10 +25,12 @@ WHEELHOUSE = "wheelhouse"
 
 @dataclass(frozen=True)
 class DistFile:
+    """One artifact on disk, with its record and the manifest entry of the job that built it."""
+
     artifact: Artifact
     file: Path
     job: JobResult | None
-    """None for a file that no manifest lists."""
+    """It is None for a file that no manifest lists."""
 
     def verify(self) -> None:
         if not self.file.is_file():
@@ -38,12 +40,14 @@ class DistFile:
         if files.sha256(self.file) != self.artifact.sha256 or (
             image and not oci.is_whole(self.file)
         ):
-            hint = "it was changed or damaged after the build; build or download it again"
+            hint = "it was changed or corrupted after the build; build or download it again"
             raise CubakeError("does not have its recorded hash", hint, Location(self.file))
 
 
 @dataclass
 class DistContents:
+    """The artifacts and test results that `read_dist` found, for testing or publishing."""
+
     files: list[DistFile] = field(default_factory=list)
     tests: list[TargetResult] = field(default_factory=list)
     unfinished: list[JobResult] = field(default_factory=list)
@@ -51,43 +55,49 @@ class DistContents:
 
 
 def read_dist(folder: Path, *, named: bool = True) -> DistContents:
-    """Hashes are as recorded: `verify` each file before it is used.
+    """List what `folder` holds. The hashes are as recorded, so `verify` a file before use.
 
-    `named` is false for the default `dist/`, at whose top other tools leave their wheels.
+    `named` is false for the default `dist/`, where other tools leave their own wheels.
     """
-    homes = dist_folders_in(folder)
-    tests = [file for home in homes for file in sorted(home.glob(f"{test_results.FOLDER}/*.json"))]
+    dist_folders = dist_folders_in(folder)
+    tests = [
+        file
+        for dist_folder in dist_folders
+        for file in sorted(dist_folder.glob(f"{test_results.FOLDER}/*.json"))
+    ]
     parent = folder.resolve().parent
-    if any((home / MANIFEST).exists() for home in homes):
-        built = _listed(homes)
+    if any((dist_folder / MANIFEST).exists() for dist_folder in dist_folders):
+        contents = _listed(dist_folders)
     elif folder.resolve().name == WHEELHOUSE and (parent / MANIFEST).exists():
         # Not all that is in a build's wheelhouse is of that build, and its manifest tells.
-        built = _listed([parent])
-        built.files = [file for file in built.files if file.file.parent == parent / WHEELHOUSE]
+        contents = _listed([parent])
+        contents.files = [
+            file for file in contents.files if file.file.parent == parent / WHEELHOUSE
+        ]
         tests += sorted(parent.glob(f"{test_results.FOLDER}/*.json"))
     else:
-        built = DistContents(_bare_wheels(folder, named=named))
-    built.tests += map(test_results.read_result, tests)
-    if built.files:
-        return built
-    if built.unfinished:
-        message = f"holds no built file, since {built.unfinished[0].id} failed or was skipped"
+        contents = DistContents(_bare_wheels(folder, named=named))
+    contents.tests += map(test_results.read_result, tests)
+    if contents.files:
+        return contents
+    if contents.unfinished:
+        message = f"holds no built file, since {contents.unfinished[0].id} failed or was skipped"
         raise InputError(message, "run `cubake build` again", Location(folder))
     hint = "run `cubake build`, or name a folder of wheels with --from"
     raise InputError("holds no built file", hint, Location(folder))
 
 
-def _listed(homes: Iterable[Path]) -> DistContents:
+def _listed(dist_folders: Iterable[Path]) -> DistContents:
     known: dict[tuple[str, ...], DistFile] = {}
     entries: dict[str, JobResult] = {}
-    for home in homes:
-        for job in read_manifest(home / MANIFEST).jobs:
+    for dist_folder in dist_folders:
+        for job in read_manifest(dist_folder / MANIFEST).jobs:
             if job.artifacts or job.id not in entries:
                 entries[job.id] = job
             for artifact in job.artifacts:
-                found = DistFile(artifact, home / artifact.path, job)
-                if not found.file.resolve().is_relative_to(home.resolve()):
-                    where = Location(home / MANIFEST)
+                found = DistFile(artifact, dist_folder / artifact.path, job)
+                if not found.file.resolve().is_relative_to(dist_folder.resolve()):
+                    where = Location(dist_folder / MANIFEST)
                     raise InputError(f"{artifact.path} is outside its folder", "build again", where)
                 # Two jobs may make the same image, each with its own tags.
                 first = known.setdefault((artifact.path, *artifact.tags), found)
@@ -108,7 +118,7 @@ def dist_folders_in(folder: Path) -> list[Path]:
 
 
 def read_manifest(path: Path) -> Manifest:
-    """An empty one, if there is no such file."""
+    """Read a manifest, or return an empty one if there is no such file."""
     return parse_manifest(read_record_file(path), Location(path)) if path.exists() else Manifest()
 
 
@@ -122,8 +132,10 @@ def parse_manifest(content: bytes, where: Location) -> Manifest:
 
 
 def _bare_wheels(folder: Path, *, named: bool) -> list[DistFile]:
-    sums = read_record_file(folder / SUMS) if (folder / SUMS).exists() else b""
-    lines = sums.decode("utf-8-sig", "replace").splitlines()
+    lines = []
+    if (folder / SUMS).exists():
+        read_record_file(folder / SUMS)  # refuses a huge file, or one that is not regular
+        lines = files.read_text(folder / SUMS).splitlines()
     wheels = list(folder.glob(f"{WHEELHOUSE}/*.whl"))
     if named:
         wheels += folder.glob("*.whl")

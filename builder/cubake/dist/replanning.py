@@ -8,17 +8,14 @@ from pydantic import ValidationError
 
 from cubake import files
 from cubake.errors import InputError
-from cubake.plan.cell import NONE
-from cubake.plan.cell import MatrixCell
+from cubake.plan.cell import NONE, MatrixCell
 from cubake.plan.graph import Graph
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile
-from cubake.records.manifest import JobResult
-from cubake.records.manifest import RecordedSelection
 from cubake.plan.secrets import without_secrets
 from cubake.plan.selection import Selection
-from cubake.spec.overrides import assigned_matrix
-from cubake.spec.overrides import merge
+from cubake.records.manifest import JobResult, RecordedSelection
+from cubake.spec.overrides import assigned_matrix, merge
 from cubake.spec.recipe import Recipe
 from cubake.spec.workspace import Workspace
 
@@ -61,7 +58,7 @@ class Replanner:
         return entry.recipe in self._recipes
 
     def job(self, entry: JobResult, date: str | None = None) -> Job | None:
-        """None if the recipe, with the options of the entry's build, no longer has that job."""
+        """Plan the entry's job again. Return None if its recipe and options no longer give it."""
         file, recorded = self._recipes[entry.recipe], _selection_of(entry)
         date = date or entry.date or self._given.date
         key = files.digest(file.name, recorded.axes, recorded.set, date)

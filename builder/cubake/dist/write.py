@@ -1,39 +1,32 @@
-"""The output folder. A file appears in it only whole, and the manifest always matches it."""
+"""Adds finished jobs to a dist folder.
+
+A file appears there only when it is complete, and the manifest always matches the files.
+"""
 
 import re
+import string
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from cubake import files
+from cubake.dist.indexes import CHANNEL, IMAGE_INDEX, INDEXED, channel_index, with_image_parts
+from cubake.dist.inventory import Inventory, open_inventory, prepare_output
+from cubake.dist.listing import Listing, checksums
+from cubake.dist.read import MANIFEST, SUMS, read_manifest
 from cubake.errors import CubakeError
 from cubake.formats import oci
-from cubake.dist.indexes import CHANNEL
-from cubake.dist.indexes import IMAGE_INDEX
-from cubake.dist.indexes import INDEXED
-from cubake.dist.indexes import channel_index
-from cubake.dist.indexes import with_image_parts
-from cubake.dist.inventory import Inventory
-from cubake.dist.inventory import open_inventory
-from cubake.dist.inventory import prepare_output
-from cubake.dist.listing import Listing
 from cubake.plan import images
 from cubake.plan.job import Job
-from cubake.records.manifest import Artifact
-from cubake.records.manifest import JobResult
-from cubake.records.manifest import Manifest
-from cubake.records.manifest import read_record_file
-from cubake.report.page import PAGE
-from cubake.dist.read import MANIFEST
-from cubake.dist.read import SUMS
-from cubake.dist.read import read_manifest
+from cubake.records.manifest import PAGE, Artifact, JobResult, Manifest, read_record_file
 
 _ARTIFACT = re.compile(rf"wheelhouse/.+|{images.BLOBS}/.+|{CHANNEL}/.+\.(conda|tar\.bz2)")
 
 
 class DistFolder:
-    """Adds jobs and their files to an output folder, which several runs may share.
+    """Adds jobs and their files to a dist folder, which several runs may share.
 
-    It replaces and deletes only the files that the folder's `Inventory` lists.
+    `cubake build` and `cubake merge` each make one. It replaces and deletes only the files that the
+    folder's `Inventory` lists.
     """
 
     def __init__(self, folder: Path, index_channel: Callable[[Path], None]) -> None:
@@ -51,7 +44,10 @@ class DistFolder:
         return read_manifest(self._manifest)
 
     def _listing(self) -> Listing:
-        """Parsed again only if another run has changed it, which times and sizes can hide."""
+        """Return the manifest, parsed again only if another run has changed it.
+
+        The content is compared, since a file's size and mtime can hide a change.
+        """
         content = read_record_file(self._manifest) if self._manifest.exists() else b""
         if not self._known or self._known[0] != content:
             self._known = content, Listing(self.read().jobs)
@@ -72,25 +68,29 @@ class DistFolder:
                 listing.add(_keeping_files(entry, listing))
             self._write(listing, inventory)
 
-    def deliver(self, job: Job, result: JobResult, made: Mapping[str, Path]) -> JobResult:
+    def deliver(self, job: Job, result: JobResult, paths: Mapping[str, Path]) -> JobResult:
         """Complete the entry that `begin` made for the job, and return it."""
         with open_inventory(self.folder) as inventory:
             if begun := self._listing().jobs.get(result.id):
                 result = result.model_copy(update={"selection": begun.selection})
-            self._add(result, made, inventory, job.merged_ids, any_python=job.abi != "cpython")
+            self._add(result, paths, inventory, job.merged_ids, any_python=job.abi != "cpython")
         return result
 
     def index_channel(self) -> None:
-        """Index the conda channel if its packages have changed. A run does this once, at its end."""
+        """Index the conda channel if its packages have changed. A run does this at its end."""
         with open_inventory(self.folder) as inventory:
             is_ours = any(path.startswith(f"{CHANNEL}/") for path in inventory)
-            if is_ours and (self.folder / CHANNEL).is_dir() and not (self.folder / INDEXED).exists():
+            if (
+                is_ours
+                and (self.folder / CHANNEL).is_dir()
+                and not (self.folder / INDEXED).exists()
+            ):
                 self._index_conda(inventory)
 
-    def add(self, result: JobResult, made: Mapping[str, Path]) -> None:
-        """Replace the job's entry. `made` holds its files by path; with none, its old ones stay."""
+    def add(self, result: JobResult, paths: Mapping[str, Path]) -> None:
+        """Replace the job's entry. `paths` locates its files; with none, its old files stay."""
         with open_inventory(self.folder) as inventory:
-            self._add(result, made, inventory)
+            self._add(result, paths, inventory)
 
     def drop(self, ids: Collection[str], *, delete: bool) -> None:
         """Unlist these jobs. With `delete`, also remove cubake's artifacts that no job lists."""
@@ -102,12 +102,12 @@ class DistFolder:
                     listing.drop(id)
                 self._write(listing, inventory)
             unlisted = filter(_ARTIFACT.fullmatch, inventory) if delete else ()
-            self._tidy(unlisted, listing, inventory)
+            self._delete_unlisted(unlisted, listing, inventory)
 
     def _add(
         self,
         result: JobResult,
-        made: Mapping[str, Path],
+        paths: Mapping[str, Path],
         inventory: Inventory,
         merged_ids: Collection[str] = (),
         *,
@@ -116,10 +116,10 @@ class DistFolder:
         listing = self._listing()
         replaced = _replaced(result, listing, merged_ids, any_python=any_python)
         inventory.require_replaceable(self._indexes({a.kind for a in result.artifacts}))
-        for path, file in image_parts(made).items():
+        for path, file in image_parts(paths).items():
             self._place(file, path, file.name, inventory)
         for artifact in result.artifacts:
-            self._place(made[artifact.path], artifact.path, artifact.sha256, inventory)
+            self._place(paths[artifact.path], artifact.path, artifact.sha256, inventory)
         old = with_image_parts(self.folder, _files_of(listing, replaced))
         entry = _keeping_files(result, listing)
         self._known = None
@@ -127,7 +127,7 @@ class DistFolder:
             listing.drop(id)
         listing.add(entry)
         self._write(listing, inventory)
-        self._tidy(old, listing, inventory)
+        self._delete_unlisted(old, listing, inventory)
 
     def _indexes(self, kinds: Collection[str]) -> list[str]:
         """The files that are written again when artifacts of these kinds are added."""
@@ -146,7 +146,7 @@ class DistFolder:
                 inventory.seal(path, sha256)
             return
         if found and path in inventory and not inventory.is_replaceable(path):
-            # Damage must be mended, but it cannot be told from the user's own edit.
+            # A corrupt file must be replaced, but it cannot be told from the user's own edit.
             target.rename(target.with_name(f"{target.name}.changed-{found[:8]}"))
         inventory.claim([path])
         self._unindex(path)
@@ -157,9 +157,11 @@ class DistFolder:
         inventory.claim([SUMS])
         files.write_text(self._manifest, text := listing.manifest())
         self._known = text.encode(), listing
-        inventory.write_text(SUMS, listing.sums())
+        inventory.write_text(SUMS, checksums(listing.jobs.values()))
 
-    def _tidy(self, candidates: Iterable[str], listing: Listing, inventory: Inventory) -> None:
+    def _delete_unlisted(
+        self, candidates: Iterable[str], listing: Listing, inventory: Inventory
+    ) -> None:
         """Delete those of the files that no job lists, and bring the indexes up to date."""
         artifacts = _files_of(listing, sorted(listing.jobs))
         if unlisted := set(candidates):
@@ -195,9 +197,9 @@ class DistFolder:
             (self.folder / INDEXED).unlink(missing_ok=True)
 
 
-def image_parts(made: Mapping[str, Path]) -> dict[str, Path]:
-    """By path, the blobs that the images' manifests among `made` stand for."""
-    manifests = (file for path, file in made.items() if path.startswith(images.BLOBS))
+def image_parts(paths: Mapping[str, Path]) -> dict[str, Path]:
+    """Locate the layers and configurations of the images among `paths`, by path in `dist/`."""
+    manifests = (file for path, file in paths.items() if path.startswith(images.BLOBS))
     return {f"{images.BLOBS}/{part.name}": part for file in manifests for part in oci.parts(file)}
 
 
@@ -210,7 +212,7 @@ def _replaced(
         for other, sha256 in listing.owners[artifact.path].items():
             if other in replaced or sha256 == artifact.sha256:
                 continue
-            if not any_python or _family(other) != _family(result.id):
+            if not any_python or not _differ_only_by_version(listing.jobs[other], result):
                 raise CubakeError(
                     f"{other} has already made a different {artifact.path}",
                     "tell them apart by name or local version; or, if one wheel "
@@ -232,6 +234,11 @@ def _files_of(listing: Listing, ids: Iterable[str]) -> list[Artifact]:
     return [a for job in jobs for a in job.earlier] + [a for job in jobs for a in job.artifacts]
 
 
-def _family(id: str) -> str:
-    """A job's id without its Python and its framework's release."""
-    return re.sub(r"-py3\.\d+(?=-)|(?<=-)([a-z]+)\d+\.\d+(?=-py3)", r"\1", id)
+def _differ_only_by_version(one: JobResult, other: JobResult) -> bool:
+    """Whether two jobs are the same but for their Python and their framework's release."""
+
+    def key(job: JobResult) -> tuple[str, dict[str, str]]:
+        framework = job.axes.get("framework", "").rstrip(string.digits + ".")
+        return job.recipe, job.axes | {"python": "", "framework": framework}
+
+    return bool(one.axes) and key(one) == key(other)

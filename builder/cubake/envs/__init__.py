@@ -1,1 +1,1 @@
-"""Locks, and the conda and Python environments made from them."""
+"""Reads and writes lock files, and installs the conda and Python environments that they pin."""

@@ -1,4 +1,4 @@
-"""Solving and installing conda environments."""
+"""Solves and installs conda environments, and indexes local channels, through `rattler_child`."""
 
 import json
 import sys
@@ -14,7 +14,7 @@ from cubake.cache.packages import installing_from
 from cubake.envs.installed import summarise
 from cubake.envs.locked_env import LockedEnv
 from cubake.errors import CommandError, CubakeError
-from cubake.log import JobLog
+from cubake.log import JobLog, Reporter
 from cubake.network.conda_config import CHANNEL, channel_address, network_variables
 from cubake.spec.lock import EnvSpec
 from cubake.spec.names import SUBDIRS, conda_package, conda_stem, exact_spec, split_conda_name
@@ -27,11 +27,11 @@ _VIRTUAL = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__cuda": "999"
 
 
 class Unsolvable(CubakeError):
-    """No set of the available packages meets a request."""
+    """No set of the available conda packages meets the requirements."""
 
 
 def solve(
-    request: EnvSpec,
+    env_spec: EnvSpec,
     prefer: Iterable[str],
     cache: Cache,
     log: JobLog,
@@ -39,18 +39,20 @@ def solve(
     local: Path | None = None,
     among: Mapping[str, Mapping[str, str]] | None = None,
 ) -> LockedEnv:
-    """The files that `request` needs, beyond those of `base`.
+    """Choose the package files that `env_spec` needs, beyond those of `base`.
 
-    With `among`, the channel offers only those locked files, with the lock's hashes.
+    `local` is a channel that comes before conda-forge. With `among`, conda-forge offers only those
+    locked files, with the lock file's hashes.
     """
     fixed = base.hashes if base else {}
     exact = list(map(exact_spec, fixed))
-    banned = [spec for spec in request.requires if spec.endswith(" <0")]
-    order = {
+    banned = [spec for spec in env_spec.requires if spec.endswith(" <0")]
+    task = {
         "action": "solve",
-        "channels": [*[LOCAL] * bool(local), CHANNEL],
-        "subdir": SUBDIRS[request.platform],
-        "specs": [*(spec for spec in request.requires if spec not in banned), *exact],
+        "channels": [LOCAL, CHANNEL] if local else [CHANNEL],
+        "local": str(local) if local else None,
+        "subdir": SUBDIRS[env_spec.platform],
+        "specs": [*(spec for spec in env_spec.requires if spec not in banned), *exact],
         "constraints": banned,
         "prefer": sorted(prefer),
         "among": among,
@@ -58,18 +60,20 @@ def solve(
         "cache": str(cache.area("repodata")),
     }
     try:
-        found = _rattler(order, cache, log, local)
+        found = _rattler(task, cache, log, local)
     except CommandError as error:
         raise Unsolvable(
-            f"conda cannot provide {', '.join(request.requires)}:\n{error.output.strip()[:3000]}",
+            f"conda cannot provide {', '.join(env_spec.requires)}:\n{error.output.strip()[:3000]}",
             f"check the names and versions against {CHANNEL}, and that it can be reached",
         ) from None
-    had = base.versions if base else {}
+    base_versions = base.versions if base else {}
     added = {
-        origin: {file: h for file, h in hashes.items() if split_conda_name(file)[0] not in had}
+        origin: {
+            file: h for file, h in hashes.items() if split_conda_name(file)[0] not in base_versions
+        }
         for origin, hashes in found.items()
     }
-    return LockedEnv(request, {origin: hashes for origin, hashes in added.items() if hashes})
+    return LockedEnv(env_spec, {origin: hashes for origin, hashes in added.items() if hashes})
 
 
 def combine(base: LockedEnv, added: LockedEnv) -> LockedEnv:
@@ -79,62 +83,63 @@ def combine(base: LockedEnv, added: LockedEnv) -> LockedEnv:
 
 
 def environment(
-    pins: LockedEnv,
+    locked: LockedEnv,
     mount_point: Path | None,
     cache: Cache,
     log: JobLog,
     without: Sequence[str] = (),
     blocked: Sequence[str] = (),
 ) -> Path:
-    """A prefix in the cache, made to be mounted at `seen_at`, or else used where it is.
+    """Return a cached conda prefix, made to be mounted at `mount_point` or else used in place.
 
-    The paths `without` are removed. Those `blocked` are empty files, so that no folder is made.
+    The paths in `without` are removed. Those in `blocked` become empty files, so that no folder can
+    be made there.
     """
 
     def fill(prefix: Path) -> None:
-        install(pins, prefix, mount_point, cache, log)
+        install(locked, prefix, mount_point, cache, log)
         for name in without:
             files.remove(prefix / name)
         for name in blocked:
             (prefix / name).touch()
-        if "python" in pins.versions and pins.request.platform == host.machine():
+        if "python" in locked.versions and locked.request.platform == host.machine():
             _compile_standard_library(prefix, log)
 
-    key = files.digest(pins.digest, mount_point or cache.area("envs"), [*without, *blocked])
+    key = files.digest(locked.digest, mount_point or cache.area("envs"), [*without, *blocked])
     return cache.folder("envs", key[:24], fill)
 
 
 def install(
-    pins: LockedEnv,
+    locked: LockedEnv,
     prefix: Path,
     mount_point: Path | None,
     cache: Cache,
     log: JobLog,
     local: Path | None = None,
 ) -> None:
-    platform = pins.request.platform
+    platform = locked.request.platform
     # rattler's cache goes by a package's name, which two platforms can share.
     packages = cache.area("conda" if platform == host.machine() else f"conda/{platform}")
-    order = {
+    task = {
         "action": "install",
-        "files": pins.files,
+        "files": locked.files,
         "subdir": SUBDIRS[platform],
         "prefix": str(prefix),
-        "seen_at": mount_point and str(mount_point),
+        "mount_point": mount_point and str(mount_point),
         "cache": str(packages),
     }
     # Two builds of one package share a name in rattler's cache, so they must take turns.
     ours = [
-        file for origin, found in pins.files.items() if origin.startswith(LOCAL) for file in found
+        file for origin, found in locked.files.items() if origin.startswith(LOCAL) for file in found
     ]
-    unpacked = [packages / conda_stem(file) for file in pins.hashes]
+    unpacked = [packages / conda_stem(file) for file in locked.hashes]
     replaced = {packages / conda_stem(file) for file in ours}
     try:
         with (
             cache.exclusive(LOCAL) if ours else nullcontext(),
             installing_from(cache, packages, lambda: list(filter(Path.is_dir, unpacked)), replaced),
         ):
-            _rattler(order, cache, log, local)
+            _rattler(task, cache, log, local)
             summarise(prefix)
     except CommandError as error:
         hint = "run `cubake fetch` first" if cache.offline else "check the network and the lock"
@@ -155,23 +160,30 @@ def install_files(
     origin = f"{LOCAL}/{SUBDIRS[platform]}"
     for package in packages:
         files.copy(package, channel / SUBDIRS[platform] / package.name)
-    request = EnvSpec(kind="conda", platform=platform, requires=())
-    pins = LockedEnv(
-        request, {origin: {package.name: files.sha256(package) for package in packages}}
+    env_spec = EnvSpec(kind="conda", platform=platform, requires=())
+    locked = LockedEnv(
+        env_spec, {origin: {package.name: files.sha256(package) for package in packages}}
     )
-    install(pins, prefix, mount_point, cache, log, channel)
+    install(locked, prefix, mount_point, cache, log, channel)
 
 
 def make_channel(folder: Path, packages: Sequence[Path], platform: str) -> Path:
+    """Make an indexed channel of `packages`, which any conda client can read."""
+    index(copy_to_channel(folder, packages, platform))
+    return folder
+
+
+def copy_to_channel(folder: Path, packages: Sequence[Path], platform: str) -> Path:
+    """Make a channel for `solve`, which indexes it without starting a further process."""
     for package in packages:
         subdir = "noarch" if package.parent.name == "noarch" else SUBDIRS[platform]
         files.copy(package, folder / subdir / package.name)
-    index(folder)
+    files.remove(folder / "noarch/repodata.json")  # `solve` takes its absence for a stale index
     return folder
 
 
 def dependencies_in(channel: Path) -> list[str]:
-    """What the packages of a channel that cubake made need from other channels."""
+    """List what the packages of an indexed local channel need from other channels."""
     listings = [json.loads(path.read_bytes()) for path in channel.glob("*/repodata.json")]
     keys = ("packages", "packages.conda")
     records = [r for listing in listings for key in keys for r in listing.get(key, {}).values()]
@@ -181,12 +193,11 @@ def dependencies_in(channel: Path) -> list[str]:
 
 
 def index(channel: Path) -> None:
-    from cubake.envs import rattler_child
-
+    """Write the `repodata.json` files of a local channel."""
     try:
-        rattler_child.index(channel)
-    except Exception as error:  # its exception types share no base class
-        raise CubakeError(f"{channel} could not be indexed: {error}") from None
+        _run_child({"action": "index", "channel": str(channel.absolute())}, JobLog("", Reporter()))
+    except CommandError as error:
+        raise CubakeError(f"{channel} could not be indexed: {error.output.strip()}") from None
 
 
 def _compile_standard_library(prefix: Path, log: JobLog) -> None:
@@ -197,23 +208,33 @@ def _compile_standard_library(prefix: Path, log: JobLog) -> None:
 
 
 def compile_bytecode(prefix: Path, folder: Path, log: JobLog, *options: str) -> None:
-    """With the Python of `prefix`, for files that never change."""
+    """Compile `folder` with the Python of `prefix`. The sources must never change afterwards."""
     command = [str(prefix / "bin/python"), "-I", "-m", "compileall", "-qf", *options]
     process.run([*command, "--invalidation-mode=unchecked-hash", folder], env={}, log=log)
 
 
 def _rattler(
-    order: Mapping[str, object], cache: Cache, log: JobLog, local: Path | None = None
+    task: Mapping[str, object], cache: Cache, log: JobLog, local: Path | None = None
 ) -> Any:
     channels = {CHANNEL: channel_address(), **({LOCAL: local.as_uri()} if local else {})}
-    env = host.environment() | network_variables() | {"CUBAKE_CHANNELS": json.dumps(channels)}
-    with tempfile.NamedTemporaryFile("w+", dir=cache.area("tmp"), suffix=".json") as file:
-        json.dump({**order, "offline": cache.offline}, file)
+    variables = network_variables() | {"CUBAKE_CHANNELS": json.dumps(channels)}
+    return _run_child({**task, "offline": cache.offline}, log, variables, cache.area("tmp"))
+
+
+def _run_child(
+    task: Mapping[str, object],
+    log: JobLog,
+    variables: Mapping[str, str] | None = None,
+    scratch: Path | None = None,
+) -> Any:
+    """Have `rattler_child` carry out one task, and return its result."""
+    with tempfile.NamedTemporaryFile("w+", dir=scratch, suffix=".json") as file:
+        json.dump(task, file)
         file.flush()
         process.run(
             [sys.executable, "-P", "-m", "cubake.envs.rattler_child", file.name],
-            env=env,
+            env={**host.environment(), **(variables or {})},
             log=log,
-            shown=["rattler", str(order["action"])],
+            shown=["rattler", str(task["action"])],
         )
         return json.loads(Path(file.name).read_text())

@@ -1,7 +1,7 @@
-"""Chooses what to install beside a job's conda packages, for their check or their image.
+"""Chooses what to install with a job's conda packages, for their check or their image.
 
-The solve is a real one, so that a missing dependency shows. But the only other packages that it
-can take are those that the job's locks pin.
+The solve is a real one, so that a missing dependency shows. But it can take other packages only
+from those that the job's lock files pin.
 """
 
 from collections.abc import Sequence
@@ -29,16 +29,16 @@ class MissingPins(CubakeError):
 
 
 def solve_locked(
-    job: Job, specs: Sequence[str], channel: Path, pins: JobLocks, cache: Cache, log: JobLog
+    job: Job, specs: Sequence[str], channel: Path, locks: JobLocks, cache: Cache, log: JobLog
 ) -> LockedEnv:
     """Solve `specs`, which name packages of the local `channel`, with the job's pins."""
-    request = EnvSpec(kind="conda", platform=job.cell.platform, requires=tuple(specs))
-    among = pins.conda_files(job.cell.platform)
+    env_spec = EnvSpec(kind="conda", platform=job.cell.platform, requires=tuple(specs))
+    among = locks.conda_files(job.cell.platform)
     try:
-        return conda.solve(request, pins.preferred(), cache, log, local=channel, among=among)
+        return conda.solve(env_spec, locks.preferred(), cache, log, local=channel, among=among)
     except conda.Unsolvable as error:
         # If this fails too, the fault is the package's, and no lock should remember it.
-        unlocked = conda.solve(request, pins.preferred(), cache, log, local=channel)
+        unlocked = conda.solve(env_spec, locks.preferred(), cache, log, local=channel)
         depends = conda.dependencies_in(channel)
         if job.cell.python and not job.settings.conda.recipe:
             # The job's packages for its other Pythons have the same ones, but for these.

@@ -14,7 +14,7 @@ from cubake.spec.names import conda_package
 
 
 def python_dependencies(job: Job, requirements: Iterable[Requirement]) -> list[str]:
-    """Python requirements under conda-forge's names."""
+    """Translate Python requirements into conda specs, with conda-forge's package names."""
     names = job.catalog.base.conda_names | {
         canonicalize_name(pypi): conda for pypi, conda in job.settings.conda.pypi_names.items()
     }
@@ -50,7 +50,7 @@ def python_itself(python: str) -> list[str]:
 
 
 def likely_dependencies(job: Job, python: str | None, requires: Iterable[str]) -> list[str]:
-    """What the package and its check will want beyond the toolchain's own packages.
+    """Predict the conda specs that the package and its check need beyond the toolchain.
 
     `requires` is the project's Python requirements.
     """

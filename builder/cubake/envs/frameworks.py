@@ -1,4 +1,4 @@
-"""Where a job's framework comes from, when not from the default index."""
+"""Finds the package index that has a job's framework build, when the default index does not."""
 
 import re
 from dataclasses import dataclass
@@ -8,19 +8,21 @@ from cubake.plan.job import Job
 
 @dataclass(frozen=True)
 class FrameworkIndex:
+    """The source of one build of a framework, such as torch's `cu128` index."""
+
     package: str
     tag: str
     url: str | None
-    """None for PyTorch's own, whose address uv knows."""
+    """It is None for PyTorch's own index, whose address uv knows."""
     installed: tuple[str, ...] = ()
-    """Or from no index at all: these packages are already on this machine."""
+    """The packages that `--framework-from` found on this machine. No index supplies them."""
 
     @property
     def name(self) -> str:
         return f"{self.package}-{self.tag}"
 
     def is_for_another_toolchain(self, pin: str) -> bool:
-        """One index may hold them all, and the highest label would win."""
+        """Whether `pin` has another local version. On a mixed index, the highest one would win."""
         label = re.search(r"\+(cpu|xpu|cu\d+|rocm\d+\.\d+)", pin)
         return label is not None and label[1] != self.tag
 

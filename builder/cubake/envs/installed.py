@@ -1,4 +1,4 @@
-"""What an installed conda prefix holds: which package owns a file, and what each exports."""
+"""Records the packages of an installed conda prefix, with their libraries and run exports."""
 
 import json
 import re
@@ -10,6 +10,8 @@ _SUMMARY = "conda-meta/cubake.summary"
 
 @dataclass(frozen=True)
 class Installed:
+    """One package in a conda prefix. Packaging reads these to work out run dependencies."""
+
     name: str
     version: str
     build: str
@@ -20,7 +22,7 @@ class Installed:
 
 
 def summarise(prefix: Path) -> None:
-    """Keep what is needed later, since run exports are only in the package cache."""
+    """Write the record into the prefix, since run exports are otherwise only in the cache."""
     packages = []
     for file in sorted(prefix.glob("conda-meta/*.json")):
         record = json.loads(file.read_bytes())

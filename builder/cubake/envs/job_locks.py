@@ -1,4 +1,4 @@
-"""Which environments a job needs, and which lock pins each."""
+"""Works out which environments a job needs, and finds or adds each in the right lock file."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -27,11 +27,13 @@ from cubake.spec.workspace import Workspace
 
 @dataclass(frozen=True)
 class JobLocks:
+    """Every locked environment of one job. `RecipeLocks.of_job` makes it for `JobInputs`."""
+
     base: dict[str, LockedEnv]
-    """What all toolchains share: the names of `base.toml`, and `drivers` for its PyPI part.
-    With what only some jobs need: `headers`, and a cross build's `target…`."""
+    """The environments that toolchains share: those of `base.toml`, with the Python build tools
+    under `drivers`. Some jobs also have `headers`, and a cross build has `target…`."""
     toolchain: LockedEnv
-    """With the recipe's own conda packages."""
+    """The toolchain, together with the recipe's own conda packages."""
     python: LockedEnv
     """This and the next two are empty for a job with no Python."""
     build: LockedEnv
@@ -40,16 +42,16 @@ class JobLocks:
     """By role, what the job's conda packages are installed with, in their check and their image."""
 
     def preferred(self) -> list[str]:
-        """For a conda solve, one file of each package. What was built with is already here."""
-        known = [file for pins in self._conda_pins() for file in pins.hashes]
+        """List one file of each package for a conda solve to prefer, which saves downloads."""
+        known = [file for locked in self._conda_envs() for file in locked.hashes]
         return list({split_conda_name(file)[0]: file for file in known}.values())
 
     def conda_files(self, platform: str) -> dict[str, dict[str, str]]:
         """All the pinned files that the job's conda packages may be installed with."""
         found: dict[str, dict[str, str]] = {}
-        for pins in self._conda_pins():
-            if pins.request.platform == platform:
-                for origin, hashes in pins.files.items():
+        for locked in self._conda_envs():
+            if locked.request.platform == platform:
+                for origin, hashes in locked.files.items():
                     found.setdefault(origin, {}).update(hashes)
         return found
 
@@ -60,17 +62,20 @@ class JobLocks:
             "build": self.build,
             "check": self.check,
         }
-        return {name: pins.digest for name, pins in (self.base | own | self.conda).items()}
+        return {name: locked.digest for name, locked in (self.base | own | self.conda).items()}
 
-    def _conda_pins(self) -> list[LockedEnv]:
-        """Later ones are preferred."""
+    def _conda_envs(self) -> list[LockedEnv]:
+        """List the job's conda environments, the most preferred last."""
         target = [self.base.get(name) for name in ("target-system", "target-python", "target")]
         built_with = list(filter(None, target)) or [self.python, self.toolchain]
         return [*built_with, *self.conda.values()]
 
 
 class RecipeLocks(ToolchainLocks):
-    """Adds those that each job has of its own, which its recipe's lock pins."""
+    """Locks the environments of single jobs, which their recipe's `recipe.lock` pins.
+
+    One instance serves a whole command. It may solve and write lock files, as its mode allows.
+    """
 
     def __init__(
         self,
@@ -89,24 +94,26 @@ class RecipeLocks(ToolchainLocks):
         return self._file(recipe.lock or self._in_cache(Path(recipe.document.origin)), self._mode)
 
     def file_of(self, job: Job) -> LockFile:
-        """What depends on this machine's installations stays out of the recipe's own lock."""
+        """Return the job's lock file. One that uses this machine's installations is in the cache."""
         if job.toolkit or job.installed_framework:
             path = self._in_cache(Path(job.recipe.document.origin)).with_suffix(".installed.lock")
             return self._file(path, LockMode.ADD_MISSING, self.of_recipe(job.recipe))
         return self.of_recipe(job.recipe)
 
-    def of_job(self, job: Job, project: Project, inherited: Iterable[str], log: JobLog) -> JobLocks:
-        """`inherited` is what the wheels of the jobs that it needs require."""
-        inherited = list(inherited)
-        pins = self._to_build_with(job, project, inherited, log)
-        pins = replace(pins, base=pins.base | dict(pins.build.tools))  # for `cubake verify`
+    def of_job(
+        self, job: Job, project: Project, dependency_requirements: Iterable[str], log: JobLog
+    ) -> JobLocks:
+        """Lock the job's environments. `dependency_requirements` is what its dependencies' wheels require."""
+        dependency_requirements = list(dependency_requirements)
+        locked = self._to_build_with(job, project, dependency_requirements, log)
+        locked = replace(locked, base=locked.base | dict(locked.build.tools))  # for `cubake verify`
         if "conda" not in job.outputs:
-            return pins
-        requires = [*inherited, *self.run_requirements(job, project)]
-        return replace(pins, conda=self._to_install_with(job, requires, pins, log))
+            return locked
+        requires = [*dependency_requirements, *self.run_requirements(job, project)]
+        return replace(locked, conda=self._to_install_with(job, requires, locked, log))
 
     def _to_build_with(
-        self, job: Job, project: Project, inherited: list[str], log: JobLog
+        self, job: Job, project: Project, dependency_requirements: list[str], log: JobLog
     ) -> JobLocks:
         lock, settings, platform = self.file_of(job), job.settings, job.cell.platform
         base = self.base(log)
@@ -125,10 +132,10 @@ class RecipeLocks(ToolchainLocks):
         python = job.cell.python
         if python is None or settings.conda.recipe:
             return JobLocks(base, toolchain, nothing, nothing, nothing)
-        asked = lock.asked(job.cell.name) or DynamicRequirements()
+        dynamic = lock.asked(job.cell.name) or DynamicRequirements()
 
         def pypi(role: str, platform: str, *requires: str) -> LockedEnv:
-            return self._pypi(job, role, platform, [*inherited, *requires], log)
+            return self._pypi(job, role, platform, [*dependency_requirements, *requires], log)
 
         return JobLocks(
             base,
@@ -139,7 +146,7 @@ class RecipeLocks(ToolchainLocks):
                 job.cell.build_platform,
                 *project.build_requires,
                 *requirements.undeclared_imports(job, project),
-                *asked.build,
+                *dynamic.build,
                 *map(job.fill, settings.build.pypi),
             ),
             check=pypi(
@@ -155,24 +162,24 @@ class RecipeLocks(ToolchainLocks):
         job: Job,
         stage: Stage,
         project: Project,
-        inherited: Iterable[str],
+        dependency_requirements: Iterable[str],
         log: JobLog,
         *,
         on_gpu: bool,
     ) -> LockedEnv:
         own = requirements.of_stage(job, stage, on_gpu=on_gpu)
         differs = own != requirements.of_stage(job, stage, on_gpu=False)
-        requires = [*inherited, *self.run_requirements(job, project), *own]
-        role = f"test-{stage.name}" + " gpu" * differs
+        requires = [*dependency_requirements, *self.run_requirements(job, project), *own]
+        role = f"test-{stage.name} gpu" if differs else f"test-{stage.name}"
         return self._pypi(job, role, job.cell.platform, requires, log)
 
     def run_requirements(self, job: Job, project: Project) -> list[str]:
         """All that the job's wheel may turn out to require, but for the framework."""
-        asked = self.file_of(job).asked(job.cell.name) or DynamicRequirements()
+        dynamic = self.file_of(job).asked(job.cell.name) or DynamicRequirements()
         added = map(job.fill, job.settings.wheel.requires)
         return [
             *(project.dependencies or ()),
-            *asked.run,
+            *dynamic.run,
             *requirements.possible_runtime(job),
             *added,
         ]
@@ -182,20 +189,23 @@ class RecipeLocks(ToolchainLocks):
     ) -> dict[str, LockedEnv]:
         """Pin what the recipe says that the conda packages need, and what a build has found."""
         lock, found = self.file_of(job), {}
-        asked = lock.asked(job.cell.name) or DynamicRequirements()
+        dynamic = lock.asked(job.cell.name) or DynamicRequirements()
         for python in pythons_of(job):
             suffix = f" py{python}" if python else ""
             specs = likely_dependencies(job, python, requires)
             found[f"install{suffix}"] = self._conda_install(job, specs, suffix, built_with, log)
-            if asked.conda:
-                suffix, specs = f" asked{suffix}", with_check_requirements(job, python, asked.conda)
+            if dynamic.conda:
+                suffix, specs = (
+                    f" asked{suffix}",
+                    with_check_requirements(job, python, dynamic.conda),
+                )
                 try:
-                    pins = self._conda_install(job, specs, suffix, built_with, log)
+                    locked = self._conda_install(job, specs, suffix, built_with, log)
                 except conda.Unsolvable:  # the recipe has changed since, and a build will ask anew
-                    lock.record(job.cell.name, asked.model_copy(update={"conda": ()}))
+                    lock.record(job.cell.name, dynamic.model_copy(update={"conda": ()}))
                 else:
-                    found[f"install{suffix}"] = pins
-        return {role: pins for role, pins in found.items() if pins}
+                    found[f"install{suffix}"] = locked
+        return {role: locked for role, locked in found.items() if locked}
 
     def _conda_install(
         self, job: Job, specs: list[str], suffix: str, built_with: JobLocks, log: JobLog
@@ -203,21 +213,21 @@ class RecipeLocks(ToolchainLocks):
         if not specs:
             return None
         lock = self.file_of(job)
-        request = EnvSpec(kind="conda", platform=job.cell.platform, requires=normalize(specs))
+        env_spec = EnvSpec(kind="conda", platform=job.cell.platform, requires=normalize(specs))
         if not (self._checks or "image" in job.outputs):
-            return lock.find(request)  # they may be on a channel that only the users have
+            return lock.find(env_spec)  # they may be on a channel that only the users have
 
         def solve(old: Iterable[str]) -> LockedEnv:
             prefer = {split_conda_name(f)[0]: f for f in (*old, *built_with.preferred())}
-            return conda.solve(request, prefer.values(), self._cache, log)
+            return conda.solve(env_spec, prefer.values(), self._cache, log)
 
-        return lock.pins(f"{job.cell.name} install{suffix}", request, solve)
+        return lock.pins(f"{job.cell.name} install{suffix}", env_spec, solve)
 
     def _pypi(
         self, job: Job, role: str, platform: str, requires: Iterable[str], log: JobLog
     ) -> LockedEnv:
         index, framework = framework_index(job), requirements.framework_to_build_with(job)
-        request = EnvSpec(
+        env_spec = EnvSpec(
             kind="pypi",
             platform=platform,
             python=job.cell.python or "",
@@ -228,20 +238,20 @@ class RecipeLocks(ToolchainLocks):
             PythonPackages(self._cache, log, index, self._sdist_builder),
             self.file_of(job),
         )
-        tools = partial(self._sdist_tools, request.python, log)
-        pins = lock.pins(
-            f"{job.cell.name} {role}", request, lambda old: packages.solve(request, old, tools)
+        tools = partial(self._sdist_tools, env_spec.python, log)
+        locked = lock.pins(
+            f"{job.cell.name} {role}", env_spec, lambda old: packages.solve(env_spec, old, tools)
         )
-        if not pins.sdists:
-            return pins
+        if not locked.sdists:
+            return locked
         own = {}
-        for sdist in sdists_of(pins):
-            solve = partial(packages.build_pins, sdist, request, tools())
+        for sdist in sdists_of(locked):
+            solve = partial(packages.lock_build_requirements, sdist, env_spec, tools())
             own[sdist_role(sdist.pin)] = lock.pins_of(f"{job.cell.name} {sdist.file}", solve)
-        return replace(pins, tools=tools() | own)
+        return replace(locked, tools=tools() | own)
 
     def _sdist_tools(self, python: str, log: JobLog) -> dict[str, LockedEnv]:
-        """What builds a requirement that has only an sdist."""
+        """Lock the environments that build a requirement which has only an sdist."""
         cpu = self._workspace.catalog.toolchains["cpu"]
         return self.base(log) | {
             SDIST_PYTHON: self.python(python, host.machine(), log),
@@ -249,19 +259,19 @@ class RecipeLocks(ToolchainLocks):
         }
 
     def _for_target(self, job: Job, lock: LockFile, log: JobLog) -> dict[str, LockedEnv]:
-        """What a cross build compiles against, and what its check runs on."""
+        """Lock the environments that a cross build compiles against and is checked in."""
         platform = job.cell.platform
-        pins = {"target-system": self.target_system(platform, log)}
+        locked = {"target-system": self.target_system(platform, log)}
         if job.cell.python:
-            pins["target-python"] = self.python(job.cell.python, platform, log)
+            locked["target-python"] = self.python(job.cell.python, platform, log)
         if specs := normalize(requirements.conda_to_build_with(job)):
-            request = EnvSpec(kind="conda", platform=platform, requires=specs)
-            pins["target"] = lock.pins(
+            env_spec = EnvSpec(kind="conda", platform=platform, requires=specs)
+            locked["target"] = lock.pins(
                 f"{job.cell.name} target",
-                request,
-                lambda old: conda.solve(request, old, self._cache, log),
+                env_spec,
+                lambda old: conda.solve(env_spec, old, self._cache, log),
             )
-        return pins
+        return locked
 
     def _with_extras(self, job: Job, lock: LockFile, log: JobLog) -> LockedEnv:
         if job.cell.is_cross:
@@ -272,12 +282,12 @@ class RecipeLocks(ToolchainLocks):
         specs = normalize(requirements.conda_to_build_with(job))
         if not specs:
             return base
-        request = EnvSpec(
+        env_spec = EnvSpec(
             kind="conda", platform=job.cell.platform, base=base.digest, requires=specs
         )
         added = lock.pins(
             f"{job.cell.name} conda",
-            request,
-            lambda old: conda.solve(request, old, self._cache, log, base),
+            env_spec,
+            lambda old: conda.solve(env_spec, old, self._cache, log, base),
         )
         return conda.combine(base, added)

@@ -1,4 +1,4 @@
-"""One lock file in use: finding pins in it, and bringing it up to date."""
+"""Finds locked environments in a lock file, and adds or renews them."""
 
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -22,25 +22,32 @@ from cubake.spec.lock import (
 from cubake.spec.names import split_conda_name
 
 Solver = Callable[[Iterable[str]], LockedEnv]
-"""Finds pins, keeping as many as it can of those that it is given."""
+"""Solves an environment, keeping as many as it can of the earlier pins that it is given."""
 
 
 class LockMode(Enum):
+    """Says how far a command may change lock files."""
+
     LOCKED = "never change a lock"
     ADD_MISSING = "add what is missing"
     UPDATE = "solve everything afresh"
 
 
 class StaleLock(InputError):
-    pass
+    """A lock file lacks something that a job needs, and the mode forbids adding it."""
 
 
 class LockFile:
+    """One lock file on disk, which several threads and processes may read and write at once.
+
+    `ToolchainLocks` opens one for each path. The file is parsed again whenever it has changed.
+    """
+
     def __init__(
-        self, path: Path, cache: Cache, mode: LockMode, behind: "LockFile | None" = None
+        self, path: Path, cache: Cache, mode: LockMode, fallback: "LockFile | None" = None
     ) -> None:
-        """What `behind` already pins is taken from there."""
-        self._behind = behind
+        """An environment that `fallback` already pins is taken from there."""
+        self._fallback = fallback
         self.path = path
         self._cache = cache
         self._mode = mode
@@ -51,52 +58,59 @@ class LockFile:
         self._found: dict[EnvSpec, tuple[Lock, LockedEnv | None]] = {}
         self.changed = False
 
-    def find(self, request: EnvSpec) -> LockedEnv | None:
+    def find(self, env_spec: EnvSpec) -> LockedEnv | None:
         lock = self._lock()
-        known = self._found.get(request)
+        known = self._found.get(env_spec)
         if known is None or known[0] is not lock:
-            entry = next((entry for entry in lock.env if entry.answers(request)), None)
-            pins = LockedEnv(request, lock.files_of(entry)) if entry else None
-            known = self._found[request] = lock, pins
+            entry = next((entry for entry in lock.env if entry.answers(env_spec)), None)
+            locked = LockedEnv(env_spec, lock.files_of(entry)) if entry else None
+            known = self._found[env_spec] = lock, locked
         return known[1]
 
-    def pins(self, user: str, request: EnvSpec, solve: Solver) -> LockedEnv:
-        """The pins for `request`. `user` names who asks, so that its old entry can go."""
-        if self._behind and (inherited := self._behind.find(request)):
-            return inherited
+    def pins(self, used_by: str, env_spec: EnvSpec, solve: Solver) -> LockedEnv:
+        """Return the locked environment for `env_spec`, and solve it first if it is missing.
+
+        `used_by` names the job and role that need it, so that their old entry can be removed.
+        """
+        if self._fallback and (found := self._fallback.find(env_spec)):
+            return found
         if self._mode is LockMode.LOCKED:
-            return self.find(request) or self._refuse(f"has no up-to-date pins for {user}")
-        if (pins := self._current(request)) and self._lists(user, request):
-            return pins
+            return self.find(env_spec) or self._refuse(f"has no up-to-date pins for {used_by}")
+        if (locked := self._current(env_spec)) and self._is_listed_for(used_by, env_spec):
+            return locked
         with self._cache.exclusive(self.path):
             lock = self._lock()
-            if not (pins := self._current(request)):
-                pins = solve(self._preferred(lock, user, request))
-            self._write(_with(lock, user, pins))
-            self._renewed.add(request)  # only now, since others look without waiting
-            return pins
+            if not (locked := self._current(env_spec)):
+                locked = solve(self._preferred(lock, used_by, env_spec))
+            self._write(_with(lock, used_by, locked))
+            self._renewed.add(env_spec)  # only now, since others look without waiting
+            return locked
 
-    def pins_of(self, user: str, solve: Callable[[], LockedEnv]) -> LockedEnv:
-        """The pins of a user whose request is costly to find out, and never changes."""
-        entry = next((entry for entry in self._lock().env if user in entry.used_by), None)
+    def pins_of(self, used_by: str, solve: Callable[[], LockedEnv]) -> LockedEnv:
+        """Like `locked`, for an environment whose spec is costly to work out and never changes."""
+        entry = next((entry for entry in self._lock().env if used_by in entry.used_by), None)
         if entry:
-            request = EnvSpec(**{key: getattr(entry, key) for key in EnvSpec.model_fields})
-            if pins := self._current(request):
-                return pins
+            env_spec = EnvSpec(**{key: getattr(entry, key) for key in EnvSpec.model_fields})
+            if locked := self._current(env_spec):
+                return locked
         if self._mode is LockMode.LOCKED:
-            return self._refuse(f"has no up-to-date pins for {user}")
+            return self._refuse(f"has no up-to-date pins for {used_by}")
         solved = solve()
-        return self.pins(user, solved.request, lambda _: solved)
+        return self.pins(used_by, solved.request, lambda _: solved)
 
-    def _current(self, request: EnvSpec) -> LockedEnv | None:
-        due = self._mode is LockMode.UPDATE and request not in self._renewed
-        return None if due else self.find(request)
+    def _current(self, env_spec: EnvSpec) -> LockedEnv | None:
+        must_renew = self._mode is LockMode.UPDATE and env_spec not in self._renewed
+        return None if must_renew else self.find(env_spec)
 
-    def _lists(self, user: str, request: EnvSpec) -> bool:
-        return any(user in entry.used_by and entry.answers(request) for entry in self._lock().env)
+    def _is_listed_for(self, used_by: str, env_spec: EnvSpec) -> bool:
+        return any(
+            used_by in entry.used_by and entry.answers(env_spec) for entry in self._lock().env
+        )
 
     def asked(self, job: str) -> DynamicRequirements | None:
-        return self._lock().asked.get(job) or (self._behind.asked(job) if self._behind else None)
+        return self._lock().asked.get(job) or (
+            self._fallback.asked(job) if self._fallback else None
+        )
 
     def record(self, job: str, asked: DynamicRequirements) -> None:
         if asked == self.asked(job):
@@ -140,17 +154,19 @@ class LockFile:
             images = {name: digest for name, digest in lock.images.items() if name in bases}
             self._write(lock.model_copy(update=kept | {"images": images}))
 
-    def _preferred(self, lock: Lock, user: str, request: EnvSpec) -> list[str]:
-        """The user's old pins, and its neighbours' for the rest, so that jobs share downloads."""
+    def _preferred(self, lock: Lock, used_by: str, env_spec: EnvSpec) -> list[str]:
+        """List the old pins of `used_by`, then those of similar entries, to share downloads."""
         entries = [
             entry
             for entry in lock.env
             if (entry.kind, entry.platform, entry.index)
-            == (request.kind, request.platform, request.index)
+            == (env_spec.kind, env_spec.platform, env_spec.index)
             and (self._mode is not LockMode.UPDATE or any(map(entry.answers, self._renewed)))
         ]
-        job = user.split()[0]
-        entries.sort(key=lambda e: (user in e.used_by, any(u.split()[0] == job for u in e.used_by)))
+        job = used_by.split()[0]
+        entries.sort(
+            key=lambda e: (used_by in e.used_by, any(u.split()[0] == job for u in e.used_by))
+        )
         return list({_package(pin): pin for entry in entries for pin in entry.pins}.values())
 
     def _refuse(self, problem: str) -> LockedEnv:
@@ -159,10 +175,10 @@ class LockFile:
 
     def _lock(self) -> Lock:
         stat = self.path.stat() if self.path.exists() else None
-        stamp = stat and (stat.st_ino, stat.st_mtime_ns, stat.st_size)
+        file_state = stat and (stat.st_ino, stat.st_mtime_ns, stat.st_size)
         with self._reading:  # or each job that starts would parse it
-            if self._read is None or self._read[0] != stamp:
-                self._read = stamp, read_lock(self.path)
+            if self._read is None or self._read[0] != file_state:
+                self._read = file_state, read_lock(self.path)
             return self._read[1]
 
     def _write(self, lock: Lock) -> None:
@@ -179,33 +195,33 @@ class LockFile:
         self.changed = True
 
 
-def _with(lock: Lock, user: str, pins: LockedEnv) -> Lock:
-    users = {user, *(u for e in lock.env if e.answers(pins.request) for u in e.used_by)}
+def _with(lock: Lock, used_by: str, locked: LockedEnv) -> Lock:
+    all_used_by = {used_by, *(u for e in lock.env if e.answers(locked.request) for u in e.used_by)}
     new = Entry.model_validate(
-        {**pins.request.model_dump(), "used-by": sorted(users), "pins": list(pins.hashes)}
+        {**locked.request.model_dump(), "used-by": sorted(all_used_by), "pins": list(locked.hashes)}
     )
-    others = [_used_by(entry, set(entry.used_by) - users) for entry in lock.env]
+    others = [_used_by(entry, set(entry.used_by) - all_used_by) for entry in lock.env]
     others = [entry for entry in others if entry.used_by]
     hashes = {origin: dict(found) for origin, found in lock.files.items()}
-    if pins.request.kind == "pypi":
-        _add_python_files(hashes, pins, others)
+    if locked.request.kind == "pypi":
+        _add_python_files(hashes, locked, others)
     else:
-        for origin, found in pins.files.items():
+        for origin, found in locked.files.items():
             hashes.setdefault(origin, {}).update(found)
     return lock.model_copy(update={"env": (*others, new), "files": hashes})
 
 
 def _add_python_files(
-    hashes: dict[str, dict[str, str]], pins: LockedEnv, others: list[Entry]
+    hashes: dict[str, dict[str, str]], locked: LockedEnv, others: list[Entry]
 ) -> None:
     """Add new pins' files, so that no entry with another index gets other bytes than it had.
 
     A framework's index may hold a file of PyPI's name with other bytes. An entry that uses such
     an index then keeps its files of that pin under the index's name.
     """
-    index = pins.request.index
+    index = locked.request.index
     usual = hashes.setdefault(DEFAULT_INDEX, {})
-    for origin, found in pins.files.items():
+    for origin, found in locked.files.items():
         for pin in {pin_of("pypi", name) for name in found}:
             new, old = _of_pin(found, pin), _of_pin(usual, pin)
             differs = any(old.get(name, sha256) != sha256 for name, sha256 in new.items())
@@ -227,8 +243,8 @@ def _of_pin(hashes: Mapping[str, str], pin: str) -> dict[str, str]:
     return {name: sha256 for name, sha256 in hashes.items() if pin_of("pypi", name) == pin}
 
 
-def _used_by(entry: Entry, users: Iterable[str]) -> Entry:
-    return entry.model_copy(update={"used_by": tuple(sorted(users))})
+def _used_by(entry: Entry, all_used_by: Iterable[str]) -> Entry:
+    return entry.model_copy(update={"used_by": tuple(sorted(all_used_by))})
 
 
 def _package(pin: str) -> str:

@@ -1,4 +1,4 @@
-"""The exact files of one environment."""
+"""Describes one locked environment, and tells which Python requirements it satisfies."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -19,13 +19,18 @@ SDIST_PYTHON, SDIST_TOOLCHAIN = "sdist-python", "sdist-toolchain"
 
 
 def sdist_role(pin: str) -> str:
-    """The name of the pins of an sdist's own build requirements."""
+    """Name the locked environment that holds an sdist's own build requirements."""
     return f"sdist {pin}"
 
 
 @dataclass(frozen=True)
 class LockedEnv:
-    request: EnvSpec
+    """The exact files of one conda or Python environment, with the spec that they solve.
+
+    A solver or a lock file makes it. It does no I/O.
+    """
+
+    env_spec: EnvSpec
     files: Mapping[str, Mapping[str, str]]
     """By channel and subdir, or by index, each file's hash."""
     tools: Mapping[str, "LockedEnv"] = field(default_factory=dict)
@@ -43,13 +48,13 @@ class LockedEnv:
     @cached_property
     def digest(self) -> str:
         if self.sdists:
-            pins = [pin_of("pypi", file) for file in self.sdists]
-            return files.digest(self.hashes, self.digest_of_tools(self.tools, pins))[:32]
+            locked = [pin_of("pypi", file) for file in self.sdists]
+            return files.digest(self.hashes, self.digest_of_tools(self.tools, locked))[:32]
         return files.digest(self.hashes)[:32]
 
     @staticmethod
     def digest_of_tools(tools: Mapping[str, "LockedEnv"], sdists: Iterable[str]) -> str:
-        """It covers those of `tools` that can change the wheels of these sdists' pins."""
+        """Hash those of `tools` that can change the wheels built from the pinned `sdists`."""
         roles = ("tools", SDIST_PYTHON, SDIST_TOOLCHAIN, *map(sdist_role, sdists))
         return files.digest({role: tools[role].digest for role in roles if role in tools})
 
@@ -106,18 +111,18 @@ class LockedEnv:
         return [str(r) for r in self.applicable(requirements) if not met(r)]
 
 
-def _is_wheel_for(file: str, request: EnvSpec) -> bool:
+def _is_wheel_for(file: str, env_spec: EnvSpec) -> bool:
     if not file.endswith(".whl"):
         return False
-    version = tuple(map(int, request.python.split(".")))
-    interpreter = "cp" + request.python.replace(".", "")
+    version = tuple(map(int, env_spec.python.split(".")))
+    interpreter = "cp" + env_spec.python.replace(".", "")
     usable = [
         *cpython_tags(version, [interpreter], ["any"]),
         *compatible_tags(version, interpreter),
     ]
     pairs = {(tag.interpreter, tag.abi) for tag in usable}
     return any(
-        (tag.interpreter, tag.abi) in pairs and tag.platform.endswith(("any", request.platform))
+        (tag.interpreter, tag.abi) in pairs and tag.platform.endswith(("any", env_spec.platform))
         for tag in parse_wheel_filename(file)[3]
     )
 
@@ -146,6 +151,6 @@ def applicable(requirements: Iterable[str], python: str, platform: str) -> list[
             return not requirement.marker or requirement.marker.evaluate(markers)
         except (ValueError, KeyError) as error:
             message = f"the marker of the requirement {redact(str(requirement))} fails: {error}"
-            raise InputError(message, "mend it in the project or the recipe") from None
+            raise InputError(message, "fix it in the project or the recipe") from None
 
     return list(filter(applies, map(Requirement, requirements)))

@@ -1,6 +1,7 @@
-"""All use of py-rattler. Solves and installs run in a child process: they can crash Python at exit.
+"""Runs py-rattler's solver, installer and indexer, as a child process of `envs.conda`.
 
-Usage: python -m cubake.envs.rattler_child ORDER.json; the answer replaces the order.
+The library can crash Python at exit, so cubake's own process never imports it. Run this module as
+`python -m cubake.envs.rattler_child TASK.json`. The result replaces the task in that file.
 """
 
 import asyncio
@@ -16,13 +17,15 @@ import rattler.index
 from cubake import host
 from cubake.spec.names import split_conda_name
 
-Order = dict[str, Any]
+Task = dict[str, Any]
 
 
 class _Progress(rattler.InstallerReporter):
+    """Prints a line for the job's log after every 20 MB that an install downloads."""
+
     def __init__(self) -> None:
         self._bytes: dict[int, int] = {}
-        self._shown = 0
+        self._reported_megabytes = 0
 
     def on_populate_cache_start(self, operation: int, package_name: str) -> int:
         return operation
@@ -33,8 +36,8 @@ class _Progress(rattler.InstallerReporter):
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
         self._bytes[download_idx] = progress
         megabytes = sum(self._bytes.values()) // 10**6
-        if megabytes >= self._shown + 20:
-            self._shown = megabytes
+        if megabytes >= self._reported_megabytes + 20:
+            self._reported_megabytes = megabytes
             print(f"downloaded {megabytes} MB", flush=True)
 
 
@@ -50,16 +53,18 @@ def _client() -> rattler.Client:
     return rattler.Client.from_config(config)
 
 
-async def solve(order: Order) -> dict[str, dict[str, str]]:
-    channels = {name: _channel(name) for name in order["channels"]}
-    platforms = [rattler.Subdir(order["subdir"]), rattler.Subdir("noarch")]
-    action: Any = "force-cache-only" if order["offline"] else "cache-or-fetch"
+async def solve(task: Task) -> dict[str, dict[str, str]]:
+    if task["local"] and not Path(task["local"], "noarch/repodata.json").exists():
+        await _index_folder(Path(task["local"]))
+    channels = {name: _channel(name) for name in task["channels"]}
+    platforms = [rattler.Subdir(task["subdir"]), rattler.Subdir("noarch")]
+    action: Any = "force-cache-only" if task["offline"] else "cache-or-fetch"
     gateway = rattler.Gateway(
-        order["cache"], rattler.SourceConfig(cache_action=action), client=_client()
+        task["cache"], rattler.SourceConfig(cache_action=action), client=_client()
     )
-    among: dict[str, dict[str, str]] | None = order["among"]
+    among: dict[str, dict[str, str]] | None = task["among"]
     locked = {(o.partition("/")[2], f): h for o in among or {} for f, h in (among or {})[o].items()}
-    names = {split_conda_name(file)[0] for file in (*order["prefer"], *(f for _, f in locked))}
+    names = {split_conda_name(file)[0] for file in (*task["prefer"], *(f for _, f in locked))}
     sources = list(channels.values())
     answers = await gateway.query(sources, platforms, sorted(names), recursive=False)
     known = [record for answer in answers for record in answer]
@@ -69,27 +74,27 @@ async def solve(order: Order) -> dict[str, dict[str, str]]:
         local_names = {r.name.normalized for r in known if _is_from(r, sources)}
         known = [r for r in known if (r.subdir, r.file_name) in locked]
         known = [r for r in known if r.name.normalized not in local_names]
-        others = [r for r in known if r.file_name not in order["prefer"]]
+        others = [r for r in known if r.file_name not in task["prefer"]]
     records = await rattler.solve(
         sources,
-        order["specs"],
+        task["specs"],
         gateway,
         platforms,
-        constraints=order["constraints"],
-        locked_packages=[r for r in known if r.file_name in order["prefer"]],
+        constraints=task["constraints"],
+        locked_packages=[r for r in known if r.file_name in task["prefer"]],
         additional_packages=others,
         virtual_packages=[
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
             )
-            for name, version in order["virtual"].items()
+            for name, version in task["virtual"].items()
         ],
     )
     files: dict[str, dict[str, str]] = {}
     for record in records:
         channel = next(
             (n for n, c in channels.items() if str(record.url).startswith(c.base_url)),
-            order["channels"][-1],
+            task["channels"][-1],
         )
         sha256 = record.sha256 and record.sha256.hex()
         if not _is_from(record, sources):
@@ -104,9 +109,9 @@ def _is_from(record: rattler.RepoDataRecord, channels: list[rattler.Channel]) ->
     return any(str(record.url).startswith(channel.base_url) for channel in channels)
 
 
-async def install(order: Order) -> None:
+async def install(task: Task) -> None:
     records = []
-    for origin, hashes in order["files"].items():
+    for origin, hashes in task["files"].items():
         channel, subdir = origin.split("/")
         base = _channel(channel).base_url.rstrip("/")
         for file, sha256 in hashes.items():
@@ -116,25 +121,28 @@ async def install(order: Order) -> None:
             )
             # Offline, a package that is not in the cache must fail without a connection.
             url = f"{base}/{subdir}/{file}"
-            if order["offline"] and not url.startswith("file:"):
+            if task["offline"] and not url.startswith("file:"):
                 url = f"file:///not-in-the-cache/{file}"
             records.append(rattler.RepoDataRecord(package, file, url, base))
     await rattler.install(
         records,
-        order["prefix"],
-        cache_dir=order["cache"],
-        platform=rattler.Subdir(order["subdir"]),
+        task["prefix"],
+        cache_dir=task["cache"],
+        platform=rattler.Subdir(task["subdir"]),
         execute_link_scripts=False,
         show_progress=False,
         client=_client(),
         reporter=_Progress(),  # type: ignore[abstract]  # the other callbacks do nothing
-        alternative_target_prefix=order["seen_at"],
+        alternative_target_prefix=task["mount_point"],
     )
-    _forget_addresses(Path(order["prefix"]), order["files"])
+    _forget_addresses(Path(task["prefix"]), task["files"])
 
 
 def _forget_addresses(prefix: Path, files: dict[str, dict[str, str]]) -> None:
-    """A build can read conda-meta. rattler leaves out a login, but some mirrors' paths are keys."""
+    """Remove channel addresses from conda-meta, which a build can read.
+
+    rattler leaves out a login, but the path of some mirrors is itself a secret.
+    """
     origins = {file: origin for origin, hashes in files.items() for file in hashes}
     for path in prefix.glob("conda-meta/*.json"):
         record = json.loads(path.read_bytes())
@@ -143,22 +151,26 @@ def _forget_addresses(prefix: Path, files: dict[str, dict[str, str]]) -> None:
         path.write_text(json.dumps(record))
 
 
-def index(channel: Path) -> None:
+async def index(task: Task) -> None:
+    await _index_folder(Path(task["channel"]))
+
+
+async def _index_folder(channel: Path) -> None:
     (channel / "noarch").mkdir(parents=True, exist_ok=True)  # clients demand it
-    asyncio.run(rattler.index.index_fs(channel, write_zst=True, write_shards=False, force=True))
+    await rattler.index.index_fs(channel, write_zst=True, write_shards=False, force=True)
 
 
 def main() -> None:
     path = Path(sys.argv[1])
-    order = json.loads(path.read_text())
+    task = json.loads(path.read_text())
     status = 0
     try:
-        action = {"solve": solve, "install": install}[order["action"]]
-        path.write_text(json.dumps(asyncio.run(action(order))))
+        action = {"solve": solve, "install": install, "index": index}[task["action"]]
+        path.write_text(json.dumps(asyncio.run(action(task))))
     except Exception as error:  # its exception types share no base class
         print(error, flush=True)
         status = 1
-    os._exit(status)
+    os._exit(status)  # rattler's threads can crash an interpreter that is shutting down
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ class Unbuildable(CubakeError):
 
 
 class PythonPackages:
-    """What a job's Python packages are solved and installed with."""
+    """Solves and installs a job's Python packages with uv, building any sdist in a sandbox."""
 
     def __init__(
         self, cache: Cache, log: JobLog, index: FrameworkIndex | None, builder: SdistBuilder
@@ -51,83 +51,85 @@ class PythonPackages:
         self._cache = cache
         self._log = log
         self._uv = Uv(cache, log, index)
-        self._build_pins: dict[str, LockedEnv] = {}
+        self._build_envs: dict[str, LockedEnv] = {}
 
     def solve(
-        self, request: EnvSpec, prefer: Iterable[str], tools: Callable[[], Mapping[str, LockedEnv]]
+        self, env_spec: EnvSpec, prefer: Iterable[str], tools: Callable[[], Mapping[str, LockedEnv]]
     ) -> LockedEnv:
         """Build each sdist that uv passes over for want of a wheel, and then let uv choose.
 
         `tools` gives the pins that an sdist is built with, but for its own build requirements.
         """
         prefer = list(prefer)
-        built: dict[Sdist, Path] = {}
+        sdist_wheels: dict[Sdist, Path] = {}
         tried: set[str] = set()
         failures: dict[str, Unbuildable] = {}
-        while sdist := self._uv.next_sdist(request, prefer, built, tried, skip=failures):
+        while sdist := self._uv.next_sdist(env_spec, prefer, sdist_wheels, tried, skip=failures):
             try:
-                own = {sdist_role(sdist.pin): self.build_pins(sdist, request, tools())}
-                built[sdist] = self._wheel(sdist, request, {**tools(), **own})
+                own = {
+                    sdist_role(sdist.pin): self.lock_build_requirements(sdist, env_spec, tools())
+                }
+                sdist_wheels[sdist] = self._wheel(sdist, env_spec, {**tools(), **own})
             except Unbuildable as error:
                 self._log.write(str(error))
                 failures[sdist.pin.partition("==")[0]] = error
         try:
-            return self._uv.solve(request, prefer, built)
+            return self._uv.solve(env_spec, prefer, sdist_wheels)
         except Interrupted:
             raise
         except CubakeError as error:
             causes = [failure for name, failure in failures.items() if name in error.message]
             raise next(iter(causes), error) from None
 
-    def build_pins(
-        self, sdist: Sdist, request: EnvSpec, tools: Mapping[str, LockedEnv]
+    def lock_build_requirements(
+        self, sdist: Sdist, env_spec: EnvSpec, tools: Mapping[str, LockedEnv]
     ) -> LockedEnv:
         """Solve the sdist's own build requirements, which must all have wheels."""
-        if sdist.sha256 not in self._build_pins:
-            build = self._downloaded(sdist, request, tools)
+        if sdist.sha256 not in self._build_envs:
+            build = self._downloaded(sdist, env_spec, tools)
             with _explaining(sdist):
                 declared = build.declared_requirements()
-                pins = self._solve_to_build(request.python, declared)
-                if unmet := pins.unmet(build.dynamic_requirements(pins)):
-                    pins = self._solve_to_build(request.python, [*declared, *unmet])
-            self._build_pins[sdist.sha256] = pins
-        return self._build_pins[sdist.sha256]
+                locked = self._solve_to_build(env_spec.python, declared)
+                if unmet := locked.unmet(build.dynamic_requirements(locked)):
+                    locked = self._solve_to_build(env_spec.python, [*declared, *unmet])
+            self._build_envs[sdist.sha256] = locked
+        return self._build_envs[sdist.sha256]
 
     def create(self, venv: Path, python: Path) -> None:
         self._uv.create(venv, python)
 
     def install(
         self,
-        pins: LockedEnv,
+        locked: LockedEnv,
         where: Sequence[str | Path],
         wanted: Iterable[str] | None = None,
         wheels: Iterable[Path] = (),
     ) -> None:
         """As `Uv.install`, with a wheel in the place of each sdist."""
-        built = {
-            sdist.pin.partition("==")[0]: self._wheel(sdist, pins.request, pins.tools)
-            for sdist in sdists_of(pins)
+        sdist_wheels = {
+            sdist.pin.partition("==")[0]: self._wheel(sdist, locked.request, locked.tools)
+            for sdist in sdists_of(locked)
         }
 
         def with_wheel(line: str) -> str:
             requirement = Requirement(line.partition(" --hash")[0])
-            wheel = built.get(canonicalize_name(requirement.name))
+            wheel = sdist_wheels.get(canonicalize_name(requirement.name))
             return wheel_line(wheel, requirement.extras) if wheel else line
 
         lines = None if wanted is None else list(map(with_wheel, wanted))
-        self._uv.install(pins.without_sdists(), where, lines, [*wheels, *built.values()])
+        self._uv.install(locked.without_sdists(), where, lines, [*wheels, *sdist_wheels.values()])
 
     def _solve_to_build(self, python: str, requires: Iterable[str]) -> LockedEnv:
-        request = EnvSpec(
+        env_spec = EnvSpec(
             kind="pypi", platform=host.machine(), python=python, requires=tuple(sorted(requires))
         )
-        return Uv(self._cache, self._log).solve(request, ())
+        return Uv(self._cache, self._log).solve(env_spec, ())
 
-    def _wheel(self, sdist: Sdist, request: EnvSpec, tools: Mapping[str, LockedEnv]) -> Path:
+    def _wheel(self, sdist: Sdist, env_spec: EnvSpec, tools: Mapping[str, LockedEnv]) -> Path:
         role = sdist_role(sdist.pin)
 
         def fill(folder: Path) -> None:
-            build = self._downloaded(sdist, request, tools)
+            build = self._downloaded(sdist, env_spec, tools)
             with _explaining(sdist):
                 build.build(tools[role], folder)
 
@@ -137,15 +139,15 @@ class PythonPackages:
         key = files.digest(sdist.sha256, LockedEnv.digest_of_tools(tools, [sdist.pin]))
         (wheel,) = self._cache.folder("envs", key[:24], fill).glob("*.whl")
         with _explaining(sdist):
-            if request.platform != host.machine() and not wheel.name.endswith("-any.whl"):
-                raise CubakeError(f"it must be compiled on {request.platform}")
+            if env_spec.platform != host.machine() and not wheel.name.endswith("-any.whl"):
+                raise CubakeError(f"it must be compiled on {env_spec.platform}")
         return wheel
 
     def _downloaded(
-        self, sdist: Sdist, request: EnvSpec, tools: Mapping[str, LockedEnv]
+        self, sdist: Sdist, env_spec: EnvSpec, tools: Mapping[str, LockedEnv]
     ) -> SdistBackend:
         def urls() -> Iterator[str]:
-            if found := self._uv.find_sdist(request, sdist.pin.replace("==", "===")):
+            if found := self._uv.find_sdist(env_spec, sdist.pin.replace("==", "===")):
                 yield found[1]
             yield from download.sdist_urls(sdist.pin)  # with the index's login, which uv omits
 
@@ -159,8 +161,8 @@ class PythonPackages:
         return self._builder(archive, sdist.file, tools, self._cache, self._log)
 
 
-def sdists_of(pins: LockedEnv) -> list[Sdist]:
-    return [Sdist(file, sha256) for file, sha256 in pins.sdists.items()]
+def sdists_of(locked: LockedEnv) -> list[Sdist]:
+    return [Sdist(file, sha256) for file, sha256 in locked.sdists.items()]
 
 
 @contextmanager

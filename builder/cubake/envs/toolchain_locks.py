@@ -1,4 +1,4 @@
-"""The environments that recipes share, which the locks under `toolchains/` pin."""
+"""Locks the environments that recipes share, in the lock files under `toolchains/`."""
 
 import threading
 from collections.abc import Iterable
@@ -18,6 +18,12 @@ from cubake.spec.workspace import Workspace
 
 
 class ToolchainLocks:
+    """Gives the locked compilers, Pythons and base tools, and solves those that are missing.
+
+    A command makes one for its workspace. It writes only to the workspace's own `toolchains/`
+    folder and to the cache.
+    """
+
     def __init__(
         self, workspace: Workspace, cache: Cache, mode: LockMode, *, renew_shared: bool = False
     ) -> None:
@@ -47,7 +53,7 @@ class ToolchainLocks:
         )
 
     def programs(self, name: str, log: JobLog) -> Path:
-        """An on-demand environment, installed to run outside a sandbox."""
+        """Install an on-demand environment to run outside a sandbox, and return its prefix."""
         return conda.environment(self.on_demand(name, log), None, self._cache, log)
 
     def git_lfs(self, log: JobLog) -> Path:
@@ -84,53 +90,55 @@ class ToolchainLocks:
     def headers(self, toolchain: Toolchain, platform: str, log: JobLog) -> LockedEnv:
         wanted = (toolchain.config.headers.pypi,) if toolchain.config.headers else ()
         python = self._workspace.catalog.base.default_python
-        request = EnvSpec(kind="pypi", platform=platform, python=python, requires=wanted)
+        env_spec = EnvSpec(kind="pypi", platform=platform, python=python, requires=wanted)
         uv = Uv(self._cache, log)
-        return self._shared(toolchain.lock, "headers", request, lambda old: uv.solve(request, old))
+        return self._shared(
+            toolchain.lock, "headers", env_spec, lambda old: uv.solve(env_spec, old)
+        )
 
     def _find_base(self, log: JobLog) -> dict[str, LockedEnv]:
         catalog, machine = self._workspace.catalog, host.machine()
-        pins = {
+        locked = {
             name: self._conda(catalog.base_lock, name, specs, machine, log)
             for name, specs in catalog.base.conda.items()
         }
-        python = ".".join(pins["tools"].versions["python"].split(".")[:2])
-        request = EnvSpec(
+        python = ".".join(locked["tools"].versions["python"].split(".")[:2])
+        env_spec = EnvSpec(
             kind="pypi", platform=machine, python=python, requires=normalize(catalog.base.pypi)
         )
         uv = Uv(self._cache, log)
-        drivers = self._shared(
-            catalog.base_lock, "drivers", request, lambda old: uv.solve(request, old)
+        build_tools = self._shared(
+            catalog.base_lock, "drivers", env_spec, lambda old: uv.solve(env_spec, old)
         )
-        return pins | {"drivers": drivers}
+        return locked | {"drivers": build_tools}
 
     def _conda(
         self, path: Path, name: str, specs: Iterable[str], platform: str, log: JobLog
     ) -> LockedEnv:
         requires = normalize(spec.replace("{subdir}", SUBDIRS[platform]) for spec in specs)
-        request = EnvSpec(kind="conda", platform=platform, requires=requires)
+        env_spec = EnvSpec(kind="conda", platform=platform, requires=requires)
         return self._shared(
-            path, name, request, lambda old: conda.solve(request, old, self._cache, log)
+            path, name, env_spec, lambda old: conda.solve(env_spec, old, self._cache, log)
         )
 
-    def _shared(self, path: Path, name: str, request: EnvSpec, solve: Solver) -> LockedEnv:
-        """From a toolchain's lock. One that is not this workspace's is added to in the cache."""
+    def _shared(self, path: Path, name: str, env_spec: EnvSpec, solve: Solver) -> LockedEnv:
+        """Use a toolchain's lock file. Additions to one outside the workspace go to the cache."""
         lock = self._file(path, self._shared_mode)
         ours = path.parent.resolve().is_relative_to((self._workspace.root / "toolchains").resolve())
-        if not (ours and self._shared_mode is LockMode.UPDATE) and (pins := lock.find(request)):
-            return pins
+        if not (ours and self._shared_mode is LockMode.UPDATE) and (locked := lock.find(env_spec)):
+            return locked
         if not ours:
             lock = self._file(self._in_cache(path), self._shared_mode)
-        return lock.pins(f"{name} {request.platform}", request, solve)
+        return lock.pins(f"{name} {env_spec.platform}", env_spec, solve)
 
     def _in_cache(self, owner: Path) -> Path:
         return self._cache.area("locks") / f"{owner.stem}-{files.digest(owner)[:12]}.lock"
 
-    def _file(self, path: Path, mode: LockMode, behind: LockFile | None = None) -> LockFile:
+    def _file(self, path: Path, mode: LockMode, fallback: LockFile | None = None) -> LockFile:
         with self._mutex:
-            return self._files.setdefault(path, LockFile(path, self._cache, mode, behind))
+            return self._files.setdefault(path, LockFile(path, self._cache, mode, fallback))
 
 
 def normalize(requires: Iterable[str]) -> tuple[str, ...]:
-    """One spelling of a request, so that it finds its entry in a lock."""
+    """Sort and strip requirements, so that equal lists find the same entry in a lock file."""
     return tuple(sorted({text.strip() for text in requires}))

@@ -1,4 +1,4 @@
-"""Resolving and installing Python packages, through uv."""
+"""Resolves and installs Python packages by running uv."""
 
 import json
 import re
@@ -39,7 +39,7 @@ _PASSED_OVER = re.compile(
 
 
 class _UvFailed(CubakeError):
-    """uv exited with a failure."""
+    """uv exited with a failure. The error keeps all of uv's output."""
 
     def __init__(self, message: str, hint: str, output: str) -> None:
         super().__init__(message, hint)
@@ -48,7 +48,7 @@ class _UvFailed(CubakeError):
 
 @dataclass(frozen=True)
 class Sdist:
-    """A source distribution on an index."""
+    """A source distribution on an index, known by its file name and hash."""
 
     file: str
     sha256: str
@@ -67,29 +67,34 @@ class Uv:
         self._index = index
 
     def solve(
-        self, request: EnvSpec, prefer: Iterable[str], built: Mapping[Sdist, Path] | None = None
+        self,
+        env_spec: EnvSpec,
+        prefer: Iterable[str],
+        sdist_wheels: Mapping[Sdist, Path] | None = None,
     ) -> LockedEnv:
-        """`built` has a wheel for some sdists. If one is chosen, the sdist is pinned."""
-        check_lockable(request.requires)
-        prefer, built = list(prefer), built or {}
-        requires = [*request.requires, *self._from_own_index(request, prefer)]
+        """Lock `env_spec`. If one of `sdist_wheels` is chosen, its sdist is pinned instead."""
+        check_lockable(env_spec.requires)
+        prefer, sdist_wheels = list(prefer), sdist_wheels or {}
+        requires = [*env_spec.requires, *self._from_own_index(env_spec, prefer)]
         chosen = _avoiding(
             # A CPU build of torch sorts above the real one, and an extension built on it crashes.
             lambda pin: pin.endswith("+cpu") and not self._index,
-            lambda more: self._compile(request, [*requires, *more], prefer, links=built.values()),
+            lambda more: self._compile(
+                env_spec, [*requires, *more], prefer, links=sdist_wheels.values()
+            ),
         )
-        sdists = {sdist.pin: sdist for sdist in built if sdist.pin in chosen}
+        sdists = {sdist.pin: sdist for sdist in sdist_wheels if sdist.pin in chosen}
         wheels = [_exactly(pin) for pin in chosen if pin not in sdists]
-        found = self._files(self._pylock(request, wheels), request.index)
+        found = self._files(self._pylock(env_spec, wheels), env_spec.index)
         for sdist in sdists.values():
             found.setdefault(DEFAULT_INDEX, {})[sdist.file] = sdist.sha256
-        return LockedEnv(request, found)
+        return LockedEnv(env_spec, found)
 
     def next_sdist(
         self,
-        request: EnvSpec,
+        env_spec: EnvSpec,
         prefer: Sequence[str],
-        built: Mapping[Sdist, Path],
+        sdist_wheels: Mapping[Sdist, Path],
         tried: set[str],
         skip: Container[str],
     ) -> Sdist | None:
@@ -97,26 +102,26 @@ class Uv:
 
         Left alone, uv would go back to some ancient release that needs no such package.
         """
-        for name, versions in self._passed_over(request, prefer, built.values()).items():
+        for name, versions in self._passed_over(env_spec, prefer, sdist_wheels.values()).items():
             kept = [pin for pin in prefer if pin.startswith(f"{name}==") and pin not in tried]
             untried = [version for version in versions if f"{name}=={version}" not in tried]
             if name in skip or not untried:
                 continue
-            if kept and (found := self.find_sdist(request, _exactly(kept[0]))):
+            if kept and (found := self.find_sdist(env_spec, _exactly(kept[0]))):
                 tried.add(found[0].pin)
                 return found[0]
             newest = f"{name}>={min(untried, key=Version)},<={max(untried, key=Version)}"
-            found = self.find_sdist(request, newest)
+            found = self.find_sdist(env_spec, newest)
             if found and found[0].pin not in tried:
                 tried.add(found[0].pin)
                 return found[0]
             tried.update(f"{name}=={version}" for version in untried)
         return None
 
-    def find_sdist(self, request: EnvSpec, requirement: str) -> tuple[Sdist, str] | None:
+    def find_sdist(self, env_spec: EnvSpec, requirement: str) -> tuple[Sdist, str] | None:
         """The best sdist for a requirement, and its URL. With `--no-deps`, uv does not open it."""
         try:
-            (package,) = self._pylock(request, [requirement], Requirement(requirement).name)
+            (package,) = self._pylock(env_spec, [requirement], Requirement(requirement).name)
         except _UvFailed:
             return None
         file = package["sdist"]
@@ -125,15 +130,15 @@ class Uv:
         return Sdist(*_name_and_hash(file)), url
 
     def _passed_over(
-        self, request: EnvSpec, prefer: Iterable[str], links: Iterable[Path]
+        self, env_spec: EnvSpec, prefer: Iterable[str], links: Iterable[Path]
     ) -> dict[str, list[str]]:
         """By package, the versions that a solve would take but cannot. Only uv's trace has them."""
-        check_lockable(request.requires)
+        check_lockable(env_spec.requires)
         quiet = Uv(self._cache, JobLog("", Reporter()), self._index)
         with self._scratch() as scratch:
             (scratch / "out.txt").write_text("\n".join(prefer))
-            (scratch / "in.txt").write_text("\n".join(request.requires))
-            command = _compile_command(request, ["--no-build", "in.txt", "-o", "out.txt"])
+            (scratch / "in.txt").write_text("\n".join(env_spec.requires))
+            command = _compile_command(env_spec, ["--no-build", "in.txt", "-o", "out.txt"])
             try:
                 trace = quiet._run(command, scratch, _TRACE | _find_links(links))
             except _UvFailed as error:
@@ -144,14 +149,14 @@ class Uv:
         return found
 
     def _pylock(
-        self, request: EnvSpec, requires: Iterable[str], source_of: str = ""
+        self, env_spec: EnvSpec, requires: Iterable[str], source_of: str = ""
     ) -> list[dict[str, Any]]:
         """The files of exactly these requirements: wheels, or the sdist of `source_of`."""
         kinds = ["--only-binary=:all:", f"--no-binary={source_of}"] if source_of else ["--no-build"]
         with self._scratch() as scratch:
             (scratch / "in.txt").write_text("\n".join(requires))
             what = ["--quiet", "--no-deps", *kinds, "in.txt", "-o", "pylock.toml"]
-            self._run(_compile_command(request, what), scratch)
+            self._run(_compile_command(env_spec, what), scratch)
             return list(tomllib.loads((scratch / "pylock.toml").read_text()).get("packages", []))
 
     def _files(self, packages: Iterable[dict[str, Any]], index: str) -> dict[str, dict[str, str]]:
@@ -168,13 +173,13 @@ class Uv:
 
     def install(
         self,
-        pins: LockedEnv,
+        locked: LockedEnv,
         where: Sequence[str | Path],
         wanted: Iterable[str] | None = None,
         wheels: Iterable[Path] = (),
     ) -> None:
-        """Install all of `pins` and `wheels`, or what the `wanted` lines need of them."""
-        lines = [_hashed(_exactly(pin), hashes) for pin, hashes in pins.hashes.items()]
+        """Install all of `locked` and `wheels`, or what the `wanted` lines need of them."""
+        lines = [_hashed(_exactly(pin), hashes) for pin, hashes in locked.hashes.items()]
         lines += map(wheel_line, wheels)
         wanted = None if wanted is None else list(wanted)
         if not (lines or wanted):
@@ -185,20 +190,20 @@ class Uv:
             if wanted is not None:
                 (scratch / "wanted.txt").write_text("\n".join(wanted))
                 what = ["-r", "wanted.txt", "-c", "pins.txt"]
-            platform = ["--python-platform", _platform(pins.request)]
+            platform = ["--python-platform", _platform(locked.request)]
             strict = ["--require-hashes", "--no-build"]
             self._run(["pip", "install", *strict, *platform, *where, *what], scratch)
 
     def install_alone(self, requirement: str, python: str, platform: str, folder: Path) -> None:
         """One wheel, for any Python, to be read and never run."""
-        request = EnvSpec(kind="pypi", platform=platform, python=python, requires=(requirement,))
-        target = ["--python-version", python, "--python-platform", _platform(request)]
+        env_spec = EnvSpec(kind="pypi", platform=platform, python=python, requires=(requirement,))
+        target = ["--python-version", python, "--python-platform", _platform(env_spec)]
         where = ["--python", sys.executable, "--target", str(folder)]
         with self._scratch() as scratch:
 
             def resolve(more: Sequence[str]) -> list[str]:
                 (scratch / "in.txt").write_text("\n".join([requirement, *more]))
-                self._resolve(request, ["--no-deps", "in.txt", "-o", "out.txt"], scratch)
+                self._resolve(env_spec, ["--no-deps", "in.txt", "-o", "out.txt"], scratch)
                 return (scratch / "out.txt").read_text().split()
 
             (pin,) = _avoiding(lambda pin: pin.endswith("+cpu"), resolve)
@@ -207,7 +212,7 @@ class Uv:
 
     def _installing(self, lines: Iterable[str]) -> AbstractContextManager[None]:
         """Guard uv's unpacked copies of the packages that these requirement lines name."""
-        area = self._cache.area("uv")
+        uv_cache = self._cache.area("uv")
         wanted = [Requirement(line.partition(" --hash")[0]) for line in lines]
         pinned = {
             canonicalize_name(each.name): Version(next(iter(each.specifier)).version)
@@ -223,29 +228,29 @@ class Uv:
 
         def find() -> list[Path]:
             return [
-                info.parent for info in area.glob("archive-v*/*/*.dist-info") if is_wanted(info)
+                info.parent for info in uv_cache.glob("archive-v*/*/*.dist-info") if is_wanted(info)
             ]
 
-        return installing_from(self._cache, area, find)
+        return installing_from(self._cache, uv_cache, find)
 
-    def _from_own_index(self, request: EnvSpec, prefer: Sequence[str]) -> list[str]:
+    def _from_own_index(self, env_spec: EnvSpec, prefer: Sequence[str]) -> list[str]:
         """The framework's exact version on its own index, so that no other index outbids it."""
         index = self._index
         if not (index and index.url):
             return []
         requires = [
-            r for r in request.requires if canonicalize_name(Requirement(r).name) == index.package
+            r for r in env_spec.requires if canonicalize_name(Requirement(r).name) == index.package
         ]
         try:
             chosen = _avoiding(
                 index.is_for_another_toolchain,
-                lambda more: self._compile(request, [*requires, *more], prefer, alone=index),
+                lambda more: self._compile(env_spec, [*requires, *more], prefer, alone=index),
             )
         except _UvFailed as error:
             cause = error.message.partition("\n\nhint: `")[0]  # uv would advise other indexes
             raise CubakeError(
                 f"{redact(index.url)} gives no {index.tag} build of {', '.join(requires)} "
-                f"for Python {request.python} on {request.platform}; {cause}",
+                f"for Python {env_spec.python} on {env_spec.platform}; {cause}",
                 error.hint
                 if self._cache.offline
                 else "check the address under [index] in cubake.toml, and its password",
@@ -254,7 +259,7 @@ class Uv:
 
     def _compile(
         self,
-        request: EnvSpec,
+        env_spec: EnvSpec,
         requires: Sequence[str],
         prefer: Iterable[str],
         alone: FrameworkIndex | None = None,
@@ -264,18 +269,18 @@ class Uv:
         with self._scratch() as scratch:
             (scratch / "out.txt").write_text("\n".join(prefer))  # uv keeps what its output holds
             if alone:
-                (scratch / "pyproject.toml").write_text(_tied_to(alone, requires))
+                (scratch / "pyproject.toml").write_text(_project_for_index(alone, requires))
                 what = ["pyproject.toml", "--no-deps", "--index-strategy", "first-index"]
             else:
                 (scratch / "in.txt").write_text("\n".join(requires))
                 what = ["in.txt"]
-            self._resolve(request, [*what, "-o", "out.txt"], scratch, links)
+            self._resolve(env_spec, [*what, "-o", "out.txt"], scratch, links)
             return [line for line in (scratch / "out.txt").read_text().splitlines() if "==" in line]
 
     def _resolve(
-        self, request: EnvSpec, what: Sequence[str], cwd: Path, links: Iterable[Path] = ()
+        self, env_spec: EnvSpec, what: Sequence[str], cwd: Path, links: Iterable[Path] = ()
     ) -> None:
-        command = _compile_command(request, ["--quiet", "--no-build", *what])
+        command = _compile_command(env_spec, ["--quiet", "--no-build", *what])
         self._run(command, cwd, _find_links(links))
 
     def _run(
@@ -321,10 +326,8 @@ class Uv:
                 shown=["uv", *arguments],
             )
         except CommandError as error:
-            shown = "\n".join(line[:500] for line in error.output.strip().splitlines()[-40:])
-            raise _UvFailed(
-                f"uv failed:\n{shown}", self._hint(error.output), error.output
-            ) from None
+            tail = "\n".join(line[:500] for line in error.output.strip().splitlines()[-40:])
+            raise _UvFailed(f"uv failed:\n{tail}", self._hint(error.output), error.output) from None
 
     def _hint(self, output: str) -> str:
         if "Hash mismatch" in output:
@@ -365,16 +368,16 @@ def wheel_line(wheel: Path, extras: Collection[str] = ()) -> str:
     return _hashed(f"{name} @ {wheel.absolute().as_uri()}", [files.sha256(wheel)])
 
 
-def pinned_line(requirement: Requirement, pins: LockedEnv) -> str:
+def pinned_line(requirement: Requirement, locked: LockedEnv) -> str:
     """A requirement line for the locked version of `requirement`."""
     name = canonicalize_name(requirement.name)
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-    version = pins.versions[name]
-    return _hashed(f"{name}{extras}==={version}", pins.hashes[f"{name}=={version}"])
+    version = locked.versions[name]
+    return _hashed(f"{name}{extras}==={version}", locked.hashes[f"{name}=={version}"])
 
 
 def point_at(venv: Path, python_prefix: Path) -> None:
-    """Tie a finished environment to the place where the sandbox shows its Python."""
+    """Point a finished virtual environment at the sandbox's mount point of its Python."""
     config = venv / "pyvenv.cfg"
     kept = [line for line in config.read_text().splitlines() if not line.startswith("home")]
     config.write_text("\n".join([f"home = {python_prefix / 'bin'}", *kept, ""]))
@@ -382,8 +385,8 @@ def point_at(venv: Path, python_prefix: Path) -> None:
     (venv / "bin" / "python").symlink_to(python_prefix / "bin" / "python")
 
 
-def _compile_command(request: EnvSpec, what: Sequence[str]) -> list[str]:
-    target = ["--python-version", request.python, "--python-platform", _platform(request)]
+def _compile_command(env_spec: EnvSpec, what: Sequence[str]) -> list[str]:
+    target = ["--python-version", env_spec.python, "--python-platform", _platform(env_spec)]
     plain = ["--no-header", "--no-annotate", "--python", sys.executable]
     return ["pip", "compile", *plain, *target, *what]
 
@@ -392,12 +395,12 @@ def _find_links(wheels: Iterable[Path]) -> dict[str, str]:
     """The variable that offers these wheels beside the user's own links."""
     if not (folders := [wheel.parent.as_uri() for wheel in wheels]):
         return {}
-    users = uv_environment().get("UV_FIND_LINKS")
-    return {"UV_FIND_LINKS": ",".join(filter(None, [users, *folders]))}
+    configured = uv_environment().get("UV_FIND_LINKS")
+    return {"UV_FIND_LINKS": ",".join(filter(None, [configured, *folders]))}
 
 
 def _name_and_hash(file: Mapping[str, Any]) -> tuple[str, str]:
-    """Those of a file in a pylock.toml."""
+    """Return the name and the sha256 of a file entry in a pylock.toml."""
     name = Path(unquote(urlsplit(file.get("url") or file["path"]).path)).name
     if "sha256" not in file.get("hashes", {}):
         raise CubakeError(f"the index gives no sha256 for {name}", "use one that does")
@@ -415,12 +418,12 @@ def _avoiding(
 
 
 def _exactly(pin: str) -> str:
-    """`==2.10.0` would also take 2.10.0+cpu."""
+    """Require just this version, since `==2.10.0` would also take 2.10.0+cpu."""
     return pin.replace("==", "===", 1)
 
 
-def _tied_to(index: FrameworkIndex, requires: Sequence[str]) -> str:
-    """A pyproject.toml: the one way to keep uv from asking the user's other indexes as well."""
+def _project_for_index(index: FrameworkIndex, requires: Sequence[str]) -> str:
+    """Write a pyproject.toml, the one way to keep uv from asking the user's other indexes too."""
     return f"""
         project = {{ name = "job", version = "0", dependencies = {json.dumps(requires)} }}
         [tool.uv]
@@ -433,5 +436,5 @@ def _hashed(requirement: str, hashes: Iterable[str]) -> str:
     return " ".join([requirement, *(f"--hash=sha256:{sha256}" for sha256 in hashes)])
 
 
-def _platform(request: EnvSpec) -> str:
-    return f"{request.platform}-manylinux_2_28"
+def _platform(env_spec: EnvSpec) -> str:
+    return f"{env_spec.platform}-manylinux_2_28"

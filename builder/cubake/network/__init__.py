@@ -1,1 +1,1 @@
-"""Clients for downloads, registries and GitHub, and the user's settings for them."""
+"""Talks to download servers, container registries and GitHub, with the user's own settings."""

@@ -1,4 +1,4 @@
-"""The user's conda settings: the mirror of conda-forge, proxies and certificates."""
+"""Reads the user's conda settings: the mirror of conda-forge, proxies and certificates."""
 
 import os
 import re
@@ -17,6 +17,8 @@ CHANNEL = "conda-forge"
 
 
 class _Condarc(BaseModel):
+    """The keys of a `.condarc` file that cubake uses."""
+
     channels: list[str] = []
     channel_alias: str = ""
     custom_channels: dict[str, str] = {}
@@ -51,9 +53,11 @@ def network_variables() -> dict[str, str]:
     if verify.lower() in ("false", "no", "off", "0"):
         env["CONDA_SSL_VERIFY"] = "false"
     elif verify.lower() not in ("true", "yes", "on", "1", "truststore"):
-        env |= client_settings.trusting(client_settings.existing(verify, "conda's ssl_verify"))
-    elif bundle := client_settings.usual_bundle():
-        env |= client_settings.trusting(bundle)
+        env |= client_settings.ca_variables(
+            client_settings.existing_path(verify, "conda's ssl_verify")
+        )
+    elif bundle := client_settings.default_ca_bundle():
+        env |= client_settings.ca_variables(bundle)
     return env
 
 
@@ -67,8 +71,8 @@ def _merged() -> _Condarc:
             data = YAML(typ="safe").load(os.path.expandvars(read_text(path))) or {}
             data = {key: value for key, value in data.items() if value is not None}
         except (YAMLError, AttributeError, TypeError, ValueError):
-            raise InputError("is not a valid .condarc", "mend it", Location(path)) from None
-        file = client_settings.checked(_Condarc, data, path)
+            raise InputError("is not a valid .condarc", "fix it", Location(path)) from None
+        file = client_settings.validate(_Condarc, data, path)
         for key, value in file.model_dump(exclude_unset=True).items():
             if isinstance(value, dict):
                 value = found.get(key, {}) | value
@@ -80,7 +84,7 @@ def _merged() -> _Condarc:
 
 
 def _condarc_paths() -> Iterator[Path]:
-    """Each overrides those before it."""
+    """Yield the paths where conda looks for settings. Each overrides those before it."""
 
     def within(*folders: Path | str | None) -> Iterator[Path]:
         for folder in map(Path, filter(None, folders)):

@@ -1,4 +1,4 @@
-"""Downloads, kept in the cache under their hash."""
+"""Downloads files into the cache, where each is stored under its sha256."""
 
 import time
 import warnings
@@ -94,7 +94,7 @@ def _same(version: str | None, wanted: str) -> bool:
 
 
 def _with_login(url: str, index: str) -> str:
-    """A private index's files need its credentials; no other host may see them."""
+    """Add a private index's credentials to its file's URL. No other host may see them."""
     parts, login = urlsplit(url), urlsplit(index)
     same = (parts.scheme, parts.netloc) == (login.scheme, login.netloc.rpartition("@")[2])
     return parts._replace(netloc=login.netloc).geturl() if same else url
@@ -104,7 +104,7 @@ def http_session() -> "requests.Session":
     import requests
 
     class Session(requests.Session):
-        """Takes uv's route. requests would let its own variables override a session's settings."""
+        """Uses uv's proxies and certificates, which requests' own variables would override."""
 
         def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
             url, proxies = request.url or "", pip_config.proxies()

@@ -1,4 +1,4 @@
-"""The artifacts of an earlier GitHub Actions run."""
+"""Downloads the artifacts of an earlier GitHub Actions run, for `cubake test --run`."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +9,7 @@ from cubake.log import JobLog
 
 
 def download_run(id: str, folder: Path, log: JobLog) -> None:
-    """Each upload lands in a subfolder. gh knows the repository and the user's login."""
+    """Download each artifact into a subfolder. gh knows the repository and the user's login."""
     if not id.isdecimal():
         hint = "give the number in its address"
         raise InputError(f"{id!r} is not a run's id", hint, Location("--run"))

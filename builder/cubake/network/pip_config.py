@@ -1,4 +1,4 @@
-"""The user's pip and uv settings, joined: package indexes, proxies and certificates."""
+"""Reads and combines the user's pip and uv settings: indexes, proxies and certificates."""
 
 import configparser
 import os
@@ -26,12 +26,14 @@ _PIP_TO_UV = {
 
 
 class _Foreign(BaseModel):
-    """The keys that matter here, of a file that belongs to another tool."""
+    """The base of the models for uv's settings. They ignore the keys that cubake does not use."""
 
     model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
 
 
 class _UvIndex(_Foreign):
+    """One `[[index]]` table of a `uv.toml`."""
+
     url: str
     name: str = ""
     default: bool = False
@@ -39,6 +41,8 @@ class _UvIndex(_Foreign):
 
 
 class _UvPip(_Foreign):
+    """The keys that a `uv.toml` may have both at its top and in its `[pip]` table."""
+
     index_url: str = ""
     extra_index_url: list[str] = []
     no_binary: bool | list[str] = False
@@ -46,6 +50,8 @@ class _UvPip(_Foreign):
 
 
 class _UvFile(_UvPip):
+    """The keys of a `uv.toml` that cubake uses."""
+
     pip: _UvPip = _UvPip()
     index: list[_UvIndex] = []
     allow_insecure_host: list[str] = []
@@ -68,7 +74,7 @@ def uv_environment() -> dict[str, str]:
         _main_index_first(env, pip)
         env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")  # as pip does; hashes still bind
     if bundle := certificates():
-        env |= client_settings.trusting(bundle)
+        env |= client_settings.ca_variables(bundle)
     return env
 
 
@@ -95,7 +101,7 @@ def package_indexes() -> list[str | None]:
 
 
 def proxies() -> dict[str, str]:
-    """What uv takes, by scheme; `all` is for any other, and `no` lists the hosts that need none."""
+    """Return uv's proxies by scheme. `all` serves any other, and `no` lists exempt hosts."""
     env, found = uv_environment(), {}
     for scheme in ("http", "https", "all", "no"):
         if value := env.get(f"{scheme.upper()}_PROXY") or env.get(f"{scheme}_proxy"):
@@ -107,7 +113,7 @@ def proxies() -> dict[str, str]:
 
 
 def insecure_hosts() -> list[str]:
-    """Those whose certificates the user has chosen not to verify, as `host` or `host:port`."""
+    """List the hosts whose certificates the user does not verify, as `host` or `host:port`."""
     hosts = uv_environment().get("UV_INSECURE_HOST", "").split()
     hosts += [name for file in _uv_files() for name in file.allow_insecure_host]
     return [name.rpartition("://")[2].rstrip("/") for name in hosts]
@@ -115,27 +121,32 @@ def insecure_hosts() -> list[str]:
 
 def certificates() -> str | None:
     """The authorities to trust for Python's packages and for sources."""
-    bundle = _pip_settings().get("cert") or client_settings.usual_bundle()
+    bundle = _pip_settings().get("cert") or client_settings.default_ca_bundle()
     return (host.variable("SSL_CERT_FILE") or bundle) if _uv_has_default() else bundle
 
 
 def _pip_settings() -> dict[str, str]:
-    """Without its indexes, if uv names a default one of its own."""
+    """Read pip's settings. Its indexes are left out if uv names a default one of its own."""
     chosen = host.variable("PIP_CONFIG_FILE")
-    users = [Path.home() / ".pip" / "pip.conf", client_settings.user_folder() / "pip" / "pip.conf"]
+    user_files = [
+        Path.home() / ".pip" / "pip.conf",
+        client_settings.user_folder() / "pip" / "pip.conf",
+    ]
     paths = [
         *(folder / "pip" / "pip.conf" for folder in _system_folders()),
         Path("/etc/pip.conf"),
-        *([] if chosen and os.path.exists(chosen) else users),
+        *([] if chosen and os.path.exists(chosen) else user_files),
         Path(sys.prefix, "pip.conf"),
         *([Path(chosen)] if chosen else []),
     ]
     parser = configparser.ConfigParser(interpolation=None, strict=False)
-    for path in [] if chosen == os.devnull else filter(client_settings.is_readable, paths):
+    if chosen == os.devnull:
+        paths = []
+    for path in filter(client_settings.is_readable, paths):
         try:
             parser.read_string(read_text(path))
         except configparser.Error:
-            raise InputError("is not a valid pip.conf", "mend it", Location(path)) from None
+            raise InputError("is not a valid pip.conf", "fix it", Location(path)) from None
     found: dict[str, str] = {}
     for section in filter(parser.has_section, ("global", "install")):
         found |= {key.replace("_", "-"): value for key, value in parser[section].items()}
@@ -143,7 +154,7 @@ def _pip_settings() -> dict[str, str]:
     for key in (*_PIP_TO_UV, "cert"):
         value = host.variable("PIP_" + key.upper().replace("-", "_")) or found.get(key)
         if value and (indexes or not key.endswith("index-url")):
-            value = client_settings.existing(value, f"pip's {key}") if "cert" in key else value
+            value = client_settings.existing_path(value, f"pip's {key}") if "cert" in key else value
             kept[key] = client_settings.with_scheme(value) if key == "proxy" else value
     return kept
 
@@ -153,7 +164,7 @@ def _uv_has_default() -> bool:
 
 
 def _uv_indexes() -> list[_UvIndex]:
-    """Those that uv's own settings name for any package. The first default one counts."""
+    """List the indexes that uv's settings name for any package. The first default counts."""
     indexes = []
     for variable in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL"):
         default = variable in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
@@ -163,7 +174,8 @@ def _uv_indexes() -> list[_UvIndex]:
         indexes += [index for index in file.index if not index.explicit]
         for table in (file.pip, file):
             indexes += [_UvIndex(url=url) for url in table.extra_index_url]
-            indexes += [_UvIndex(url=table.index_url, default=True)] * bool(table.index_url)
+            if table.index_url:
+                indexes.append(_UvIndex(url=table.index_url, default=True))
     return indexes
 
 
@@ -184,7 +196,7 @@ def _uv_files() -> list[_UvFile]:
 
 
 def _uv_paths() -> list[Path]:
-    """Each overrides those after it."""
+    """List uv's settings files. Each overrides those after it."""
     folders = (client_settings.user_folder(), *_system_folders(), Path("/etc"))
     paths = [folder / "uv" / "uv.toml" for folder in folders]
     if chosen := host.variable("UV_CONFIG_FILE"):
@@ -196,13 +208,13 @@ def _uv_paths() -> list[Path]:
 
 def _read_uv_file(path: Path) -> _UvFile:
     try:
-        return client_settings.checked(_UvFile, tomllib.loads(read_text(path)), path)
+        return client_settings.validate(_UvFile, tomllib.loads(read_text(path)), path)
     except tomllib.TOMLDecodeError:
-        raise InputError("is not a valid uv.toml", "mend it", Location(path)) from None
+        raise InputError("is not a valid uv.toml", "fix it", Location(path)) from None
 
 
 def _with_login(index: _UvIndex) -> str:
-    """Its URL, with the credentials that uv takes from variables named after the index."""
+    """Return the index's URL, with the credentials from the variables named after it."""
     prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.name.upper())
     login = [host.variable(f"{prefix}_{part}") or "" for part in ("USERNAME", "PASSWORD")]
     if not any(login):

@@ -1,4 +1,4 @@
-"""Container registries and image archives. All use of skopeo is here."""
+"""Reads and copies container images, in registries and archives. Only this module runs skopeo."""
 
 import base64
 import hashlib
@@ -23,6 +23,8 @@ _HIDDEN = r"reading manifest .*resource is (denied|not authorized)|bearer token:
 
 @dataclass(frozen=True)
 class Skopeo:
+    """Runs the skopeo of the conda prefix `tools`, and explains a registry's refusals."""
+
     tools: Path
     cache: Cache
     log: JobLog
@@ -30,7 +32,7 @@ class Skopeo:
     """The one registry that the password in the environment is sent to."""
 
     def manifest(self, reference: str) -> bytes | None:
-        """What a tag or digest stands for; None if the registry has no such image."""
+        """Fetch the manifest of a tag or digest. Return None if the registry has no such image."""
         name = f"docker://{reference}"
         try:
             return self._run(reference, "inspect", *_tls("", name), "--raw", name)
@@ -49,14 +51,15 @@ class Skopeo:
         self._run(next(iter(remote), source), "copy", *checks, *options, source, target)
 
     def _run(self, subject: str, *arguments: str) -> bytes:
-        """Its exact standard output. What is logged has warnings mixed in, and is redacted."""
+        """Return skopeo's exact output. The logged copy has warnings mixed in, and is redacted."""
         if self.cache.offline and any(word.startswith("docker://") for word in arguments):
             raise CubakeError(f"{subject} is not in the cache", "run `cubake fetch` first")
         with tempfile.TemporaryDirectory(dir=self.cache.area("tmp")) as scratch:
             command = [f"{self.tools}/bin/skopeo", "--insecure-policy", "--tmpdir", scratch]
             output = Path(scratch, "output")
             # A copy prints only its progress, which belongs in the log.
-            into = ["/bin/sh", "-c", 'exec "$@" > "$0"', str(output)] * (arguments[0] != "copy")
+            redirect = ["/bin/sh", "-c", 'exec "$@" > "$0"', str(output)]
+            into = [] if arguments[0] == "copy" else redirect
             try:
                 process.run(
                     [*into, *command, *arguments],
@@ -69,7 +72,7 @@ class Skopeo:
             return output.read_bytes() if into else b""
 
     def _credentials(self, scratch: Path) -> dict[str, str]:
-        """Through a file, since others can read a command line."""
+        """Pass the login through a file, since other users can read a command line."""
         user, password = host.variable(_USER), host.variable(_PASSWORD)
         if not (self.login and user and password):
             return {}
@@ -83,7 +86,7 @@ class Hidden(CubakeError):
 
 
 class _Absent(CubakeError):
-    pass
+    """The registry says that it has no such image."""
 
 
 def _explained(subject: str, output: str) -> CubakeError:
@@ -110,4 +113,4 @@ def _explained(subject: str, output: str) -> CubakeError:
 def _tls(side: str, name: str) -> list[str]:
     """As with Docker, a registry on this machine may speak plain HTTP."""
     local = re.match(r"docker://(localhost|127\.0\.0\.1|\[::1\])[:/]", name)
-    return [f"--{side}tls-verify=false"] * bool(local)
+    return [f"--{side}tls-verify=false"] if local else []

@@ -59,7 +59,7 @@ class PackageIndex:
             hint = "leave those files out with --include, or publish them to a folder or a bucket"
             raise CubakeError("the index would refuse:" + "".join(problems), hint)
         paths = [file.file.absolute() for file in named.values()]
-        self._twine("check", paths, "mend the project's metadata, and build again")
+        self._twine("check", paths, "fix the project's metadata, and build again")
         published: dict[str, DistributionPackage] = {}
         for project in sorted({each.listing.project for each in about.values()}):
             published |= self._published(project)

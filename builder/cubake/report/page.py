@@ -6,15 +6,11 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path, PurePosixPath
 
+from cubake.dist.report_files import PAGE_TITLE
 from cubake.records.manifest import Artifact, JobResult
 from cubake.records.test_results import TargetResult
 from cubake.spec.names import split_conda_name
 
-PAGE = "report.html"
-NOTED_CONTENTS = "logs/.contents.json"
-"""What the page says of each file, so that it is opened once and not at every build."""
-
-_TITLE = "cubake report"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _MARKS = {"native": "●", "jit": "◐", "none": "·"}
 
@@ -55,19 +51,11 @@ def render(
         "head",
         Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
         Html(f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'),
-        tag("title", _TITLE),
+        tag("title", PAGE_TITLE),
         tag("style", Html(Path(__file__).with_name("page.css").read_text())),
     )
-    body = tag("body", tag("h1", _TITLE), tag("p", *counts), *shown)
+    body = tag("body", tag("h1", PAGE_TITLE), tag("p", *counts), *shown)
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
-
-
-def is_report(file: Path) -> bool:
-    """Whether `render` made this file."""
-    if not file.is_file():
-        return False
-    with file.open("rb") as page:
-        return tag("title", _TITLE).encode() in page.read(1024)
 
 
 def _badge(status: str, text: str = "") -> Html:

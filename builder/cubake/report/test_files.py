@@ -6,8 +6,8 @@ from pathlib import Path
 from cubake.dist.inventory import open_inventory, prepare_output
 from cubake.dist.read import MANIFEST
 from cubake.records import test_results
+from cubake.records.manifest import PAGE
 from cubake.records.test_results import TargetResult
-from cubake.report.page import PAGE
 from cubake.report.tests import as_junit, as_markdown
 
 

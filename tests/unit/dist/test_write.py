@@ -17,11 +17,11 @@ from cubake.report.test_files import reserve_results
 from helpers import write
 
 
-def deliver(folder, id, name=None, content="x", abi="cpython"):
-    job = SimpleNamespace(covers=(), abi=abi)
+def deliver(folder, id, name=None, content="x", abi="cpython", **axes):
+    job = SimpleNamespace(merged_ids=(), abi=abi)
     file = write(folder.parent, {"made": content}) / "made"
     artifacts = [Artifact(kind="wheel", path=name, sha256=files.sha256(file))] if name else []
-    result = JobResult(id=id, status="built" if name else "failed", artifacts=artifacts)
+    result = JobResult(id=id, status="built" if name else "failed", artifacts=artifacts, axes=axes)
     DistFolder(folder, None).deliver(job, result, {name: file} if name else {})
     return [job.id for job in DistFolder(folder, None).read().jobs], sorted(
         p.name for p in folder.glob("*.whl")
@@ -167,8 +167,20 @@ def test_a_manifest_that_is_not_ours_is_left_alone(tmp_path, text, expected):
 
 def test_a_wheel_for_all_pythons_replaces_only_its_twin(tmp_path):
     dist = tmp_path / "dist"
-    deliver(dist, "r/cuda12.8-torch2.10-py3.11-x86_64", "a.whl", "1", "abi3")
-    twin = "r/cuda12.8-torch2.11-py3.12-x86_64"
-    assert deliver(dist, twin, "a.whl", "2", "abi3") == ([twin], ["a.whl"])
+    deliver(
+        dist,
+        "r/a",
+        "a.whl",
+        "1",
+        "abi3",
+        toolchain="cuda12.8",
+        framework="torch2.10",
+        python="3.11",
+    )
+    newer = {"framework": "torch2.11", "python": "3.12"}
+    assert deliver(dist, "r/b", "a.whl", "2", "abi3", toolchain="cuda12.8", **newer) == (
+        ["r/b"],
+        ["a.whl"],
+    )
     with pytest.raises(CubakeError, match="has already made a different"):
-        deliver(dist, twin.replace("12.8", "13.0"), "a.whl", "3", "abi3")
+        deliver(dist, "r/c", "a.whl", "3", "abi3", toolchain="cuda13.0", **newer)
