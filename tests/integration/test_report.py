@@ -7,7 +7,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from helpers import KERNEL, build, cubake, output, scripted
+from browser import chromium
+from helpers import KERNEL, build, cubake, scripted
 
 HOSTILE = "<img src=x onerror=alert(1)></pre><h1>"
 SCRIPT = f"""
@@ -31,9 +32,9 @@ class Page(HTMLParser):
         flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run"]
         flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
         flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={profile}"]
-        flags += ["--no-sandbox"] * (os.geteuid() == 0)
-        assert shutil.which("chromium"), "this test needs chromium on PATH"
-        self.feed(output("chromium", *flags, "--dump-dom", file.as_uri(), timeout=300))
+        if os.geteuid() == 0:
+            flags.append("--no-sandbox")
+        self.feed(chromium(*flags, "--dump-dom", file.as_uri()))
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))

@@ -84,7 +84,7 @@ def _recorded_job(inputs: JobInputs) -> RecordedJob:
 
 def _recorded_pins(env: LockedEnv) -> RecordedPins:
     return RecordedPins(
-        request=EnvSpec.model_validate(env.request.model_dump(exclude_defaults=True)),
+        request=EnvSpec.model_validate(env.env_spec.model_dump(exclude_defaults=True)),
         files={origin: dict(sorted(env.files[origin].items())) for origin in sorted(env.files)},
     )
 

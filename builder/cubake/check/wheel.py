@@ -72,7 +72,7 @@ def prefetch_wheels(
     )
     uv.create(venv, sandbox.host.python / "bin/python")
     wanted = [
-        pinned_line(r, locks.check) for r in locks.check.applicable(locks.check.request.requires)
+        pinned_line(r, locks.check) for r in locks.check.applicable(locks.check.env_spec.requires)
     ]
     if wanted:
         uv.install(locks.check, ["--python", venv / "bin/python"], wanted)

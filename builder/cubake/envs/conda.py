@@ -79,7 +79,7 @@ def solve(
 def combine(base: LockedEnv, added: LockedEnv) -> LockedEnv:
     origins = {*base.files, *added.files}
     both = {o: {**base.files.get(o, {}), **added.files.get(o, {})} for o in origins}
-    return LockedEnv(base.request, both)
+    return LockedEnv(base.env_spec, both)
 
 
 def environment(
@@ -102,7 +102,7 @@ def environment(
             files.remove(prefix / name)
         for name in blocked:
             (prefix / name).touch()
-        if "python" in locked.versions and locked.request.platform == host.machine():
+        if "python" in locked.versions and locked.env_spec.platform == host.machine():
             _compile_standard_library(prefix, log)
 
     key = files.digest(locked.digest, mount_point or cache.area("envs"), [*without, *blocked])
@@ -117,7 +117,7 @@ def install(
     log: JobLog,
     local: Path | None = None,
 ) -> None:
-    platform = locked.request.platform
+    platform = locked.env_spec.platform
     # rattler's cache goes by a package's name, which two platforms can share.
     packages = cache.area("conda" if platform == host.machine() else f"conda/{platform}")
     task = {

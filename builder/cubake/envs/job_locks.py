@@ -50,7 +50,7 @@ class JobLocks:
         """All the pinned files that the job's conda packages may be installed with."""
         found: dict[str, dict[str, str]] = {}
         for locked in self._conda_envs():
-            if locked.request.platform == platform:
+            if locked.env_spec.platform == platform:
                 for origin, hashes in locked.files.items():
                     found.setdefault(origin, {}).update(hashes)
         return found
@@ -94,7 +94,7 @@ class RecipeLocks(ToolchainLocks):
         return self._file(recipe.lock or self._in_cache(Path(recipe.document.origin)), self._mode)
 
     def file_of(self, job: Job) -> LockFile:
-        """Return the job's lock file. One that uses this machine's installations is in the cache."""
+        """Return the job's lock file, which is in the cache if the job uses local installations."""
         if job.toolkit or job.installed_framework:
             path = self._in_cache(Path(job.recipe.document.origin)).with_suffix(".installed.lock")
             return self._file(path, LockMode.ADD_MISSING, self.of_recipe(job.recipe))
@@ -103,7 +103,7 @@ class RecipeLocks(ToolchainLocks):
     def of_job(
         self, job: Job, project: Project, dependency_requirements: Iterable[str], log: JobLog
     ) -> JobLocks:
-        """Lock the job's environments. `dependency_requirements` is what its dependencies' wheels require."""
+        """Lock the job's environments, given what the wheels of its dependencies require."""
         dependency_requirements = list(dependency_requirements)
         locked = self._to_build_with(job, project, dependency_requirements, log)
         locked = replace(locked, base=locked.base | dict(locked.build.tools))  # for `cubake verify`

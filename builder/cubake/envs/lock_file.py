@@ -96,7 +96,7 @@ class LockFile:
         if self._mode is LockMode.LOCKED:
             return self._refuse(f"has no up-to-date pins for {used_by}")
         solved = solve()
-        return self.pins(used_by, solved.request, lambda _: solved)
+        return self.pins(used_by, solved.env_spec, lambda _: solved)
 
     def _current(self, env_spec: EnvSpec) -> LockedEnv | None:
         must_renew = self._mode is LockMode.UPDATE and env_spec not in self._renewed
@@ -196,14 +196,18 @@ class LockFile:
 
 
 def _with(lock: Lock, used_by: str, locked: LockedEnv) -> Lock:
-    all_used_by = {used_by, *(u for e in lock.env if e.answers(locked.request) for u in e.used_by)}
+    all_used_by = {used_by, *(u for e in lock.env if e.answers(locked.env_spec) for u in e.used_by)}
     new = Entry.model_validate(
-        {**locked.request.model_dump(), "used-by": sorted(all_used_by), "pins": list(locked.hashes)}
+        {
+            **locked.env_spec.model_dump(),
+            "used-by": sorted(all_used_by),
+            "pins": list(locked.hashes),
+        }
     )
     others = [_used_by(entry, set(entry.used_by) - all_used_by) for entry in lock.env]
     others = [entry for entry in others if entry.used_by]
     hashes = {origin: dict(found) for origin, found in lock.files.items()}
-    if locked.request.kind == "pypi":
+    if locked.env_spec.kind == "pypi":
         _add_python_files(hashes, locked, others)
     else:
         for origin, found in locked.files.items():
@@ -219,7 +223,7 @@ def _add_python_files(
     A framework's index may hold a file of PyPI's name with other bytes. An entry that uses such
     an index then keeps its files of that pin under the index's name.
     """
-    index = locked.request.index
+    index = locked.env_spec.index
     usual = hashes.setdefault(DEFAULT_INDEX, {})
     for origin, found in locked.files.items():
         for pin in {pin_of("pypi", name) for name in found}:

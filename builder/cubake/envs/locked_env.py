@@ -42,7 +42,7 @@ class LockedEnv:
         found: dict[str, list[str]] = {}
         for hashes in self.files.values():
             for name, sha256 in hashes.items():
-                found.setdefault(pin_of(self.request.kind, name), []).append(sha256)
+                found.setdefault(pin_of(self.env_spec.kind, name), []).append(sha256)
         return {pin: sorted(found[pin]) for pin in sorted(found)}
 
     @cached_property
@@ -61,13 +61,13 @@ class LockedEnv:
     @cached_property
     def sdists(self) -> dict[str, str]:
         """The files and hashes of the Python packages that have no wheel."""
-        if self.request.kind == "conda":
+        if self.env_spec.kind == "conda":
             return {}
         found = {name: sha256 for hashes in self.files.values() for name, sha256 in hashes.items()}
         if all(name.endswith(".whl") for name in found):
             return {}
         # A lock lists a pin's files once for all its Pythons, of which only some may have a wheel.
-        served = {pin_of("pypi", name) for name in found if _is_wheel_for(name, self.request)}
+        served = {pin_of("pypi", name) for name in found if _is_wheel_for(name, self.env_spec)}
         return {
             name: sha256
             for name, sha256 in found.items()
@@ -80,23 +80,23 @@ class LockedEnv:
             origin: {name: h for name, h in hashes.items() if pin_of("pypi", name) not in gone}
             for origin, hashes in self.files.items()
         }
-        return LockedEnv(self.request, kept)
+        return LockedEnv(self.env_spec, kept)
 
     @cached_property
     def versions(self) -> dict[str, str]:
-        if self.request.kind == "conda":
+        if self.env_spec.kind == "conda":
             return {name: version for name, version, _ in map(split_conda_name, self.hashes)}
         return {name: version for name, _, version in (p.partition("==") for p in self.hashes)}
 
     def applicable(self, requirements: Iterable[str]) -> list[Requirement]:
         """The Python requirements whose markers hold in this environment."""
-        return applicable(requirements, self.request.python, self.request.platform)
+        return applicable(requirements, self.env_spec.python, self.env_spec.platform)
 
     def unmet(self, requirements: Iterable[str]) -> list[str]:
         """The Python requirements that these pins do not satisfy."""
         extras = {
             (canonicalize_name(r.name), extra)
-            for r in self.applicable(self.request.requires)
+            for r in self.applicable(self.env_spec.requires)
             for extra in r.extras
         }
 

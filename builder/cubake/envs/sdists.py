@@ -107,7 +107,7 @@ class PythonPackages:
     ) -> None:
         """As `Uv.install`, with a wheel in the place of each sdist."""
         sdist_wheels = {
-            sdist.pin.partition("==")[0]: self._wheel(sdist, locked.request, locked.tools)
+            sdist.pin.partition("==")[0]: self._wheel(sdist, locked.env_spec, locked.tools)
             for sdist in sdists_of(locked)
         }
 

@@ -190,7 +190,7 @@ class Uv:
             if wanted is not None:
                 (scratch / "wanted.txt").write_text("\n".join(wanted))
                 what = ["-r", "wanted.txt", "-c", "pins.txt"]
-            platform = ["--python-platform", _platform(locked.request)]
+            platform = ["--python-platform", _platform(locked.env_spec)]
             strict = ["--require-hashes", "--no-build"]
             self._run(["pip", "install", *strict, *platform, *where, *what], scratch)
 

@@ -39,7 +39,7 @@ def bill_of_materials(
 
 def _packages(locked: LockedEnv, role: str) -> Iterator[Component]:
     for pin, hashes in locked.hashes.items():
-        if locked.request.kind == "conda":
+        if locked.env_spec.kind == "conda":
             name, version, build = split_conda_name(pin)
             purl = f"pkg:conda/{name}@{quote(version)}?build={quote(build)}&channel=conda-forge"
         else:
