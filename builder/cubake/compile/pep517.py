@@ -90,7 +90,7 @@ class Backend:
             "kind": "sdist" if self._compilation.job.engine == "sdist" else "wheel",
             "settings": self._settings,
             "python": str(sandbox.venv / "bin/python"),
-            "drivers": str(sandbox.build_tools),
+            "build_tools": str(sandbox.build_tools),
         }
         (sandbox.host.out / "hook.json").write_text(json.dumps(request))
         command = [*program(sandbox, "backend"), str(sandbox.out / "hook.json")]

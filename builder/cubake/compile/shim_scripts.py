@@ -97,7 +97,7 @@ def write_compilers(sandbox: BuildSandbox, job: Job, link_flags: list[str]) -> B
     for name in ("ar", "ranlib"):
         forward(f"bin/{name}", prefixed + name, "-D")  # conda's stamp members with time and owner
     # ccache puts this in front of the compiler, so that only a cache miss waits for a slot.
-    forward("bin/cubake-turn", *program(sandbox, "slot"), str(sandbox.sockets / "socket"))
+    forward("bin/cubake-slot", *program(sandbox, "slot"), str(sandbox.sockets / "socket"))
     if job.cell.is_cross:
         sandbox, text = prepare_cross(sandbox, job)
         script("bin/cubake-run", text)

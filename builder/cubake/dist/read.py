@@ -1,7 +1,7 @@
 """Reads a folder of built files: a `dist/`, several CI runners' folders, or bare wheels."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cubake import files
@@ -44,7 +44,7 @@ class DistFile:
             raise CubakeError("does not have its recorded hash", hint, Location(self.file))
 
 
-@dataclass
+@dataclass(frozen=True)
 class DistContents:
     """The artifacts and test results that `read_dist` found, for testing or publishing."""
 
@@ -71,13 +71,12 @@ def read_dist(folder: Path, *, named: bool = True) -> DistContents:
     elif folder.resolve().name == WHEELHOUSE and (parent / MANIFEST).exists():
         # Not all that is in a build's wheelhouse is of that build, and its manifest tells.
         contents = _listed([parent])
-        contents.files = [
-            file for file in contents.files if file.file.parent == parent / WHEELHOUSE
-        ]
+        wheels = [file for file in contents.files if file.file.parent == parent / WHEELHOUSE]
+        contents = replace(contents, files=wheels)
         tests += sorted(parent.glob(f"{test_results.FOLDER}/*.json"))
     else:
         contents = DistContents(_bare_wheels(folder, named=named))
-    contents.tests += map(test_results.read_result, tests)
+    contents = replace(contents, tests=list(map(test_results.read_result, tests)))
     if contents.files:
         return contents
     if contents.unfinished:

@@ -99,4 +99,4 @@ def _scripts(root: Path) -> Iterator[tuple[PurePosixPath, str]]:
         if not _SCRIPT.fullmatch(name.name) or _PROSE.match(name.name) or path.is_symlink():
             continue
         if path.stat().st_size <= _MAX_BYTES:
-            yield name, _COMMENT.sub("", path.read_text("utf-8-sig", "replace"))
+            yield name, _COMMENT.sub("", files.read_text(path))

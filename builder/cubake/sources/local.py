@@ -61,7 +61,9 @@ def list_source(
                     if not followed:
                         found.links[name] = target
                     add(target, name, [*followed, path])
-        for path in checkout.changed(folder) if checkout else ():
+        if checkout is None:
+            return
+        for path in checkout.changed(folder):
             name = _join(prefix, path.relative_to(folder))
             if path not in skip and not excluded(name):
                 found.uncommitted.add(path)
@@ -163,7 +165,7 @@ def _walk(
     """Yield the files of a folder that is no checkout, by the rules of its .gitignore files."""
     # An unpacked sdist ships generated files that its own .gitignore names.
     if (folder / ".gitignore").is_file() and not (folder / "PKG-INFO").exists():
-        lines = (folder / ".gitignore").read_text("utf-8-sig", "replace").splitlines()
+        lines = files.read_text(folder / ".gitignore").splitlines()
         # git, too, passes over a line that is no pattern.
         ignores = [*ignores, (folder, parse_patterns(list(filter(is_pattern, lines))))]
     for path in folder.iterdir():

@@ -4,7 +4,7 @@ import pytest
 
 from cubake.compile.wrapper.probe import is_cacheable
 
-CONFIG = {"kit": "/cubake/kit", "probes": {"fixed": ["/cubake/toolchain/"]}}
+CONFIG = {"shims": "/cubake/kit", "probes": {"fixed": ["/cubake/toolchain/"]}}
 
 
 @pytest.mark.parametrize(

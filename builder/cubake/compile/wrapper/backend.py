@@ -9,7 +9,7 @@ def main() -> None:
     path = sys.argv[1]
     with open(path) as file:
         request = json.load(file)
-    sys.path.append(request["drivers"])
+    sys.path.append(request["build_tools"])
     import build
 
     kind, settings, out = request["kind"], request["settings"], os.path.dirname(path)

@@ -25,7 +25,7 @@ def main() -> None:
 
 
 def _run(config: Config, name: str, args: list[str]) -> int:
-    real = f"{config['kit']}/real/{name}"
+    real = f"{config['shims']}/real/{name}"
     if name == "nvcc":
         before, after = (
             arguments.split_variable(os.environ.pop(f"NVCC_{end}_FLAGS", ""))
@@ -43,7 +43,7 @@ def _run(config: Config, name: str, args: list[str]) -> int:
     if name in ("g++", *CLANGS) and links and len(full) < 20_000:
         args = full = arguments.with_libstdcxx_first(full)
     if device:
-        nvvm = f"{config['kit']}/cuda/nvvm"
+        nvvm = f"{config['shims']}/cuda/nvvm"
         retargeted = arguments.with_archs(
             full, config["gencode"], nvvm, force=config["force_archs"]
         )
@@ -56,7 +56,7 @@ def _run(config: Config, name: str, args: list[str]) -> int:
     args = arguments.normalise(arguments.with_aliases(full, config["aliases"]))
     sources = arguments.sources(args)
     # Some headers need extra flags wherever they are on the include path.
-    for folder, flags in config["beside"].items():
+    for folder, flags in config["extra_flags"].items():
         if any(path.startswith(folder) for path in arguments.include_folders(args)):
             args += [flag for flag in flags if flag.split("=")[0] not in " ".join(args)]
     if name == "nvcc":
@@ -89,7 +89,7 @@ def reproducible_flags(config: Config, identity: str, sources: list[str]) -> lis
         flags += [
             f"-DCUBAKE_MODULE=cubake_{identity[:24]}",
             "-include",
-            f"{config['kit']}/module_id.h",
+            f"{config['shims']}/module_id.h",
         ]
     if config["path_maps"]:
         # Names in anonymous namespaces hold a hash of the source's path.

@@ -16,7 +16,7 @@ def run_cached(config: Config, compiler: str, command: list[str], key: str) -> i
     """Take the one object that `command` makes from the cache, or compile it. Return the status."""
     target = arguments.output(command) or ""
     # `slot.py` creates this file, and only a cache miss gets that far.
-    missed = f"{config['tally']}.{os.getpid()}.{os.urandom(4).hex()}"
+    missed = f"{config['stats']}.{os.getpid()}.{os.urandom(4).hex()}"
     os.environ["CUBAKE_MISSED"] = missed
     leftovers = [missed]
     if config["objects"] is None:
@@ -32,7 +32,7 @@ def run_cached(config: Config, compiler: str, command: list[str], key: str) -> i
             # Whoever wants the same object waits here, holding no core, and then finds it cached.
             fcntl.lockf(mutex, fcntl.LOCK_EX, 1, int(key[:15], 16))
             status = _spawn([config["ccache"], *command], _ccache_settings(config, compiler, key))
-    with open(config["tally"], "a") as stats:
+    with open(config["stats"], "a") as stats:
         stats.write("miss\n" if os.path.exists(missed) else "hit\n")
     for path in filter(os.path.exists, leftovers):
         os.unlink(path)
@@ -40,7 +40,7 @@ def run_cached(config: Config, compiler: str, command: list[str], key: str) -> i
 
 
 def _slot_program(config: Config) -> str:
-    return f"{config['kit']}/bin/cubake-turn"
+    return f"{config['shims']}/bin/cubake-slot"
 
 
 def _ccache_settings(config: Config, compiler: str, key: str) -> dict[str, str]:
@@ -56,7 +56,7 @@ def _ccache_settings(config: Config, compiler: str, key: str) -> dict[str, str]:
         # Linking a package into another job's environment changes its headers' ctime.
         "CCACHE_SLOPPINESS": "include_file_ctime",
         # ccache splits this value at spaces, so such a path is left to be found on PATH.
-        "CCACHE_PREFIX": "cubake-turn" if " " in config["kit"] else _slot_program(config),
+        "CCACHE_PREFIX": "cubake-slot" if " " in config["shims"] else _slot_program(config),
         "CCACHE_MAXSIZE": "20G",
         "CCACHE_REMOTE_STORAGE": config["remote"],
     }

@@ -72,7 +72,7 @@ def is_cacheable(config: dict[str, "Any"], args: list[str]) -> bool:
     words = (re.sub(r"^-[A-Za-z-]+", "", word) for word in re.split(r"""[\s,=:"']""", text))
     paths = [word for word in words if word.startswith("/")]
     paths += [p for name in _SEARCHED for p in os.environ.get(name, "").split(":") if p]
-    paths += os.environ.get("PATH", "").partition(f"{config['kit']}/bin")[0].split(":")[:-1]
+    paths += os.environ.get("PATH", "").partition(f"{config['shims']}/bin")[0].split(":")[:-1]
     known = (*config["probes"]["fixed"], f"{os.getcwd()}/")
     return all(f"{path}/".startswith(known) and ".." not in path for path in paths)
 
