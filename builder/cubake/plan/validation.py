@@ -1,4 +1,4 @@
-"""Mistakes that show only once a job's overrides and placeholders are resolved."""
+"""Finds the errors that show only once a job's overrides and placeholders are resolved."""
 
 import os
 import re
@@ -30,7 +30,7 @@ _CONDA_SPECS = {("build", "conda"), ("conda", "depends")}
 
 
 def problems(job: Job) -> Iterator[Problem]:
-    """Each mistake, with the key that holds it."""
+    """Yield each invalid value in the job's settings, with its key."""
     yield from _source(job)
     yield from _conda_build(job)
     if re.search(r"\s", job.settings.package.homepage or ""):
@@ -40,19 +40,19 @@ def problems(job: Job) -> Iterator[Problem]:
         )
     try:
         check_archs(job.archs, job.cell.toolchain, job.catalog)
-    except InvalidValue as mistake:
-        yield ("build", "archs"), mistake
-    sound = True
+    except InvalidValue as error:
+        yield ("build", "archs"), error
+    templates_valid = True
     for path, template in templates(job.settings):
         try:
             _check_template(job, path, template)
-        except InvalidValue as mistake:
-            sound = False
-            yield path, mistake
+        except InvalidValue as error:
+            templates_valid = False
+            yield path, error
             if path[0] == "vars":
                 return  # every other template would fail for the same reason
     yield from _stages(job)
-    if "image" in job.outputs and sound:
+    if "image" in job.outputs and templates_valid:
         yield from images.problems(job)
 
 
@@ -68,8 +68,8 @@ def _stages(job: Job) -> Iterator[Problem]:
                 fill(template, job.values() | dict.fromkeys(later, ""), quote=path[1] == "command")
             elif text := job.fill(template):
                 _check_requirement(job, text)
-        except InvalidValue as mistake:
-            yield path[:1], InvalidValue(f"{path[1]}: {mistake}", mistake.hint)
+        except InvalidValue as error:
+            yield path[:1], InvalidValue(f"{path[1]}: {error}", error.hint)
 
 
 def _source(job: Job) -> Iterator[Problem]:
@@ -81,14 +81,14 @@ def _source(job: Job) -> Iterator[Problem]:
         hint = 'add sha256 = "…", as sha256sum prints it for the file'
         yield ("source", origins[0]), InvalidValue("has no hash to check the download by", hint)
     if source.git and not source.rev:
-        yield ("source", "git"), InvalidValue("has no commit", 'add rev = "…", a whole commit hash')
+        yield ("source", "git"), InvalidValue("has no commit", 'add rev = "…", a full commit hash')
     if source.path and not (job.recipe.folder / source.path).exists():
         hint = "give a path relative to the recipe's folder"
         yield ("source", "path"), InvalidValue(f"{source.path!r} does not exist", hint)
 
 
 def _conda_build(job: Job) -> Iterator[Problem]:
-    """Refuse the keys that would change a package, were it not conda-build that makes it."""
+    """Refuse the keys that would have no effect because conda-build makes the package."""
     if not job.settings.conda.recipe:
         return
     for table, key in _IGNORED_BY_CONDA_BUILD:
@@ -135,6 +135,6 @@ def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
 
 
 def _check_requirement(job: Job, text: str) -> None:
-    """Those of a job with no Python are conda's."""
+    """Check a Python requirement. A job with no Python has conda specs, which are not checked."""
     if job.cell.python and parse_requirement(text).url:
         raise InvalidValue("is a URL, which a lock cannot hold", "name a package of an index")

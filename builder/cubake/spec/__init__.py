@@ -1,1 +1,1 @@
-"""The file formats that people write, and their errors."""
+"""Reads and validates the files that people write: recipes, workspaces and toolchains."""

@@ -1,4 +1,4 @@
-"""GPU architectures, and their spellings in recipes, CMake, torch and the compilers."""
+"""Parses GPU architectures, and spells them for CMake, torch and the compilers."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,14 +12,16 @@ _GFX = re.compile(r"gfx(\d{1,2}\d[\da-f])")
 
 @dataclass(frozen=True, order=True)
 class Arch:
+    """A GPU architecture to compile for, and whether to emit a cubin, PTX or both for it."""
+
     number: int
     """The compute capability without its dot; for AMD, the target's digits read as hexadecimal."""
     variant: str = ""
-    """`a` for this capability alone, `f` for its family."""
+    """`a` for code that runs on this capability alone, `f` for code that runs on its family."""
     cubin: bool = True
     ptx: bool = False
     kind: str = "cuda"
-    """That of the toolchains which compile for it."""
+    """The kind of toolchain that compiles for this architecture: `cuda` or `rocm`."""
 
     @property
     def name(self) -> str:
@@ -27,13 +29,18 @@ class Arch:
 
     @property
     def codes(self) -> list[str]:
-        """What a binary built for it holds, as the vendor's tools name it."""
+        """The code that a binary holds for this architecture, such as `sm_90` and `compute_90`."""
         if self.kind == "rocm":
             return [self.name]
-        return [f"sm_{self.name}"] * self.cubin + [f"compute_{self.name}"] * self.ptx
+        codes = [f"sm_{self.name}"] if self.cubin else []
+        if self.ptx:
+            codes.append(f"compute_{self.name}")
+        return codes
 
     def __str__(self) -> str:
-        return f"compute_{self.name}" if not self.cubin else self.name + "+ptx" * self.ptx
+        if not self.cubin:
+            return f"compute_{self.name}"
+        return f"{self.name}+ptx" if self.ptx else self.name
 
 
 def parse_arch(text: str) -> Arch:
@@ -50,9 +57,10 @@ def parse_arch(text: str) -> Arch:
 
 
 def parse_archs(texts: Iterable[str]) -> tuple[Arch, ...]:
-    """Sorted, with one entry for each architecture however often it is named."""
+    """Return the architectures sorted, with one entry for each however often it is named."""
     merged: dict[str, Arch] = {}
-    for arch in (parse_arch(word) for text in texts for word in text.split() or [text]):
+    words = [word for text in texts for word in text.split() or [text]]
+    for arch in map(parse_arch, words):
         old = merged.get(arch.name, arch)
         merged[arch.name] = replace(arch, cubin=arch.cubin or old.cubin, ptx=arch.ptx or old.ptx)
     return tuple(sorted(merged.values()))
@@ -69,7 +77,7 @@ def for_torch(archs: Sequence[Arch]) -> str:
     return ";".join(
         a.name
         if a.kind == "rocm"
-        else f"{a.number // 10}.{a.number % 10}{a.variant}{'+PTX' * a.ptx}"
+        else f"{a.number // 10}.{a.number % 10}{a.variant}{'+PTX' if a.ptx else ''}"
         for a in archs
     )
 

@@ -1,4 +1,4 @@
-"""The data under `toolchains/`: toolchains, frameworks, toolkit libraries and base programs."""
+"""Loads the data under `toolchains/`: toolchains, frameworks, toolkit libraries and base tools."""
 
 import re
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ from cubake.spec.overrides import merge
 from cubake.spec.recipe import Archs, PlatformName, PythonName, ToolchainName
 
 
-def _filled(values: tuple[str, ...]) -> tuple[str, ...]:
+def _not_empty(values: tuple[str, ...]) -> tuple[str, ...]:
     if not values:
         raise InvalidValue("is empty", "list at least one")
     return values
@@ -45,7 +45,7 @@ def _known_platform(name: str) -> str:
     return name
 
 
-_FILLED = AfterValidator(_filled)
+_NOT_EMPTY = AfterValidator(_not_empty)
 
 
 def _arch_names(archs: Sequence[str]) -> tuple[str, ...]:
@@ -53,37 +53,44 @@ def _arch_names(archs: Sequence[str]) -> tuple[str, ...]:
 
 
 class HeaderWheel(Model):
+    """A wheel on PyPI that supplies the headers which a toolchain's conda packages lack."""
+
     pypi: Annotated[Text, parsed_by(parse_requirement)]
-    """A wheel, as `name==version`."""
+    """The wheel, as `name==version`."""
     folder: Text
-    """Where in it the headers are."""
+    """The folder in the wheel that holds the headers."""
 
 
 class ToolchainFile(Model):
+    """A toolchain file lists a compiler's packages and the GPUs that it can compile for."""
+
     kind: Literal["cpu", "cuda", "rocm"]
-    """What it compiles for. A GPU's needs `version`, `archs` and `default-archs`."""
+    """What the toolchain compiles for. A GPU toolchain needs `version`, `archs` and
+    `default-archs`."""
     version: Annotated[Text, matching(r"\d{1,4}\.\d{1,4}", "a version", '"12.8"')] | None = None
     """The toolkit's major and minor version."""
     packages: OneOrMany[Text]
-    """Its conda-forge packages. `{subdir}` is conda's name for the platform."""
+    """The toolchain's conda-forge packages. `{subdir}` is conda's name for the platform."""
     cross_packages: OneOrMany[Text] = ()
-    """Those that compile for another platform, whose name `{subdir}` then is."""
+    """The packages for cross-compiling. Here, `{subdir}` is the target platform."""
     headers: HeaderWheel | None = None
-    """Where HIP's headers come from, if its packages lack them."""
+    """The wheel that supplies HIP's headers, if the toolchain's packages lack them."""
     experimental: Text | None = None
-    """Why it should not be trusted for a release."""
+    """The reason why the toolchain should not be trusted for a release."""
     needs_toolkit: bool = False
-    """Its packages are only gcc's, so it works only with `--toolkit`."""
+    """True if the packages hold only gcc, so that the toolchain works only with `--toolkit`."""
     platforms: SplitList[Annotated[PlatformName, AfterValidator(_known_platform)]] = ("x86_64",)
-    """The platforms that those packages exist for."""
+    """The platforms that the packages exist for."""
     archs: Annotated[Archs, AfterValidator(_arch_names)] = ()
-    """Every architecture that it can compile for."""
+    """Every architecture that the toolchain can compile for."""
     default_archs: Archs = ()
-    """Those that it compiles for when the recipe names none."""
+    """The architectures to compile for when the recipe names none."""
 
 
 @dataclass(frozen=True)
 class Toolchain:
+    """A toolchain of the catalog, such as `cuda12.8`, with the file that defines it."""
+
     name: str
     file: Path
     config: ToolchainFile
@@ -106,7 +113,7 @@ class Toolchain:
 
     @property
     def series(self) -> tuple[str, int]:
-        """Those of one series can mostly load each other's output."""
+        """The kind and major version. Toolchains of a series can mostly load each other's code."""
         return self.config.kind, self.version.major
 
     @property
@@ -115,7 +122,7 @@ class Toolchain:
 
     @property
     def compilers(self) -> list[str]:
-        """Its packages without the vendor's, to use beside an installed toolkit."""
+        """The packages other than the GPU vendor's, for use with an installed toolkit."""
         vendors = ("cuda-", "hip-", "rocm-", "clang", "compiler-rt", "lld", "llvm-")
         return [spec for spec in self.config.packages if not spec.startswith(vendors)]
 
@@ -129,27 +136,31 @@ class Toolchain:
 
 
 class Release(Model):
-    pythons: Annotated[SplitList[PythonName], _FILLED]
-    """The Pythons that it has wheels for."""
+    """One minor release of a framework, with the Pythons and toolchains that it supports."""
+
+    pythons: Annotated[SplitList[PythonName], _NOT_EMPTY]
+    """The Pythons that the release has wheels for."""
     toolchain: ToolchainName
-    """The toolchain of its build on PyPI."""
+    """The toolchain that built the release's wheels on PyPI."""
     also: SplitList[ToolchainName] = ()
-    """Globs of the other toolchains that it works with."""
+    """Globs of the other toolchains that the release works with."""
 
 
 class FrameworkFile(Model):
-    packages: Annotated[OneOrMany[Text], _FILLED]
-    """Its distributions. The first is the one that is imported."""
+    """A framework's table in `toolchains/data/frameworks.toml`, with all of its releases."""
+
+    packages: Annotated[OneOrMany[Text], _NOT_EMPTY]
+    """The framework's distributions. The first is the one that is imported."""
     abi: Literal["minor", "forward"]
     """An extension works with the minor version that built it, or with all later ones too."""
     libraries: OneOrMany[Text] = ()
     """Globs, in site-packages, of the libraries that extensions link."""
     symbols: Text | None = None
-    """A pattern for the start of the symbols that are its own."""
+    """A pattern for the start of the symbols that belong to the framework."""
     conda_compatible: bool = False
-    """What is built on its wheel also loads beside conda-forge's build of it."""
+    """True if an extension built against the wheel also loads with conda-forge's build."""
     build_per_toolchain: bool = False
-    """Each toolchain has a build of its own, and those not on PyPI are on another index."""
+    """True if each toolchain has its own build. Builds that are not on PyPI need another index."""
     releases: dict[
         Annotated[str, matching(r"\d+\.\d+", "a minor version", '"2.15", in quotes')], Release
     ]
@@ -157,6 +168,8 @@ class FrameworkFile(Model):
 
 @dataclass(frozen=True)
 class Framework:
+    """One release of a framework, such as `torch2.10`. It is a value of the framework axis."""
+
     name: str
     version: str
     config: FrameworkFile
@@ -177,25 +190,33 @@ class Framework:
 
 
 class RuntimeWheel(Model):
+    """A wheel in which NVIDIA ships a toolkit library for use at run time."""
+
     name: Text
     folder: Text
-    """Where in site-packages its libraries are."""
+    """The folder in site-packages that holds the wheel's libraries."""
 
 
 class Library(Model):
+    """A CUDA toolkit library, such as cuBLAS, and the packages that provide it."""
+
     conda: OneOrMany[Text] = ()
-    """What to build with."""
-    sonames: Annotated[OneOrMany[Text], _FILLED]
-    """Its shared libraries, without `.so` and version."""
+    """The conda packages to build with."""
+    sonames: Annotated[OneOrMany[Text], _NOT_EMPTY]
+    """The names of the shared libraries, without `.so` and version."""
     wheels: dict[str, RuntimeWheel]
-    """NVIDIA's wheel of it, by CUDA major version."""
+    """NVIDIA's wheel of the library, by CUDA major version."""
 
 
 class _Frameworks(Model):
+    """The model of `toolchains/data/frameworks.toml`."""
+
     framework: dict[str, FrameworkFile]
 
 
 class Libraries(Model):
+    """The model of `toolchains/data/libraries.toml`, which says who provides each GPU library."""
+
     driver: OneOrMany[Text]
     """Globs of the libraries that belong to the GPU driver."""
     rocm: OneOrMany[Text]
@@ -204,7 +225,7 @@ class Libraries(Model):
 
     @property
     def optional(self) -> list[str]:
-        """Those that a toolchain lacks until a recipe asks for them."""
+        """The libraries that a toolchain lacks until a recipe asks for them."""
         return [name for name, library in self.library.items() if library.conda]
 
     def is_driver(self, soname: str) -> bool:
@@ -214,7 +235,7 @@ class Libraries(Model):
         return any(fnmatchcase(soname, pattern) for pattern in self.rocm)
 
     def is_users(self, soname: str) -> bool:
-        """Whether it must come from the user's machine."""
+        """Tell whether a library must come from the user's machine."""
         return self.is_driver(soname) or self.is_rocm(soname)
 
     def owner(self, soname: str) -> Library | None:
@@ -223,15 +244,17 @@ class Libraries(Model):
 
 
 class BaseTools(Model):
+    """The model of `toolchains/data/base.toml`: the tools and defaults that all jobs share."""
+
     pythons: SplitList[PythonName]
     default_python: PythonName
     default_toolchain: ToolchainName
-    """For CUDA sources when neither a toolchain nor a framework is named."""
+    """The toolchain for CUDA sources when neither a toolchain nor a framework is named."""
     default_rocm_toolchain: ToolchainName
     conda: dict[str, OneOrMany[Text]]
     """The conda environments that all toolchains share."""
     pypi: OneOrMany[Text]
-    """The Python programs that drive a build."""
+    """The build tools that come from PyPI."""
     on_demand: dict[str, OneOrMany[Text]]
     """conda environments that only some jobs need."""
     target_system: OneOrMany[Text]
@@ -244,6 +267,8 @@ class BaseTools(Model):
 
 @dataclass(frozen=True)
 class Catalog:
+    """All of the data under `toolchains/`. `load_catalog` makes it, and nothing changes it."""
+
     toolchains: dict[str, Toolchain]
     frameworks: dict[str, Framework]
     libraries: Libraries
@@ -254,7 +279,7 @@ class Catalog:
 
 
 def shipped_folder() -> Path:
-    """`toolchains/`: inside the package when installed, at the top of a checkout otherwise."""
+    """Return `toolchains/`, which is in the installed package or at the top of a checkout."""
     package = Path(__file__).resolve().parents[1]
     return (
         package / "toolchains"
@@ -264,7 +289,7 @@ def shipped_folder() -> Path:
 
 
 def load_catalog(own: Path | None = None) -> Catalog:
-    """The shipped data, with the user's `own` folder added over it."""
+    """Load the shipped data, with the user's `own` folder merged over it."""
     folders = [shipped_folder()]
     if own and own.is_dir() and own.resolve() != folders[0]:
         folders.append(own)

@@ -1,4 +1,4 @@
-"""A workspace's `[ci]` table."""
+"""Defines a workspace's `[ci]` table, from which `cubake ci` writes a GitHub workflow."""
 
 import re
 from typing import Annotated
@@ -18,8 +18,8 @@ from cubake.spec.model import (
 from cubake.spec.recipe import Name, ToolchainName, Variable
 
 
-def _parse_inert(text: str) -> None:
-    """No quoting keeps GitHub from evaluating an expression in a workflow."""
+def _reject_expression(text: str) -> None:
+    """Refuse `${{`, since no quoting keeps GitHub from evaluating an expression in a workflow."""
     if "${{" in text:
         raise InvalidValue("holds ${{, which GitHub would evaluate", "write the value itself")
     if not text.strip() or not text.isprintable():
@@ -31,52 +31,63 @@ def _parse_cron(text: str) -> None:
         raise InvalidValue(f"{text!r} is not a schedule", 'write five fields, like "0 13 * * *"')
 
 
-Inert = Annotated[Text, parsed_by(_parse_inert)]
-Labels = Annotated[OneOrMany[Inert], Field(min_length=1)]
+NoExpression = Annotated[Text, parsed_by(_reject_expression)]
+Labels = Annotated[OneOrMany[NoExpression], Field(min_length=1)]
 RepositoryName = Annotated[Text, matching(r"[\w.-]+/[\w.-]+", "a repository", '"owner/name"')]
 _Secret = Annotated[Text, matching(r"[A-Za-z_]\w*", "a secret's name", "PYPI_TOKEN")]
 
 
 class Aws(Model):
+    """The AWS login that the workflow uses to publish to S3."""
+
     role: Annotated[Text, matching(r"arn:[\w+=,.@:/-]+", "a role", '"arn:aws:iam::…:role/NAME"')]
-    """The role that publishing takes, through GitHub's OIDC token."""
+    """The role that publishing assumes, through GitHub's OIDC token."""
     region: Annotated[Text, matching(r"[a-z0-9-]+", "a region", '"us-east-1"')]
     """The bucket's region."""
 
 
 class InstalledToolkit(Model):
-    path: Inert
-    """Where it is installed, for `--toolkit`."""
-    container: Inert | None = None
-    """The image that holds it. Default: `ci.container`, or else the runner itself."""
+    """A CUDA or ROCm toolkit that is already installed on the runners or in their container."""
+
+    path: NoExpression
+    """The toolkit's folder, for `--toolkit`."""
+    container: NoExpression | None = None
+    """The image that holds the toolkit. Default: `ci.container`, or else the runner itself."""
     runs_on: Labels | None = None
-    """The labels of the runners that build with it. Default: those of the job's platform."""
+    """The labels of the runners that build with the toolkit. Default: the job's platform's
+    labels."""
 
 
 class Secrets(Model):
+    """The GitHub secrets that the workflow passes to cubake, by environment variable."""
+
     build: dict[Variable, _Secret] = {}
-    """For `cubake build`, such as `CUBAKE_REMOTE_CACHE`."""
+    """The variables for `cubake build`, such as `CUBAKE_REMOTE_CACHE`."""
     test: dict[Variable, _Secret] = {}
-    """For `cubake test`. A stage sees those in its `pass-env`."""
+    """The variables for `cubake test`. A test stage sees only the ones in its `pass-env`."""
     publish: dict[Variable, _Secret] = {}
-    """For `cubake publish` and `cubake save`, such as `CUBAKE_REGISTRY_PASSWORD`."""
-    environment: Inert | None = None
-    """The GitHub environment that holds those of `build` and `test`."""
+    """The variables for `cubake publish` and `cubake save`, such as `CUBAKE_REGISTRY_PASSWORD`."""
+    environment: NoExpression | None = None
+    """The GitHub environment that holds the secrets of `build` and `test`."""
 
 
 class SavedImage(Model):
-    job: Inert
+    """An image that the workflow saves as an archive on a runner, after publishing it."""
+
+    job: NoExpression
     """A job's id, or a glob that matches one."""
     runs_on: Labels
     """The labels of the runner that keeps the archive."""
-    path: Inert
-    """The archive on that runner."""
+    path: NoExpression
+    """The archive's path on that runner."""
     destination: Name | None = None
     """The registry to pull from. Default: the first in `ci.publish`, or else the run's files."""
 
 
 class Ci(Model):
-    install: Inert | None = None
+    """The settings of the GitHub workflow that `cubake ci` writes."""
+
+    install: NoExpression | None = None
     """The requirement by which runners install cubake: a folder, a wheel or a `git+` address.
     Default: the repository's variable `CUBAKE_INSTALL`."""
     repository: RepositoryName | None = None
@@ -85,15 +96,18 @@ class Ci(Model):
     """The branch whose pushes are built and published."""
     cron: Annotated[Text, parsed_by(_parse_cron)] | None = None
     """When to build and publish everything, in UTC."""
-    recipes: OneOrMany[Annotated[Inert, matching(r"[^-].*", "a recipe", '"my-ops"')]] = ()
-    """The recipes to build. Default: those that `cubake build` finds."""
-    paths: OneOrMany[Annotated[Inert, matching(r"[^*?]+", "a file or a folder", '"scripts"')]] = ()
+    recipes: OneOrMany[Annotated[NoExpression, matching(r"[^-].*", "a recipe", '"my-ops"')]] = ()
+    """The recipes to build. Default: all that `cubake build` finds."""
+    paths: OneOrMany[
+        Annotated[NoExpression, matching(r"[^*?]+", "a file or a folder", '"scripts"')]
+    ] = ()
     """More files and folders whose change counts for every job, in `--changed-since` too."""
     runs_on: Labels = ("ubuntu-latest",)
     """The labels of the x86_64 runners that plan, build and publish."""
     runs_on_aarch64: Labels = ("ubuntu-24.04-arm",)
-    """Those that build what cannot be cross-compiled: GPU code and images for aarch64."""
-    container: Inert | None = None
+    """The labels of the runners for what cannot be cross-compiled: GPU code and images for
+    aarch64."""
+    container: NoExpression | None = None
     """An image to build in."""
     require_sandbox: bool = True
     """Fail on a runner that has no sandbox, unless it builds in a container."""
@@ -107,7 +121,7 @@ class Ci(Model):
     """The targets to test on. Default: `cpu`, and each that has `runs-on`."""
     publish: SplitList[Name] = ()
     """The destinations to publish to."""
-    environment: Inert | None = None
+    environment: NoExpression | None = None
     """The GitHub environment that publishing runs in."""
     attest: bool = True
     """Have GitHub attest the files before they are published."""

@@ -1,4 +1,4 @@
-"""A TOML file as it was read, which can say on what line a key stands."""
+"""Reads TOML files, and finds the line of a key so that an error can point at it."""
 
 import re
 import tomllib
@@ -36,12 +36,14 @@ class Number(float):
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed TOML file with its text. `origin` is its path, or an option such as `--set`."""
+
     origin: Path | str
     data: dict[str, Any]
     text: str = ""
 
     def locate(self, *path: str | int) -> Location:
-        """The line of `path`, or of the nearest table around it."""
+        """Return the line of the key `path`, or of the nearest table around it."""
         wanted = _plain(path)
         lines = self._lines
         line = next(
@@ -59,7 +61,7 @@ class Document:
         return Location(self.origin, line, key.lstrip("."))
 
     def body(self) -> dict[str, Any]:
-        """The data without its `schema` key, which must be one that this version reads."""
+        """Check that cubake can read the file's `schema`, and return the data without that key."""
         schema = self.data.get("schema")
         if schema in (SCHEMA, str(SCHEMA)) and schema is not True:
             return {key: value for key, value in self.data.items() if key != "schema"}
@@ -97,7 +99,7 @@ def check_size(size: int, path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    """A small text file, as Windows' editors save it too."""
+    """Read a small UTF-8 file. It may have Windows' byte-order mark and line endings."""
     raw = read_bytes(path)
     try:
         return re.sub(r"\r\n?", "\n", files.decode(raw, "strict"))
@@ -132,7 +134,7 @@ def parse_toml(text: str, origin: Path | str) -> Document:
 
 
 def check_bounds(data: dict[str, Any], origin: Path | str) -> None:
-    """Refuse what Python could not even print in an error."""
+    """Refuse numbers and nesting so large that Python could not even print them in an error."""
     level: list[Any] = [data]
     for _ in range(MAX_DEPTH):
         if any(type(value) is int and value.bit_length() > 64 for value in level):

@@ -1,4 +1,4 @@
-"""Lock files: what each environment asked for, and the files that answer it. They hold no URLs."""
+"""Reads and writes lock files, which pin each environment to exact files. They hold no URLs."""
 
 import functools
 import json
@@ -16,35 +16,38 @@ from cubake.spec.names import SUBDIRS
 _HEADER = "# Written by cubake. Renew it with `cubake lock --update`."
 
 DEFAULT_INDEX = "pypi"
-"""Under `files`, the user's usual Python indexes."""
+"""The key under `files` that stands for the user's usual Python indexes."""
 
 FileName = Annotated[str, matching(r"\w[\w.+!=-]*", "a file name", "zlib-1.3-h0_0.conda")]
 _Requirement = Annotated[str, parsed_by(parse_requirement)]
 
 
 class EnvSpec(Model):
-    """What an environment must hold. An equal request gets the same pins."""
+    """The requirements of one environment. Equal specs get the same pins."""
 
     kind: Literal["conda", "pypi"]
     platform: str
     python: str = ""
     index: str = ""
-    """The framework build that it takes from an index other than the default: `torch-cu126`."""
+    """The framework build that comes from a non-default index, such as `torch-cu126`."""
     base: str = ""
-    """A digest of the toolchain's pins that these are added to."""
+    """A digest of the toolchain's pins, which this environment's packages are added to."""
     requires: tuple[str, ...]
 
 
 class Entry(EnvSpec):
+    """One `[[env]]` table of a lock file: an environment's spec and the pins that satisfy it."""
+
     used_by: tuple[
         Annotated[str, matching(r"\S.*", "a job and its role", "cpu-x86_64 build")], ...
     ] = ()
-    """Who asked. An entry that nobody uses any more is dropped."""
+    """The jobs that use the entry, each with its role. An entry that no job uses is dropped."""
     pins: tuple[Annotated[str, matching(r"\w[\w.+!=-]*", "a pin", "numpy==2.0.0")], ...]
     """File names for conda; `name==version` for PyPI."""
 
-    def answers(self, request: EnvSpec) -> bool:
-        return all(getattr(self, key) == getattr(request, key) for key in EnvSpec.model_fields)
+    def answers(self, env_spec: EnvSpec) -> bool:
+        """Tell whether this entry was locked for exactly `env_spec`."""
+        return all(getattr(self, key) == getattr(env_spec, key) for key in EnvSpec.model_fields)
 
 
 class DynamicRequirements(Model):
@@ -57,15 +60,18 @@ class DynamicRequirements(Model):
 
 
 class Lock(Model):
+    """The content of a lock file."""
+
     env: tuple[Entry, ...] = ()
     asked: dict[str, DynamicRequirements] = {}
+    """Each job's dynamic requirements."""
     images: dict[str, Annotated[str, matching("sha256:[0-9a-f]{64}", "a digest", "sha256:…")]] = {}
     """Each base image's digest, by the name that the recipe gives it."""
     files: dict[str, dict[FileName, Sha256]] = {}
-    """By channel and subdir, or by index, each file's hash."""
+    """The hash of each file, grouped by conda channel and subdir, or by Python index."""
 
     def files_of(self, entry: Entry) -> dict[str, dict[str, str]]:
-        """The part of `files` that an entry's pins stand for."""
+        """Return the part of `files` that belongs to an entry's pins."""
         pins = set(entry.pins)
         if entry.kind == "conda":
             # Two platforms' conda packages can have one name.
@@ -85,7 +91,7 @@ class Lock(Model):
 
 @functools.cache
 def pin_of(kind: str, file: str) -> str:
-    """The pin that a locked file belongs to."""
+    """Return the pin that a locked file belongs to."""
     if kind == "conda":
         return file
     if file.endswith(".whl"):
@@ -120,7 +126,7 @@ def read_lock(path: Path) -> Lock:
 
 
 def render_lock(lock: Lock) -> str:
-    """Sorted TOML, one pin to a line, with only the files that are still pinned."""
+    """Return the lock as sorted TOML, with only the files that are still pinned."""
     blocks = [f"{_HEADER}\nschema = {SCHEMA}"]
     files: dict[str, dict[str, str]] = {}
     for entry in sorted(lock.env, key=lambda e: (e.used_by, e.platform, e.requires)):
@@ -128,8 +134,9 @@ def render_lock(lock: Lock) -> str:
         blocks.append(_table("[[env]]", {"used-by": entry.used_by} | values))
         for origin, hashes in lock.files_of(entry).items():
             files.setdefault(origin, {}).update(hashes)
-    for job, asked in sorted(lock.asked.items()):
-        blocks.append(_table(f"[asked.{json.dumps(job)}]", asked.model_dump(exclude_defaults=True)))
+    for job, requirements in sorted(lock.asked.items()):
+        values = requirements.model_dump(exclude_defaults=True)
+        blocks.append(_table(f"[asked.{json.dumps(job)}]", values))
     if lock.images:
         blocks.append(
             _table("[images]", {json.dumps(k): v for k, v in sorted(lock.images.items())})

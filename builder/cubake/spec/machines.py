@@ -1,4 +1,4 @@
-"""The data on users' machines: their GPUs and drivers, and their system libraries."""
+"""Defines the model of `toolchains/data/gpus.toml`, which describes GPUs and their drivers."""
 
 import re
 
@@ -11,6 +11,8 @@ _BRANDS = "nvidia|geforce|tesla|amd|instinct|radeon|pro"
 
 
 class Hardware(Model):
+    """The architecture of each known GPU, and the oldest driver for each kind of device code."""
+
     zstd_driver: int
     gpus: dict[str, Text]
     cubin_drivers: dict[int, int]
@@ -18,7 +20,7 @@ class Hardware(Model):
     generic: dict[str, OneOrMany[Text]]
 
     def find(self, text: str) -> str:
-        """`sm_90` or `gfx942`, for an architecture in any spelling or a GPU's name."""
+        """Return `sm_90` or `gfx942`, given a GPU's name or an architecture in any spelling."""
         plain = _plain(text)
         if re.fullmatch(r"gfx[0-9a-f]{3,4}", plain):
             return plain

@@ -1,4 +1,4 @@
-"""The base of every file's model, and the lenient types that its keys are made of."""
+"""Defines the base class of every file's model, and the lenient types of their keys."""
 
 import copy
 import os
@@ -25,7 +25,7 @@ from cubake.spec.document import Document, KeyPath
 
 
 class InvalidValue(ValueError):
-    """What a validator raises, so that the error has a fix as well as a cause."""
+    """A validator raises this error, so that the user gets a hint as well as the cause."""
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)
@@ -33,6 +33,11 @@ class InvalidValue(ValueError):
 
 
 class Model(BaseModel):
+    """The base of every table that people write.
+
+    A model is frozen, refuses unknown keys, and accepts `_` for `-` in a key.
+    """
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -62,7 +67,7 @@ T = TypeVar("T")
 
 
 def validate(model: type[M], data: object, document: Document, within: KeyPath = ()) -> M:
-    """`data` as a `model`, or all of its mistakes with their lines."""
+    """Return `data` as a `model`, or raise all of its errors with their lines."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -70,12 +75,12 @@ def validate(model: type[M], data: object, document: Document, within: KeyPath =
 
 
 def by_line(errors: Iterable[InputError]) -> InputErrors:
-    """One file's mistakes, from its top down."""
+    """Combine the errors of one file, sorted by line."""
     return InputErrors(sorted(errors, key=lambda e: (e.location and e.location.line) or 0))
 
 
 def valid_subset(model: type[M], data: dict[str, Any]) -> M:
-    """`data` without the keys that are wrong, so that the rest can be checked further."""
+    """Return `data` as a `model` without its invalid keys, so that the rest can be checked."""
     data = copy.deepcopy(data)
     while True:
         try:
@@ -89,7 +94,7 @@ def valid_subset(model: type[M], data: dict[str, Any]) -> M:
 
 
 def _innermost(value: Any, path: KeyPath) -> tuple[dict[str, Any], str] | None:
-    """The last key along `path` that was written, with its table."""
+    """Return the last key along `path` that the file has, with the table that holds it."""
     found = None
     for part in path:
         if isinstance(part, int):
@@ -131,7 +136,7 @@ def _explain(error: ErrorDetails, document: Document, within: KeyPath) -> InputE
 
 
 def as_text(value: object) -> object:
-    """A number as the text that was surely meant."""
+    """Turn an unquoted number into text, unless its spelling would be lost, as in 3.10."""
     if isinstance(value, float):
         written = getattr(value, "text", repr(value))
         if written != repr(float(value)):
@@ -145,12 +150,12 @@ def as_text(value: object) -> object:
 
 
 def as_list(value: object) -> object:
-    """One value where a list is expected."""
+    """Accept one value where a list is expected."""
     return value if isinstance(value, list | tuple) else [value]
 
 
 def as_words(value: object) -> object:
-    """A list of names, also from one string that holds several."""
+    """Return a list of names, splitting any string at its commas and semicolons."""
     words: list[object] = []
     for item in value if isinstance(value, list | tuple) else [value]:
         parts = re.split(r"[,;]", item) if isinstance(item, str) else []
@@ -168,7 +173,7 @@ def matching(pattern: str, what: str, example: str) -> AfterValidator:
 
 
 def parsed_by(parse: Callable[[str], object]) -> AfterValidator:
-    """Keep the text, provided that `parse` accepts it."""
+    """Return a validator that keeps the text as it is, provided that `parse` accepts it."""
 
     def check(text: str) -> str:
         parse(text)
@@ -216,7 +221,7 @@ def parse_requirement(text: str) -> Requirement:
 
 @dataclass(frozen=True)
 class AlsoAccepts:
-    """Tells the JSON Schema of a further form that a type reads, given its usual one."""
+    """Adds to a type's JSON Schema one more form that it accepts, derived from its usual form."""
 
     form: Callable[[JsonSchemaValue], JsonSchemaValue]
 

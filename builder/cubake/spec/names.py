@@ -1,4 +1,7 @@
-"""The one spelling of each axis's values, from the many that people use. Globs pass through."""
+"""Normalizes the many spellings of each axis's values, and parses conda package names.
+
+Globs pass through the normalizing functions.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -47,7 +50,7 @@ AXES: dict[str, Callable[[str], str]] = {
 
 
 def conda_package(spec: str) -> str:
-    """The name in a conda match specification."""
+    """Return the package's name in a conda match specification."""
     return re.split(r"[\s<>=!~\[]", spec.strip().rpartition("::")[2], maxsplit=1)[0].lower()
 
 
@@ -56,12 +59,12 @@ def conda_stem(file: str) -> str:
 
 
 def exact_spec(file: str) -> str:
-    """The match specification that only this conda package meets."""
+    """Return the match specification that only this conda package file meets."""
     return "{} =={} {}".format(*split_conda_name(file))
 
 
 def split_conda_name(file: str) -> tuple[str, str, str]:
-    """Name, version and build."""
+    """Split a conda package's file name into its name, version and build string."""
     name, version, build = conda_stem(file).rsplit("-", 2)
     return name, version, build
 
@@ -71,12 +74,14 @@ def is_glob(text: str) -> bool:
 
 
 def version_of(name: str) -> Version:
-    """The version that ends a name such as `cuda12.8`; 0 if there is none."""
+    """Return the version that ends a name such as `cuda12.8`, or 0 if there is none."""
     found = re.search(r"\d+(\.\d+)*$", name, re.ASCII)
     return Version(found[0] if found else "0")
 
 
 def nearest(name: str, candidates: Sequence[str]) -> str:
+    """Return the candidate whose version is closest to the version in `name`."""
+
     def position(text: str) -> int:
         return version_of(text).major * 100 + version_of(text).minor
 

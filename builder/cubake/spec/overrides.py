@@ -1,4 +1,4 @@
-"""Laying one set of keys over another: `[[override]]` and `--set`."""
+"""Applies `[[override]]` tables and `--set` options to a recipe's settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from cubake.spec.model import validate
 from cubake.spec.recipe import DEFAULTS, Conda, Matrix, Override, Recipe, Settings
 
 ORIGINS = ("path", "pypi", "url", "git")
-"""The keys of `[source]` of which a job has one."""
+"""The keys of `[source]` that say where it comes from. A job has at most one of them."""
 _DEFAULT_LISTS = {
     ("conda", "formats"): Conda.model_fields["formats"].default,
     ("check", "imports"): (DEFAULTS,),
@@ -21,7 +21,7 @@ _DEFAULT_LISTS = {
 def merge(
     base: Mapping[str, Any], over: Mapping[str, Any], *, append: bool = False
 ) -> dict[str, Any]:
-    """Tables merge and lists are replaced, or grow with `append`."""
+    """Merge `over` into `base`. Tables merge; lists are replaced, or extended with `append`."""
     merged = dict(base)
     for key, value in over.items():
         old = merged.get(key)
@@ -35,7 +35,7 @@ def merge(
 
 
 def resolve(layers: Iterable[Settings]) -> Settings:
-    """The settings that remain when each layer is laid over those before it."""
+    """Return the settings that result when each layer overrides the layers before it."""
     data: dict[str, Any] = {}
     for layer in layers:
         over = layer.model_dump(exclude_unset=True, include=set(Settings.model_fields))
@@ -78,7 +78,7 @@ def _list_at(table: Any, key: Sequence[str]) -> Any:
 
 
 def parse_assignments(assignments: Sequence[str]) -> Recipe:
-    """`--set KEY=VALUE` options, as a recipe that holds just those keys."""
+    """Parse `--set KEY=VALUE` options into a recipe that holds just those keys."""
     data: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -102,11 +102,11 @@ def parse_assignments(assignments: Sequence[str]) -> Recipe:
     return validate(Recipe, data, Document("--set", data))
 
 
-def assigned_matrix(tables: Sequence[Matrix], assigned: Recipe) -> tuple[Matrix, ...]:
-    """The recipe's matrix tables, each with the axes that `--set` replaces."""
-    if len(assigned.matrix) != 1 or not tables:
-        return assigned.matrix or tuple(tables)
-    over = assigned.matrix[0].model_dump(exclude_unset=True)
+def assigned_matrix(tables: Sequence[Matrix], set_overrides: Recipe) -> tuple[Matrix, ...]:
+    """Return the recipe's matrix tables, each with its axes replaced by any that `--set` gives."""
+    if len(set_overrides.matrix) != 1 or not tables:
+        return set_overrides.matrix or tuple(tables)
+    over = set_overrides.matrix[0].model_dump(exclude_unset=True)
     return tuple(
         Matrix.model_validate(merge(t.model_dump(exclude_unset=True), over)) for t in tables
     )

@@ -1,4 +1,4 @@
-"""Patterns in .gitignore's style."""
+"""Matches paths against patterns in .gitignore's style."""
 
 import re
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""`{name}` and its kin: a closed set, with no expressions."""
+"""Fills in placeholders such as `{name}`. They are a closed set, with no expressions."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,10 @@ _TOKEN = re.compile(r"\$\{[^}]*\}|\{\{|\}\}|\{([^{}]*)\}")
 
 
 def fill(template: str, values: Mapping[str, str], *, quote: bool = False) -> str:
-    """Replace each placeholder. With `quote`, `template` is a script, and each arrives as it is."""
+    """Replace each placeholder in `template` with its value.
+
+    With `quote`, `template` is a bash script, and each value is quoted so that it arrives intact.
+    """
     inserted = []
 
     def replace(found: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""What can be learned about a project by reading its files, without running any."""
+"""Learns a project's name, version and requirements by reading its files, without running any."""
 
 import configparser
 import os
@@ -31,11 +31,15 @@ _Requirements = tuple[Annotated[str, parsed_by(parse_requirement)], ...]
 
 
 class _BuildSystem(BaseModel):
+    """The `[build-system]` table of `pyproject.toml`, with pip's defaults."""
+
     requires: _Requirements = ("setuptools>=40.8.0",)
     backend: str = Field("setuptools.build_meta:__legacy__", alias="build-backend")
 
 
 class _Metadata(BaseModel):
+    """The keys of `pyproject.toml`'s `[project]` table that planning needs."""
+
     name: str | None = None
     version: Annotated[str, parsed_by(parse_version)] | None = None
     dependencies: _Requirements = ()
@@ -44,6 +48,8 @@ class _Metadata(BaseModel):
 
 
 class _Pyproject(BaseModel):
+    """The tables of `pyproject.toml` that planning needs. Other keys are ignored."""
+
     build_system: _BuildSystem = Field(
         default_factory=lambda: _BuildSystem.model_validate({}), alias="build-system"
     )
@@ -53,19 +59,21 @@ class _Pyproject(BaseModel):
 
 @dataclass(frozen=True)
 class Project:
+    """What a project's own files say about it. `read_project` makes it."""
+
     is_python: bool
     name: str | None = None
     version: str | None = None
     backend: str = ""
     build_requires: tuple[str, ...] = ()
     dependencies: tuple[str, ...] | None = None
-    """None where only the build back end can tell."""
+    """The run-time requirements, or None if only the build back end can tell."""
     requires_python: str = ""
     abi: str = "cpython"
     build_imports: frozenset[str] = frozenset()
-    """The modules that its build scripts import."""
+    """The modules that the project's build scripts import."""
     has_cuda_files: bool | None = None
-    """None where it was not looked for."""
+    """Whether the project has `.cu` files, or None if they were not looked for."""
 
 
 def read_project(root: Path) -> Project:
@@ -80,7 +88,7 @@ def read_project(root: Path) -> Project:
     if not is_python and not (root / "setup.py").is_file():
         return _cmake_project(root / "CMakeLists.txt")
     static = pyproject.project
-    name, version = _legacy_identity(root)
+    name, version = _legacy_name_and_version(root)
     if pyproject.build_system.backend.startswith("mesonpy"):
         stated = re.search(_MESON_VERSION, _text(root / "meson.build"), re.M)
         version = version or (stated and stated[1])
@@ -100,7 +108,7 @@ def read_project(root: Path) -> Project:
 
 
 def project_files(root: Path) -> Iterator[Path]:
-    """Without those of hidden folders, virtual environments and CMake builds."""
+    """Yield a project's files, skipping hidden folders, virtual environments and CMake builds."""
     for folder, folders, names in os.walk(root):
         if Path(folder) != root and {"pyvenv.cfg", "CMakeCache.txt"} & set(names):
             folders.clear()
@@ -136,7 +144,10 @@ def _text(file: Path) -> str:
 
 
 def _build_imports(root: Path) -> frozenset[str]:
-    """By pattern, not by parsing: a setup.py may be written for another Python."""
+    """Return the modules that the build scripts import.
+
+    They are found by pattern, not by parsing, since a setup.py may be written for another Python.
+    """
     lines = re.findall(
         r"^[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))", _text(root / "setup.py"), re.M
     )
@@ -159,8 +170,8 @@ def _cmake_project(file: Path) -> Project:
     return Project(False, call[1] if call else None, version[1] if version else None, "cmake")
 
 
-def _legacy_identity(root: Path) -> tuple[str | None, str | None]:
-    """Name and version from an sdist's PKG-INFO; or just the name, from setup.cfg or setup.py."""
+def _legacy_name_and_version(root: Path) -> tuple[str | None, str | None]:
+    """Read the name and version from PKG-INFO, or just the name from setup.cfg or setup.py."""
     if (file := root / "PKG-INFO").is_file():
         metadata = parse_core_metadata(_text(file))
         return metadata.name, metadata.version

@@ -1,4 +1,4 @@
-"""`recipe.toml`, as it is written. The attribute docstrings are the key reference."""
+"""Defines `recipe.toml`, as it is written. The attribute docstrings become the key reference."""
 
 from typing import Annotated, Literal, get_args
 
@@ -60,7 +60,7 @@ Commit = Annotated[
     Text,
     matching(
         "[0-9a-f]{40}([0-9a-f]{24})?",
-        "a whole commit hash",
+        "a full commit hash",
         "what `git rev-parse TAG^{commit}` prints; a tag can move",
     ),
 ]
@@ -86,6 +86,8 @@ CondaFormat = Annotated[Literal["conda", "tar.bz2"], BeforeValidator(lambda v: s
 
 
 class VersionSource(Model):
+    """The package's version, given directly or read from a file of the source."""
+
     value: Annotated[Text, parsed_by(parse_version)] | None = None
     """The version itself; `version = "1.0.0"` is short for this."""
     file: PathText | None = None
@@ -93,6 +95,8 @@ class VersionSource(Model):
 
 
 class Package(Model):
+    """The `[package]` table names and describes the package."""
+
     name: Name | None = None
     """The package's name. Default: the project's own."""
     version: Annotated[
@@ -117,6 +121,8 @@ class Package(Model):
 
 
 class Source(Model):
+    """The `[source]` table says where the source comes from, and how it is patched."""
+
     path: PathText | None = None
     """A folder or an archive. Default: the recipe's folder, without what git ignores."""
     pypi: (
@@ -150,6 +156,8 @@ def is_fetched(source: Source) -> bool:
 
 
 class Axes(Model):
+    """The values of each matrix axis, or the globs that select some of them."""
+
     toolchain: SplitList[ToolchainName] = ()
     """`cuda12.8`, `rocm6.3`, `cpu`, ... Default: the one that the framework's build needs."""
     framework: SplitList[FrameworkName] = ()
@@ -159,21 +167,25 @@ class Axes(Model):
     platform: SplitList[PlatformName] = ()
     """`x86_64` or `aarch64`. Default: this machine's."""
     axis: dict[Name, SplitList[Value]] = {}
-    """Axes of the recipe's own, each with its values."""
+    """Custom axes, each with its values."""
 
     def by_axis(self) -> dict[str, tuple[str, ...]]:
-        """The axes that are given; the recipe's own are called `axis.NAME`."""
+        """Return the axes that have values. A custom axis is called `axis.NAME`."""
         axes = {name: getattr(self, name) for name in names.AXES}
         axes |= {f"axis.{name}": values for name, values in self.axis.items()}
         return {name: tuple(dict.fromkeys(values)) for name, values in axes.items() if values}
 
 
 class Matrix(Axes):
+    """A `[matrix]` table gives one job for each combination of its axes' values."""
+
     exclude: OneOrMany[Axes] = ()
     """Combinations to leave out, as globs by axis."""
 
 
 class Build(Model):
+    """The `[build]` table says how the source is compiled."""
+
     archs: Archs = ()
     """GPU architectures: `80`, `90a`, `100f`, `120+ptx`, `compute_90`, `gfx942`. Of a list
     with both vendors', each toolchain takes its own. Default: the toolchain's."""
@@ -202,6 +214,8 @@ class Build(Model):
 
 
 class Wheel(Model):
+    """The `[wheel]` table sets the wheel's name, version and requirements."""
+
     name: Text = "{name}"
     """The distribution's name."""
     local: Text | None = None
@@ -220,6 +234,8 @@ class Wheel(Model):
 
 
 class Conda(Model):
+    """The `[conda]` table sets the conda package's name, formats and dependencies."""
+
     name: Text = "{name}"
     """The package's name."""
     formats: Annotated[
@@ -237,8 +253,11 @@ class Conda(Model):
 
 
 class Image(Model):
+    """The `[image]` table says how the container image is built and tagged."""
+
     containerfile: PathText | None = None
-    """Default: none; the job's wheel or conda package is installed on the base."""
+    """The Containerfile. Default: none; the job's wheel or conda package is installed on the
+    base."""
     context: PathText = "."
     """The folder that `COPY` reads, without what git ignores."""
     stage: Text | None = None
@@ -251,14 +270,16 @@ class Image(Model):
     network: bool = False
     """Let `RUN` reach the network."""
     tags: OneOrMany[Text] = ()
-    """Its own tags. Default: the recipe's name, the version and the job's axes."""
+    """The tags of this image alone. Default: the recipe's name, the version and the job's axes."""
     manifest_tags: OneOrMany[Text] = ()
-    """Tags that it shares with the same job on other platforms."""
+    """The tags that the image shares with the same job on other platforms."""
     publish: bool = True
-    """False for one that only other images stand on."""
+    """False for an image that is only the base of other images."""
 
 
 class Check(Model):
+    """The `[check]` table says how an artifact is checked on the build machine."""
+
     imports: SplitList[Text] | None = None
     """Modules to import. Default: the top-level packages, then every extension module."""
     commands: OneOrMany[Text] = ()
@@ -270,6 +291,8 @@ class Check(Model):
 
 
 class Suite(Model):
+    """A git repository that holds the tests of a test stage."""
+
     git: Repository
     """A git repository's address or folder."""
     rev: Commit
@@ -279,26 +302,29 @@ class Suite(Model):
 
 
 class Stage(Model):
+    """A `[[test]]` table defines one test stage, which `cubake test` runs on a target."""
+
     name: Name
-    """What targets and results call it."""
+    """The test stage's name, which targets and results refer to."""
     command: Text
-    """Runs in the work folder that the stages share, with the artifact installed."""
+    """The command. It runs in the work folder that the test stages share, with the artifact
+    installed."""
     requires: OneOrMany[Text] = ()
-    """What it needs: Python packages, or conda packages for a project with no Python."""
+    """What the command needs: Python packages, or conda packages for a project with no Python."""
     gpu_requires: OneOrMany[Text] = ()
-    """What it also needs on a target that has a GPU, such as JAX's CUDA plug-in."""
+    """What the command also needs on a target that has a GPU, such as JAX's CUDA plug-in."""
     env: dict[Variable, Value] = {}
-    """Its environment variables."""
+    """The command's environment variables."""
     pass_env: SplitList[Variable] = ()
     """Variables to take from the caller, such as a token."""
     network: bool = True
-    """Let it reach the network."""
+    """Let the command reach the network."""
     timeout: Duration = "1h"
     """How long each attempt may take."""
     retries: Annotated[int, Field(ge=0, le=20)] = 0
-    """More attempts after a failure. A pass after one is shown as flaky."""
+    """The number of further attempts after a failure. A pass on a retry is shown as flaky."""
     summary: PathText | None = None
-    """A Markdown file that it writes in the work folder, to add to the results."""
+    """A Markdown file that the command writes in the work folder, to add to the results."""
     suite: Suite | None = None
     """Tests from another repository, at `{dir.suite}`: `{ git = "…", rev = "…", lfs = true }`."""
 
@@ -330,13 +356,17 @@ class Settings(Model):
 
 
 class Override(Settings):
+    """An `[[override]]` table changes the settings of the jobs that it matches."""
+
     when: Axes
-    """The jobs that it applies to, as globs by the axes of `[matrix]`."""
+    """The jobs that the override applies to, as globs by the axes of `[matrix]`."""
     append: Settings = Settings()
-    """Lists to add to, default ones too, where the other keys replace."""
+    """Items to add to lists, default lists included. The override's other keys replace lists."""
 
 
 class Recipe(Settings):
+    """A recipe says how to build one project, and for which matrix of jobs."""
+
     matrix: OneOrMany[Matrix] = ()
     """The jobs: the product of a table's axes. Write one `[matrix]`, or several for their union."""
     override: OneOrMany[Override] = ()

@@ -1,4 +1,4 @@
-"""The key reference, as Markdown."""
+"""Generates the key reference, in Markdown, from the JSON Schemas."""
 
 import json
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def _sections(schema: JsonSchemaValue, tables: JsonSchemaValue) -> Iterator[str]
     yield _keys(schema, tables, [key for key in top if key not in nested])
     for key, table in nested.items():
         repeats = _usual(top[key]).get("type") == "array"
-        named = ".NAME" * (_usual(top[key]).get("type") == "object")
+        named = ".NAME" if _usual(top[key]).get("type") == "object" else ""
         yield f"### `[[{key}]]`" if repeats else f"### `[{key}{named}]`"
         yield _line(top[key]["description"])
         # An override repeats the file's own keys, so only its others are listed.
@@ -49,7 +49,8 @@ def _keys(table: JsonSchemaValue, tables: JsonSchemaValue, keys: list[str]) -> s
         meaning = _line(value["description"])
         if "default" in value:
             meaning += f" Default: `{json.dumps(value['default'])}`."
-        meaning += " Required." * (key in table.get("required", ()))
+        if key in table.get("required", ()):
+            meaning += " Required."
         rows.append(f"| `{key}` | {_type(value)} | {meaning} |")
     return "\n".join(rows)
 
@@ -75,7 +76,7 @@ def _type(value: JsonSchemaValue) -> str:
 
 
 def _usual(value: JsonSchemaValue) -> JsonSchemaValue:
-    """The first of a key's forms; the others are there for leniency."""
+    """Return the first of a key's forms. The other forms are there only for leniency."""
     return _usual(value["anyOf"][0]) if "anyOf" in value else value
 
 

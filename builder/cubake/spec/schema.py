@@ -1,4 +1,4 @@
-"""JSON Schemas of the files that people write, for their editors."""
+"""Generates JSON Schemas of the files that people write, for use in their editors."""
 
 import ast
 import inspect
@@ -17,6 +17,8 @@ from cubake.spec.workspace import WorkspaceFile
 
 @dataclass(frozen=True)
 class Format:
+    """A kind of file that people write: its name, and the model that validates it."""
+
     file: str
     model: type[Model]
 
@@ -29,7 +31,7 @@ FORMATS = {
 
 
 class _ForToml(GenerateJsonSchema):
-    """TOML has no null, and a key's name is title enough."""
+    """Generates a schema for TOML, which has no null. Keys get no title: their name is enough."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
@@ -60,9 +62,11 @@ class _ForToml(GenerateJsonSchema):
 
 
 def _meanings(model: type[Model]) -> dict[str, str]:
-    """The docstring under each key. pydantic would read them at import, in every command."""
+    """Return each key's docstring. pydantic would read them at import, slowing every command."""
     found = {}
-    for base in (base for base in reversed(model.__mro__) if issubclass(base, Model)):
+    for base in reversed(model.__mro__):
+        if not issubclass(base, Model):
+            continue
         (definition,) = ast.parse(inspect.getsource(base)).body
         for pair in itertools.pairwise(getattr(definition, "body", ())):
             match pair:

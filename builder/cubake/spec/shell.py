@@ -20,7 +20,7 @@ _COMMAND = (
     rf"""{_EXPANSION}|\$'|['"()\n]|<<<|{_HERE_DOCUMENT}|(?<![^\s;&|(])(?<!\\ )#"""
     r"|(?<![^\s;&|(])(?:case(?=\s)|esac(?![^\s;&|)]))"
 )
-# By what is open, the tokens that mean something there.
+# For each construct that can be open, the tokens that mean something inside it.
 _TOKENS = {
     opening: re.compile(pattern, re.S)
     for opening, pattern in {
@@ -44,7 +44,7 @@ _USE_A_VARIABLE = "set a variable to the placeholder first, as in `value={name}`
 
 @dataclass(frozen=True)
 class _Construct:
-    """One piece of bash's syntax that is open at a place in a script."""
+    """A piece of bash syntax, such as a quote, that is open at some place in a script."""
 
     opening: str
     delimiter: str = ""
@@ -74,7 +74,7 @@ def insert_values(script: str, values: Sequence[tuple[str, str]]) -> str:
 
 
 def _quoted(value: str, around: Sequence[_Construct], before: str, after: str) -> str:
-    """Spell `value` for its place, or raise a `InvalidValue` that says what kind of place it is."""
+    """Spell `value` for its place, or raise an `InvalidValue` that names the kind of place."""
     openings = [construct.opening for construct in around]
     innermost = openings[-1] if openings else ""
     is_plain = shlex.quote(value) == value

@@ -1,4 +1,4 @@
-"""What a project's sources and build scripts say about its use of CUDA."""
+"""Scans a project's sources and build scripts for their use of CUDA."""
 
 import re
 from collections.abc import Collection
@@ -44,13 +44,15 @@ _SWITCH = re.compile(
 
 @dataclass(frozen=True)
 class SourceScan:
+    """What `scan_sources` found in a project: kernels, libraries, architectures and switches."""
+
     has_kernels: bool = False
     libraries: frozenset[str] = frozenset()
-    """Toolkit libraries that it includes or links."""
+    """The toolkit libraries that the project includes or links."""
     hard_coded: dict[str, list[str]] = field(default_factory=dict)
-    """By file, the architectures that it sets whatever it is told; none for `native`."""
+    """The architectures that each build script hard-codes. The list is empty for `native`."""
     project_wide: frozenset[str] = frozenset()
-    """Those files whose architectures hold for every kernel, not for one source or target."""
+    """The scripts whose architectures apply to every kernel, not to one source or target."""
     switches: dict[str, str] = field(default_factory=dict)
     """Variables that make `setup.py` compile, each with the value that turns it on."""
 

@@ -1,4 +1,4 @@
-"""Which keys of a recipe take placeholders."""
+"""Lists the keys of a recipe that take placeholders."""
 
 from collections.abc import Iterator
 
@@ -25,14 +25,14 @@ _TEXT = {
 
 
 def templates(settings: Settings) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each piece of text that may hold placeholders, with its key."""
+    """Yield each piece of text that may hold placeholders, with its key."""
     yield from _texts(("vars",), settings.vars)
     for table, key in sorted(COMMANDS | REQUIREMENTS | _TEXT):
         yield from _texts((table, key), getattr(getattr(settings, table), key.replace("-", "_")))
 
 
 def stage_templates(settings: Settings) -> Iterator[tuple[tuple[str, ...], str]]:
-    """The same for the test stages, which are no input of a build."""
+    """Yield the templates of the test stages. They are apart, as they are no input of a build."""
     for stage in settings.test:
         for key in STAGE_KEYS:
             yield from _texts(("test", key), getattr(stage, key.replace("-", "_")))

@@ -1,4 +1,4 @@
-"""`cubake.toml`, or `[tool.cubake]`: the optional settings that all recipes share."""
+"""Loads the optional settings that all recipes share, from `cubake.toml` or `[tool.cubake]`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from pydantic import Field
 from cubake.errors import InputError, suggest
 from cubake.redaction import redact
 from cubake.spec.catalog import Catalog, load_catalog
-from cubake.spec.ci import Ci, Inert
+from cubake.spec.ci import Ci, NoExpression
 from cubake.spec.document import SCHEMA, Document, KeyPath, read_text, read_toml
 from cubake.spec.model import (
     InvalidValue,
@@ -41,24 +41,29 @@ CPU = "cpu"
 
 
 class Target(Model):
+    """A `[target.NAME]` table describes a kind of machine that `cubake test` runs on."""
+
     arch: Text | None = None
-    """Its GPU: `sm_90`, `gfx942`, or a name such as `H100`. With none, it takes every file."""
-    runs_on: OneOrMany[Inert] = ()
-    """The labels of its CI runners."""
+    """The target's GPU: `sm_90`, `gfx942`, or a name such as `H100`. With none, it tests every
+    file."""
+    runs_on: OneOrMany[NoExpression] = ()
+    """The labels of the target's CI runners."""
     marker: Text = ""
     """A free value for `{target.marker}`, such as a pytest marker."""
     stages: SplitList[Name] | None = None
-    """The test stages that it runs. Default: all."""
+    """The test stages that the target runs. Default: all."""
     cache: PathText | None = None
     """A folder that is kept between runs, `{dir.cache}`. Default: one in cubake's cache."""
     env: dict[Variable, Value] = {}
-    """Environment variables of its tests."""
+    """The environment variables of the target's tests."""
 
 
 _Address = Annotated[Text, matching(r"https?://\S+", "an address", '"https://…"')]
 
 
 class Destination(Model):
+    """A `[destination.NAME]` table describes a place that `cubake publish` uploads to."""
+
     url: Annotated[Text, matching(r"\S.*", "a place", '"s3://bucket/nightly"')]
     """A folder, `s3://BUCKET/PREFIX`, `oci://HOST/REPOSITORY`, or with `kind` the address of an
     index or a repository."""
@@ -67,19 +72,19 @@ class Destination(Model):
     layout: Literal["index", "flat"] = "index"
     """For a folder or a bucket: pip indexes and a conda channel, or just the files."""
     include: OneOrMany[Text] = ("*",)
-    """Globs of the files that it takes, by name or by path in the manifest."""
+    """Globs of the files to publish, by name or by path in the manifest."""
     require_tests: SplitList[Name] = ()
     """Targets that a file must have passed on."""
     allow_unchecked: bool = False
-    """Take files that were not checked, such as cross builds that the builder could not run."""
+    """Publish files that were not checked, such as cross builds that the builder could not run."""
     endpoint: _Address | None = None
     """For a bucket: its server. Default: `AWS_ENDPOINT_URL`, or else Amazon's."""
     index_url: _Address | None = None
     """For `pypi`: the index that lists what was uploaded. Default: `simple/` at that address."""
     max_size: Size = "100M"
-    """For `pypi`: the largest file that it takes."""
+    """For `pypi`: the largest file that the index accepts."""
     local_versions: bool = False
-    """For `pypi`: it takes versions such as `1.0+cu128`, as PyPI itself does not."""
+    """For `pypi`: the index accepts versions such as `1.0+cu128`, as PyPI itself does not."""
     tag: Annotated[Text, matching(r"(?!-)([\w./+-]|\{version\})+", "a tag", '"v{version}"')] = (
         "v{version}"
     )
@@ -87,6 +92,8 @@ class Destination(Model):
 
 
 class WorkspaceFile(Model):
+    """A workspace file holds the settings that all recipes share."""
+
     index: dict[str, Annotated[Text, matching(r"\S.*", "an address", '"https://…"')]] = {}
     """By framework, the package index that its builds come from. It can hold `{toolchain.tag}`."""
     target: dict[Name, Target] = {}
@@ -113,15 +120,17 @@ class WorkspaceFile(Model):
 
 @dataclass(frozen=True)
 class Workspace:
+    """The folder that a command works in, with its settings and its catalog."""
+
     root: Path
     settings: WorkspaceFile
     catalog: Catalog
     file: Path | None = None
-    """Where the settings are written."""
+    """The file that holds the settings, if there is one."""
 
 
 def load_workspace(start: Path) -> Workspace:
-    """The nearest workspace at or above `start`; without a file, `start` itself is one."""
+    """Load the nearest workspace at or above `start`. If there is none, `start` itself is one."""
     for root in (start, *start.parents):
         if found := _read(root):
             document, within = found
@@ -157,15 +166,15 @@ def _settings(document: Document, within: tuple[str, ...], catalog: Catalog) -> 
             errors.append(InputError("holds a password, which every build could read", hint, where))
         try:
             fill(url, dict.fromkeys(_INDEX_PLACEHOLDERS, ""))
-        except InvalidValue as mistake:
-            errors.append(InputError(str(mistake), mistake.hint, where))
+        except InvalidValue as error:
+            errors.append(InputError(str(error), error.hint, where))
     for name, target in settings.target.items():
         try:
             if target.arch:
                 catalog.hardware.find(target.arch)
-        except InvalidValue as mistake:
+        except InvalidValue as error:
             where = document.locate(*within, "target", name, "arch")
-            errors.append(InputError(str(mistake), mistake.hint, where))
+            errors.append(InputError(str(error), error.hint, where))
     for name, destination in settings.destination.items():
         where = document.locate(*within, "destination", name, "require-tests")
         errors += [
@@ -182,8 +191,9 @@ def _settings(document: Document, within: tuple[str, ...], catalog: Catalog) -> 
 
 def _ci_problems(settings: WorkspaceFile, catalog: Catalog) -> Iterator[tuple[KeyPath, str, str]]:
     ci, targets = settings.ci, settings.targets
-    for name in (name for name in ci.toolkit if name not in catalog.toolchains):
-        yield ("toolkit", name), "is not a toolchain", suggest(name, catalog.toolchains)
+    for name in ci.toolkit:
+        if name not in catalog.toolchains:
+            yield ("toolkit", name), "is not a toolchain", suggest(name, catalog.toolchains)
     for name in ci.test or ():
         if name not in targets:
             yield ("test",), f"{name!r} is not a target", suggest(name, targets)
