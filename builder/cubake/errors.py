@@ -1,4 +1,4 @@
-"""Every error that cubake expects. `cubake.cli.main` prints them and sets the exit code."""
+"""Defines every error that cubake expects. `cubake.cli.main` prints it and sets the exit code."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Location:
-    """Where in its input a mistake is."""
+    """The place of an error in the user's input: a file or an option, a line and a key."""
 
     file: Path | str
     line: int | None = None
@@ -42,7 +42,7 @@ class InputError(CubakeError):
 
 
 class InputErrors(InputError):
-    """Several mistakes, reported together."""
+    """Several input errors that are reported together."""
 
     def __init__(self, errors: Sequence[InputError]) -> None:
         flat = [e for error in errors for e in getattr(error, "errors", [error])]
@@ -81,7 +81,7 @@ class Interrupted(CubakeError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A hint for a name that is not among `choices`."""
+    """Return a "did you mean" hint for a name that is not among `choices`."""
     known = list(choices)
     close = difflib.get_close_matches(word, known, n=1, cutoff=0.7)
     listed = f"known: {', '.join(known)}" if known else ""

@@ -1,4 +1,4 @@
-"""Hashing files, and writing them so that no reader sees half of one."""
+"""Reads, hashes and removes files, and writes them so that no reader sees half of one."""
 
 import hashlib
 import json
@@ -30,13 +30,13 @@ def sha256(path: Path) -> str:
 
 
 def digest(*parts: object) -> str:
-    """A hash of JSON-like values."""
+    """Return a hash of JSON-like values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """A name to write a file or folder under; it becomes `path` if the block succeeds."""
+    """Give a temporary path for a file or folder, and rename it to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
@@ -67,14 +67,15 @@ def remove(path: Path) -> None:
     except PermissionError:
         path.chmod(0o700)
         for folder, names, _ in os.walk(path):
-            for child in (Path(folder, name) for name in names):
+            for name in names:
+                child = Path(folder, name)
                 if not child.is_symlink():
                     child.chmod(0o700)
         shutil.rmtree(path)
 
 
 def walk(root: Path) -> list[Path]:
-    """Every file and link under `root`, sorted. Links to folders are not followed."""
+    """List every file and link under `root`, sorted. Links to folders are not followed."""
     found = []
     for folder, folders, names in os.walk(root):
         found += [Path(folder, name) for name in names]
@@ -83,7 +84,7 @@ def walk(root: Path) -> list[Path]:
 
 
 def inodes(root: Path) -> dict[int, int]:
-    """The size of each file at or under `root`, counting hard links once."""
+    """Return the size of each file at or under `root` by inode, so that hard links count once."""
     sizes = {}
     paths = (os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names)
     for path in paths if root.is_dir() else [root]:
@@ -93,7 +94,7 @@ def inodes(root: Path) -> dict[int, int]:
     return sizes
 
 
-def stamp(folders: list[Path]) -> str:
-    """Sizes and times stand in for content: reading gigabytes for each job would be too slow."""
+def size_and_mtime_hash(folders: list[Path]) -> str:
+    """Hash the files' names, sizes and mtimes. Reading gigabytes for each job would be too slow."""
     found = [(folder, path) for folder in folders for path in walk(folder) if path.exists()]
     return digest([(p.relative_to(f), p.stat().st_size, p.stat().st_mtime_ns) for f, p in found])

@@ -1,4 +1,4 @@
-"""What cubake knows of the machine that it runs on, and of the caller's environment."""
+"""Reads the caller's environment, and the platform, cores and memory of this machine."""
 
 import os
 import platform
@@ -21,7 +21,7 @@ def variable(name: str) -> str | None:
 
 
 def environment() -> dict[str, str]:
-    """The caller's whole environment: only for download clients, never for a build."""
+    """Return the caller's environment. It is only for download clients, never for a build."""
     return dict(os.environ)
 
 
@@ -30,7 +30,7 @@ def program(name: str) -> str | None:
 
 
 def machine() -> str:
-    """`x86_64` or `aarch64`, on the machines that can build."""
+    """Return the CPU's architecture: `x86_64` or `aarch64` on the machines that can build."""
     name = platform.machine().lower()
     return {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
 
@@ -44,7 +44,7 @@ def require_linux() -> None:
 
 
 def epoch() -> int:
-    """The time that every artifact claims to have been made at."""
+    """Return the timestamp of every artifact: `SOURCE_DATE_EPOCH`, or else a fixed time."""
     text = variable("SOURCE_DATE_EPOCH")
     if text is None:
         return DEFAULT_EPOCH
@@ -56,7 +56,7 @@ def epoch() -> int:
 
 
 def cores(root: Path = Path("/")) -> int:
-    """Cores that this process may use, within its cgroup's quota."""
+    """Return the number of cores that this process may use, within its cgroup's quota."""
     counts = [len(os.sched_getaffinity(0))]
     for group in _cgroups(root, "cpu"):
         words = _words(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
@@ -66,7 +66,7 @@ def cores(root: Path = Path("/")) -> int:
 
 
 def memory(root: Path = Path("/")) -> int:
-    """Bytes of memory that this process may use, within its cgroup's limit."""
+    """Return the bytes of memory that this process may use, within its cgroup's limit."""
     names = ("memory.max", "memory.limit_in_bytes")
     limits = [limit for group in _cgroups(root, "memory") for limit in _words(group, *names)]
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -74,7 +74,7 @@ def memory(root: Path = Path("/")) -> int:
 
 
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:
-    """The folders of our cgroup and of each above it, in either version: the tightest counts."""
+    """Yield the v1 or v2 folders of our cgroup and its parents, since the tightest limit counts."""
     try:
         lines = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:

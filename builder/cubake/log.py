@@ -1,4 +1,4 @@
-"""Where a job's stages report: its log file, and whoever is watching."""
+"""Writes each job's log file, with secrets masked, and reports the job's progress."""
 
 import base64
 import json
@@ -13,22 +13,28 @@ _SHORTEST_ANYWHERE = 5
 
 
 class Reporter:
-    """Is told how work goes. This one ignores it; the command line's shows it."""
+    """Receives the progress of jobs. This base class ignores it; the command line's shows it."""
 
     def stage(self, job_id: str, name: str) -> None:
-        """`job_id`, usually a job's id, has entered a stage."""
+        """Report that a job has entered a stage. Other work passes a label as `job_id`."""
 
     def detail(self, job_id: str, text: str) -> None:
-        """Passing progress within the stage, such as bytes downloaded."""
+        """Report short-lived progress within the stage, such as bytes downloaded."""
 
     def warn(self, text: str) -> None:
-        """Something that the user should know, once."""
+        """Report a warning, which the user should see once."""
 
     def done(self, job_id: str, status: str, error: str) -> None:
-        """`job_id` has ended."""
+        """Report that a job has ended."""
 
 
 class JobLog:
+    """The log of one job, which is passed to each of its stages.
+
+    It writes to the job's log file, if there is one, and passes progress on to the `Reporter`.
+    Secrets are masked in both.
+    """
+
     def __init__(self, job_id: str, reporter: Reporter, log_file: Path | None = None) -> None:
         self._secrets: set[str] = set()
         self.mask = _masker(())
@@ -100,7 +106,7 @@ def _masker(secrets: Iterable[str]) -> Callable[[str], str]:
 
 
 def _spellings(secret: str) -> Iterator[str]:
-    """The value as it is, and as shells, tracebacks, JSON, addresses and headers show it."""
+    """Yield a secret as it is, and as shells, tracebacks, JSON, URLs and headers show it."""
     raw = secret.encode(errors="surrogateescape")
     lines = [line.strip() for line in secret.splitlines()]
     for line in lines:

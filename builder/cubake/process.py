@@ -1,4 +1,4 @@
-"""Starting programs, and making sure that they end."""
+"""Starts child processes, and makes sure that they end. All use of `subprocess` is here."""
 
 import contextlib
 import functools
@@ -76,7 +76,10 @@ def run(
     shown: Command | None = None,
     on_line: Callable[[str], None] | None = None,
 ) -> str:
-    """Run `command` into the journal and return its output. `shown` names it in messages."""
+    """Run `command`, write its output to `log`, and return the output.
+
+    The log and error messages show `shown`, if it is given, in place of the command.
+    """
     words = [str(word) for word in shown or command]
     log.write(f"$ {shlex.join(words)}")
     check_cancelled()
@@ -128,7 +131,7 @@ def run(
 
 
 def capture(command: Command, *, env: Mapping[str, str], cwd: Path | None = None) -> str | None:
-    """What a quick command prints, or None if it is missing or fails."""
+    """Return what a quick command prints, or None if it is missing or fails."""
     try:
         done = subprocess.run(
             command, env=env, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, timeout=120
@@ -148,7 +151,7 @@ def communicate(
 
 
 def attach(command: Command, *, env: Mapping[str, str], cwd: str | None) -> int:
-    """Run `command` on this terminal, where Ctrl-C is its own business."""
+    """Run `command` on this terminal, and leave Ctrl-C for it to handle."""
     previous = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         return subprocess.call(command, env=env, cwd=cwd)
@@ -157,7 +160,10 @@ def attach(command: Command, *, env: Mapping[str, str], cwd: str | None) -> int:
 
 
 class PipedProcess:
-    """A program that answers requests, and must end when its input closes, as it does if we die."""
+    """A child process that reads requests from its stdin and answers on its stdout.
+
+    The program must exit when its stdin closes, since that is how it learns that cubake has died.
+    """
 
     def __init__(self, command: Command) -> None:
         self._child = subprocess.Popen(
@@ -189,7 +195,7 @@ def check_cancelled() -> None:
 
 @functools.cache
 def _watchdog() -> int:
-    """A pipe to the process that ends our children if we are killed."""
+    """Start the process that ends our children if we are killed, and return a pipe to it."""
     reading, writing = os.pipe()
     command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("watchdog.py"))]
     redirect = [

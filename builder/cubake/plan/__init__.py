@@ -1,1 +1,1 @@
-"""From recipes to jobs. Starts no compiler and uses no network."""
+"""Turns recipes into jobs. Planning starts no compiler and uses no network."""

@@ -1,4 +1,4 @@
-"""The files that jobs will make: one job for each file, and one file for each name."""
+"""Names the files that jobs will build, merges equivalent jobs, and refuses names that clash."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,27 +24,29 @@ def platform_tag(job: Job) -> str:
 
 def conda_build_string(job: Job, python: str | None) -> str:
     cell = job.cell
-    parts = [cell.toolchain.name, str(cell.framework or ""), f"py{python}" * bool(python)]
+    parts = [cell.toolchain.name, str(cell.framework or ""), f"py{python}" if python else ""]
     parts = [part.replace(".", "") for part in parts if part]
     parts += [value.replace("-", "_") for value in cell.own.values()]
     return "_".join([*parts, str(job.settings.package.build_number)])
 
 
 def python_of(conda_file: str) -> str | None:
-    """The Python that a conda package's name says it is for."""
+    """Return the Python version that a conda package's file name holds, if it holds one."""
     found = re.search(r"_py3(\d+)_", conda_file.rpartition("-")[2])
     return f"3.{found[1]}" if found else None
 
 
 def file_names(job: Job) -> list[str]:
-    """What the job's files will be called, with `*` for what only its build can tell."""
+    """Return the names of the job's files, with `*` for the parts that only its build can tell."""
     if job.cell.sdist:
         name = canonicalize_name(job.name or job.recipe.name).replace("-", "_")
         return [f"{name}-{job.version or '*'}.tar.gz"]
     names = [_wheel_name(job)] if "wheel" in job.outputs else []
     if job.settings.conda.recipe:
         return [f"{SUBDIRS[job.cell.platform]}/*.{job.settings.conda.formats[0]}"]
-    for python in job.pythons if "conda" in job.outputs else ():
+    if "conda" not in job.outputs:
+        return names
+    for python in job.pythons:
         stem = f"{job.conda_name}-{job.version or '*'}-{conda_build_string(job, python)}"
         names += [
             f"{SUBDIRS[job.cell.platform]}/{stem}.{end}" for end in job.settings.conda.formats
@@ -57,13 +59,12 @@ def _wheel_name(job: Job) -> str:
     tags = {"cpython": f"{python}-{python}", "abi3": "cp3*-abi3", "none": "py3-none"}[job.abi]
     number = job.settings.package.build_number
     name = canonicalize_name(job.wheel_name).replace("-", "_")
-    return (
-        f"{name}-{wheel_version(job)}{f'-{number}' * bool(number)}-{tags}-{platform_tag(job)}.whl"
-    )
+    build_tag = f"-{number}" if number else ""
+    return f"{name}-{wheel_version(job)}{build_tag}-{tags}-{platform_tag(job)}.whl"
 
 
 def merge_equivalent(jobs: Sequence[Job]) -> list[Job]:
-    """Where one file serves several Pythons or framework releases, keep the oldest's job."""
+    """Where one file serves several Pythons or framework releases, keep only the oldest's job."""
     groups: dict[object, list[Job]] = {}
     for job in jobs:
         groups.setdefault(merge_key(job), []).append(job)
@@ -82,20 +83,22 @@ def check_names(jobs: Sequence[Job]) -> None:
     makers: dict[str, Job] = {}
     errors: list[InputError] = []
     for job in jobs:
-        for name in () if job.settings.conda.recipe else file_names(job):
+        if job.settings.conda.recipe:
+            continue
+        for name in file_names(job):
             if (other := makers.setdefault(name, job)) is not job and len(errors) < 5:
                 keys = "wheel.name or wheel.local" if name.endswith(".whl") else "conda.name"
                 hint = f"put {job.cell.placeholders_unlike(other.cell)} in {keys}"
                 message = f"{other.id} and {job.id} would both make {name}"
                 errors.append(InputError(message, hint, job.recipe.document.locate("wheel")))
-        if "conda" in job.outputs and not job.settings.conda.recipe and len(errors) < 5:
-            errors += _conda_mistakes(job)
+        if "conda" in job.outputs and len(errors) < 5:
+            errors += _conda_name_errors(job)
     if errors:
         raise InputErrors(errors)
 
 
-def _conda_mistakes(job: Job) -> Iterator[InputError]:
-    """By conda's rules for names, CEP 26, which channels enforce and the packer does not."""
+def _conda_name_errors(job: Job) -> Iterator[InputError]:
+    """Check conda's naming rules, CEP 26, which channels enforce and py-rattler-build does not."""
     locate, build = job.recipe.document.locate, conda_build_string(job, job.cell.python)
     if len(job.conda_name) > _CONDA_LENGTH or re.search("[._-]{2}", job.conda_name):
         hint = f'keep to {_CONDA_LENGTH} characters, with no two of ".", "_" and "-" in a row'
@@ -108,6 +111,7 @@ def _conda_mistakes(job: Job) -> Iterator[InputError]:
 
 
 def merge_key(job: Job) -> object:
+    """Return a value that is equal for the jobs that one artifact can serve."""
     axes, framework = job.cell.axes, job.cell.framework
     if job.abi != "cpython":
         axes.pop("python", None)

@@ -1,4 +1,4 @@
-"""One point of a matrix, and the patterns that pick points."""
+"""Defines a matrix cell, which is one combination of axis values, and matches cells by glob."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,22 +8,25 @@ from cubake import host
 from cubake.spec.catalog import Framework, Toolchain
 
 Patterns = Mapping[str, Sequence[str]]
-"""Globs by axis."""
+"""The globs that select cells, by axis."""
 
 NONE = "none"
-"""On the framework axis: no framework."""
+"""The value of the framework axis that means no framework."""
 
 
 @dataclass(frozen=True)
 class MatrixCell:
+    """One combination of a matrix's values: a toolchain, framework, Python and platform."""
+
     toolchain: Toolchain
     framework: Framework | None
     python: str | None
     platform: str
     own: Mapping[str, str] = field(default_factory=dict)
-    """The recipe's own axes, by their full names: `axis.flavor`."""
+    """The values of the recipe's custom axes, by full name, such as `axis.flavor`."""
     sdist: bool = False
-    """The one job that makes the sdist. It has no axes, and borrows another's environment."""
+    """True for the one cell that builds the sdist. It has no axes, and uses another's
+    environment."""
 
     @property
     def is_cross(self) -> bool:
@@ -31,7 +34,7 @@ class MatrixCell:
 
     @property
     def build_platform(self) -> str:
-        """That of the machine which builds it."""
+        """The platform of the machine that builds this cell."""
         return host.machine() if self.is_cross else self.platform
 
     @property
@@ -48,12 +51,12 @@ class MatrixCell:
 
     @property
     def name(self) -> str:
-        """A job's id without its recipe."""
-        parts = ["py" * (axis == "python") + value for axis, value in self.axes.items()]
+        """The job's id without its recipe, such as `cuda12.8-py3.12-x86_64`."""
+        parts = [f"py{value}" if axis == "python" else value for axis, value in self.axes.items()]
         return "-".join(parts) or "sdist"
 
     def fits(self, patterns: Patterns) -> bool:
-        """Whether it has every axis of `patterns`, with a value that one of its globs takes."""
+        """Tell whether the cell has every axis of `patterns`, with a value that matches a glob."""
         axes = self.axes
         return all(
             any(matches(axis, axes[axis], glob) for glob in globs)
@@ -63,14 +66,14 @@ class MatrixCell:
         )
 
     def placeholders_unlike(self, other: "MatrixCell") -> str:
-        """For a hint on telling the two apart."""
+        """Name the placeholders whose values differ between two cells, for use in a hint."""
         theirs = other.axes
         names = [f"{{{axis}}}" for axis, value in self.axes.items() if value != theirs.get(axis)]
         return " or ".join(names) or "what differs"
 
 
 class CellIndex:
-    """Finds cells by their axes, without a pass over all of them for each question."""
+    """Finds cells by their axes, without a pass over all of the cells for each lookup."""
 
     def __init__(self, cells: Sequence[MatrixCell]) -> None:
         self._cells = cells
@@ -78,7 +81,7 @@ class CellIndex:
         self._shapes = list(dict.fromkeys(tuple(cell.axes) for cell in cells))
 
     def agreeing_with(self, axes: Mapping[str, str]) -> list[MatrixCell]:
-        """Those with the same value on every axis that both have."""
+        """Return the cells that have the same value as `axes` on every axis that both have."""
         names = tuple(axes)
         if names not in self._by_values:
             self._by_values[names] = {}
@@ -89,7 +92,7 @@ class CellIndex:
 
 
 def matches(axis: str, value: str, glob: str) -> bool:
-    """A glob match, where `torch` also stands for `torch*` and `cuda12` for `cuda12.*`."""
+    """Match a value against a glob. `torch` also stands for `torch*`, `cuda12` for `cuda12.*`."""
     if fnmatchcase(value, glob):
         return True
     if axis not in ("toolchain", "framework") or not value.startswith(glob):

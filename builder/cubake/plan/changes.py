@@ -1,4 +1,4 @@
-"""Which files each job depends on, and which jobs a change in git reaches."""
+"""Finds the files that each job depends on, and the jobs that a change in git affects."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -19,7 +19,7 @@ from cubake.spec.workspace import Workspace
 
 @dataclass(frozen=True)
 class Watched:
-    """A file or a folder, which need not exist."""
+    """A file or a folder whose change affects a job. It need not exist."""
 
     path: Path
     exclude: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ class Watched:
 
 
 def changed_files(ref: str, root: Path) -> frozenset[Path]:
-    """What differs from where HEAD left `ref`, committed or not."""
+    """Return the files that differ from the merge base of HEAD and `ref`, committed or not."""
 
     def git(*arguments: str) -> str | None:
         return process.capture(["git", *arguments], env=host.environment(), cwd=root)
@@ -58,7 +58,7 @@ def changed_files(ref: str, root: Path) -> frozenset[Path]:
 
 
 def affected(jobs: Sequence[Job], changed: Collection[Path], workspace: Workspace) -> list[Job]:
-    """The jobs that changed or need one that did, with all that they need in turn."""
+    """Return the changed jobs and the jobs that depend on them, with all of their dependencies."""
     is_changed = cache(lambda watched: watched.holds_any(changed))
     touched = {job.id for job in jobs if any(map(is_changed, watched_by(job, workspace)))}
     kept: set[str] = set()
@@ -69,7 +69,7 @@ def affected(jobs: Sequence[Job], changed: Collection[Path], workspace: Workspac
 
 
 def watched_by(job: Job, workspace: Workspace) -> Iterator[Watched]:
-    """The job's own inputs, without those of the jobs that it needs."""
+    """Yield the job's own inputs, without the inputs of its dependencies."""
     source = job.settings.source
     if not is_fetched(source):
         yield Watched(job.recipe.folder / (source.path or "."), source.exclude)

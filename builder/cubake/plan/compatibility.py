@@ -1,4 +1,4 @@
-"""Why a combination cannot work, and the nearest one that can."""
+"""Explains why a combination of axis values cannot be built, and suggests one that can."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +13,14 @@ from cubake.spec.recipe import Settings
 
 @dataclass(frozen=True)
 class Incompatibility:
+    """The reason why a matrix cell cannot be built, and the axes that cause it."""
+
     axes: tuple[str, ...]
     reason: str
     nearest: str
+    """A suggestion for the user, such as the nearest combination that works."""
     minor: bool = False
-    """Just the CUDA minor version differs, which usually works."""
+    """True if only the CUDA minor version differs, which usually works."""
 
 
 def conflict(cell: MatrixCell, settings: Settings, catalog: Catalog) -> Incompatibility | None:
@@ -59,12 +62,12 @@ def conflict(cell: MatrixCell, settings: Settings, catalog: Catalog) -> Incompat
 
 
 def stable_abi(cell: MatrixCell, settings: Settings) -> str | None:
-    """The oldest torch that the cell's wheel serves. The key means nothing for other frameworks."""
+    """Return the oldest torch that the cell's wheel serves. Other frameworks ignore the key."""
     return settings.wheel.stable_abi if cell.framework and cell.framework.name == "torch" else None
 
 
 def why_no_conda(cell: MatrixCell, settings: Settings) -> str | None:
-    """Why what is compiled for the wheel cannot also be the conda package."""
+    """Return why the code compiled for the wheel cannot also go into a conda package, or None."""
     framework = cell.framework
     if framework is None or framework.config.conda_compatible or settings.conda.recipe:
         return None
@@ -73,7 +76,9 @@ def why_no_conda(cell: MatrixCell, settings: Settings) -> str | None:
     reason = (
         f"it is compiled against the C++ ABI of {framework}'s wheel, not of conda-forge's build"
     )
-    return reason + " (wheel.stable-abi fits both)" * (framework.name == "torch")
+    if framework.name == "torch":
+        reason += " (wheel.stable-abi fits both)"
+    return reason
 
 
 def pair_conflict(
@@ -106,7 +111,11 @@ def pair_conflict(
 def framework_build(
     toolchain: Toolchain, framework: Framework, catalog: Catalog
 ) -> Toolchain | None:
-    """The toolchain of the framework build to compile against: the same, or the same major's."""
+    """Choose the build of the framework to compile against, and return that build's toolchain.
+
+    It is `toolchain` itself if the framework has such a build, or else one of the same major
+    version.
+    """
     if toolchain.is_gpu and framework.is_built_for(toolchain.name):
         return toolchain
     usual = catalog.toolchains.get(framework.release.toolchain)
@@ -123,8 +132,8 @@ def framework_build(
 def archs_for(toolchain: Toolchain, settings: Settings) -> tuple[Arch, ...]:
     if not toolchain.is_gpu:
         return ()
-    asked = parse_archs(settings.build.archs or toolchain.config.default_archs)
-    return tuple(arch for arch in asked if arch.kind == toolchain.config.kind) or asked
+    requested = parse_archs(settings.build.archs or toolchain.config.default_archs)
+    return tuple(arch for arch in requested if arch.kind == toolchain.config.kind) or requested
 
 
 def check_archs(archs: Sequence[Arch], toolchain: Toolchain, catalog: Catalog) -> None:

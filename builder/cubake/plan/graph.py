@@ -1,4 +1,4 @@
-"""Recipes that need recipes: which job serves which, and in what order."""
+"""Resolves the dependencies between recipes: which job serves which, and in what order."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,34 +17,39 @@ from cubake.spec.workspace import Workspace
 
 
 class Graph:
+    """Makes jobs with their dependencies, loading other recipes as they are needed.
+
+    `make_plan` makes one for each plan. It caches one `Resolver` for each recipe, and each job.
+    """
+
     def __init__(
         self, named: Sequence[RecipeFile], workspace: Workspace, selection: Selection
     ) -> None:
         self._workspace = workspace
         self._named = {_key(file): selection for file in named}
         self._resolvers: dict[Path, Resolver] = {}
-        self._for_needed = selection.for_needed()
+        self._dependency_selection = selection.for_needed()
         self._found: dict[tuple[Path, str], RecipeFile] = {}
         self._jobs: dict[tuple[Path, str], Job] = {}
 
     def resolver(self, file: RecipeFile) -> Resolver:
         if _key(file) not in self._resolvers:
-            selection = self._named.get(_key(file), self._for_needed)
+            selection = self._named.get(_key(file), self._dependency_selection)
             self._resolvers[_key(file)] = Resolver(file, self._workspace, selection)
         return self._resolvers[_key(file)]
 
     def conflict(
         self, file: RecipeFile, cell: MatrixCell, chain: Sequence[RecipeFile] = ()
     ) -> Incompatibility | None:
-        """Why the cell, or one that it needs, cannot be built."""
+        """Return why the cell or one of its dependencies cannot be built, or None."""
         if _key(file) in map(_key, chain):
             cycle = [*chain[list(map(_key, chain)).index(_key(file)) :], file]
             raise InputError(
                 f"recipes need each other: {' -> '.join(each.name for each in cycle)}",
-                "remove one of these needs",
+                "remove one of these dependencies",
                 chain[-1].document.locate("build", "recipes"),
             )
-        selection, settings = self._for_needed, self.resolver(file).settings(cell)
+        selection, settings = self._dependency_selection, self.resolver(file).settings(cell)
         compiles = selection.building and settings.outputs != ("image",)
         if cell.toolchain.config.needs_toolkit and compiles and not selection.toolkit:
             reason = f"{cell.toolchain.name} cannot be downloaded"
@@ -52,7 +57,7 @@ class Graph:
                 ("toolchain",), reason, "name an installed one with --toolkit PATH"
             )
         own = conflict(cell, settings, self._workspace.catalog)
-        for needed in self._needed(file, cell):
+        for needed in self._dependencies(file, cell):
             match = self._match(needed, file, cell)
             if match is None:
                 reason = f"{file.name} needs {needed.name}, which has no job that fits {cell.name}"
@@ -66,12 +71,13 @@ class Graph:
         return own
 
     def job(self, file: RecipeFile, cell: MatrixCell) -> Job:
-        """The job of a cell that has no conflict."""
+        """Return the job of a cell that has no conflict, with its dependencies."""
         key = _key(file), cell.name
         if key not in self._jobs:
             job = self.resolver(file).job(cell)
             matches = [
-                (needed, self._match(needed, file, cell)) for needed in self._needed(file, cell)
+                (needed, self._match(needed, file, cell))
+                for needed in self._dependencies(file, cell)
             ]
             dependencies = tuple(self.job(needed, match) for needed, match in matches if match)
             self._jobs[key] = job = replace(job, dependencies=dependencies) if dependencies else job
@@ -80,7 +86,7 @@ class Graph:
                 raise InputError(f"{base.id} makes no image", "give it an [image] table", where)
         return self._jobs[key]
 
-    def _needed(self, file: RecipeFile, cell: MatrixCell) -> list[RecipeFile]:
+    def _dependencies(self, file: RecipeFile, cell: MatrixCell) -> list[RecipeFile]:
         settings = self.resolver(file).settings(cell)
         names = list(settings.build.recipes)
         if "image" in settings.outputs and settings.image.base:
@@ -107,7 +113,7 @@ class Graph:
 
 
 def in_order(jobs: Sequence[Job]) -> list[Job]:
-    """Each job after those that it needs, which are now those that were kept in a merge."""
+    """Sort each job after its dependencies, and replace merged dependencies by the jobs kept."""
     serving = {id: job for job in jobs for id in (job.id, *job.merged_ids)}
     ordered: dict[str, Job] = {}
 

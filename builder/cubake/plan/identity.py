@@ -1,4 +1,4 @@
-"""A package's name and version: the recipe's word, or else the project's."""
+"""Decides a package's name and version, from the recipe or else from the project."""
 
 import re
 from dataclasses import replace
@@ -51,14 +51,14 @@ def with_built_version(job: Job, name: str | None, built: str | None, *, edited:
 
 
 def _has_suffix(version: str, suffix: str) -> bool:
-    """Whether the build was given the suffix, and so has already put it into `version`."""
+    """Tell whether the build was given the suffix, and so has already put it into `version`."""
     return suffix.strip(".-")[:1].isalpha() and version.endswith(suffix.strip(".-"))
 
 
 def with_name_and_version(
     job: Job, name: str | None, version: str | None, source: Path | None = None
 ) -> Job:
-    """`job` with what it did not know yet, from the project's own `name` and `version`."""
+    """Return `job` with a missing name or version filled in from the recipe or the project."""
     package = job.settings.package
     job = replace(job, name=job.name or package.name or name)
     if job.version:
@@ -71,8 +71,8 @@ def with_name_and_version(
         if _has_suffix(public, job.fill(package.version_suffix)):
             return replace(job, version=public)
         if package.version_suffix.lstrip(".-").startswith("dev"):
-            public = public.partition(".dev")[0]  # a version has room for one
+            public = public.partition(".dev")[0]  # a version has only one `.dev` part
         return replace(job, version=str(parse_version(public + job.fill(package.version_suffix))))
-    except InvalidValue as mistake:
-        hint = f'{mistake.hint}; a suffix looks like ".dev{{date}}"'
-        raise InputError(str(mistake), hint, job.recipe.document.locate("package")) from None
+    except InvalidValue as error:
+        hint = f'{error.hint}; a suffix looks like ".dev{{date}}"'
+        raise InputError(str(error), hint, job.recipe.document.locate("package")) from None

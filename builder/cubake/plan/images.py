@@ -1,4 +1,4 @@
-"""What planning knows of a job's image: its base and its tags."""
+"""Works out the base and the tags of a job's image, and checks them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ def base_of(job: Job) -> str:
 
 
 def needed_base(job: Job) -> Job | None:
-    """The job whose image this one stands on. It is the last of its needs."""
+    """Return the job whose image is this job's base, if any. It is the last dependency."""
     chained = "image" in job.outputs and base_of(job).startswith(RECIPE_BASE)
     return job.dependencies[-1] if chained else None
 
@@ -72,10 +72,15 @@ def problems(job: Job) -> Iterator[tuple[tuple[str, ...], InvalidValue]]:
 
 
 def check_tags(jobs: Sequence[Job]) -> None:
-    """All go to one repository. Only a manifest tag is shared, by jobs that differ in platform."""
+    """Refuse invalid tags, and tags that clash, since all images go to one repository.
+
+    Only a manifest tag may be shared, and only by jobs that differ in platform.
+    """
     owners: dict[str, list[tuple[Job, bool]]] = {}
     errors = []
-    for job in (job for job in jobs if "image" in job.outputs):
+    for job in jobs:
+        if "image" not in job.outputs:
+            continue
         named = [*((tag, False) for tag in tags(job)), *((tag, True) for tag in manifest_tags(job))]
         for tag, shared in named:
             where = job.recipe.document.locate("image", "manifest-tags" if shared else "tags")

@@ -1,4 +1,4 @@
-"""Which framework and Python a project is built for, when nobody says."""
+"""Infers a project's framework and Python when neither the recipe nor an option names them."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from cubake.spec.project import Project
 
 
 def frameworks_used(project: Project, catalog: Catalog) -> list[str]:
-    """Those that its build needs. One that is needed only at run time ties no ABI."""
+    """Return the frameworks that the build needs. One needed only at run time pins no ABI."""
     required = {canonicalize_name(Requirement(text).name) for text in project.build_requires}
     used = required | project.build_imports
     return list(
@@ -24,7 +24,7 @@ def frameworks_used(project: Project, catalog: Catalog) -> list[str]:
 
 
 def infer_framework(project: Project, axes: Patterns, catalog: Catalog) -> list[Framework]:
-    """The releases that the project allows, newest first."""
+    """Return the releases of the project's framework that it allows, newest first."""
     names = frameworks_used(project, catalog)
     if not names or "framework" in axes:
         return []
@@ -64,13 +64,13 @@ def allowed_pythons(project: Project, offered: Sequence[str]) -> list[str]:
 
 
 def default_python(project: Project, catalog: Catalog) -> str:
-    """The catalog's default, or the nearest to it that the project allows."""
+    """Return the catalog's default Python, or the nearest one that the project allows."""
     usual = catalog.base.default_python
     return nearest(usual, allowed_pythons(project, catalog.base.pythons) or [usual])
 
 
 def usual_toolchain(framework: Framework | None, default: str, catalog: Catalog) -> Toolchain:
-    """That of the framework's build on PyPI; with no framework, `default`."""
+    """Return the toolchain of the framework's build on PyPI, or `default` with no framework."""
     name = framework.release.toolchain if framework else default
     if name not in catalog.toolchains:
         message = f"{framework or 'the default'} needs the toolchain {name}, which is not defined"
@@ -84,7 +84,7 @@ def _allows(wanted: SpecifierSet, minor: str) -> bool:
 
 
 def best_release(releases: list[Framework], toolchain: str | None, python: str | None) -> Framework:
-    """The newest that fits, and among those, one whose build is on PyPI."""
+    """Return the newest release that fits, preferring one whose build is on PyPI."""
 
     def merit(framework: Framework) -> tuple[bool, bool, bool, Version]:
         fits = toolchain is None or framework.is_built_for(toolchain)

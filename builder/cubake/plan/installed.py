@@ -1,4 +1,4 @@
-"""A framework that is already on this machine, as in a vendor's container."""
+"""Inspects a framework that is already installed, as in a vendor's container."""
 
 import json
 import os
@@ -11,48 +11,55 @@ from cubake.errors import InputError, Location, suggest
 from cubake.spec.catalog import Catalog, Framework, Release
 from cubake.spec.names import version_of
 
-_PROBE = """
+_DETECTION_SCRIPT = """
 import importlib, importlib.util, json, os, sys
 found = [name for name in sys.argv[1:] if importlib.util.find_spec(name)]
-answer = {"found": found, "python": "%d.%d" % sys.version_info[:2]}
+detected = {"found": found, "python": "%d.%d" % sys.version_info[:2]}
 if len(found) == 1:
     module = importlib.import_module(found[0])
     home = os.path.dirname(os.path.dirname(module.__file__))
     sites = [p for p in sys.path if p.endswith("-packages") and os.path.isdir(p)]
     with open("/proc/self/maps") as maps:
         loaded = {line.split(None, 5)[5].strip() for line in maps if ".so" in line and " /" in line}
-    answer.update(
+    detected.update(
         version=str(module.__version__),
         cuda=getattr(getattr(module, "version", None), "cuda", None),
         hip=getattr(getattr(module, "version", None), "hip", None),
         sites=list(dict.fromkeys(map(os.path.realpath, [home, *sites]))),
         folders=sorted({os.path.dirname(path) for path in loaded}),
     )
-print("\\n" + json.dumps(answer))
+print("\\n" + json.dumps(detected))
 """
 
 
 @dataclass(frozen=True)
 class InstalledFramework:
+    """The framework that `--framework-from` names. Jobs use it in place of a download."""
+
     name: str
-    """As in a job's id: torch2.10."""
+    """The name as it appears in a job's id, such as `torch2.10`."""
     version: str
     python: str
     toolchain: str | None
     sites: tuple[Path, ...]
-    """Its interpreter's site-packages folders, the framework's own first."""
+    """The site-packages folders of its interpreter. The one that holds the framework is first."""
     library_folders: tuple[Path, ...]
-    """Where else importing it loads libraries from."""
+    """The other folders that importing the framework loads libraries from."""
 
     @cached_property
     def digest(self) -> str:
         names = sorted(path.name for site in self.sites for path in site.glob("*-info"))
         home = self.sites[0] / self.name.rstrip("0123456789.")
-        return files.digest(self.version, names, files.stamp([home / "include", home / "lib"]))
+        return files.digest(
+            self.version, names, files.size_and_mtime_hash([home / "include", home / "lib"])
+        )
 
 
 def find_framework(python: str, wanted: str | None, catalog: Catalog) -> InstalledFramework:
-    """`wanted` chooses among several, by the start of a name such as `torch2.10`."""
+    """Run `python` to describe the framework that it has.
+
+    If it has several, `wanted` chooses one, by the start of a name such as `torch2.10`.
+    """
     where = Location(f"--framework-from {python}")
     modules = {
         f.module: f.name
@@ -62,48 +69,54 @@ def find_framework(python: str, wanted: str | None, catalog: Catalog) -> Install
     program = host.program(python) or host.program(f"{python}/bin/python")
     if program is None:
         raise InputError("is not a program", "name the Python that has the framework", where)
-    said = process.capture(
-        [os.path.abspath(program), "-c", _PROBE, *modules], env=host.environment(), cwd=Path("/")
+    output = process.capture(
+        [os.path.abspath(program), "-c", _DETECTION_SCRIPT, *modules],
+        env=host.environment(),
+        cwd=Path("/"),
     )
     try:
-        answer = json.loads((said or "").splitlines()[-1])
+        detected = json.loads((output or "").splitlines()[-1])
     except (IndexError, ValueError):
         hint = f"see why with: {python} -c 'import {next(iter(modules), 'torch')}'"
         raise InputError("cannot import its framework", hint, where) from None
-    if len(answer["found"]) != 1:
+    if len(detected["found"]) != 1:
         problem = (
-            f"has {' and '.join(answer['found'])}"
-            if answer["found"]
+            f"has {' and '.join(detected['found'])}"
+            if detected["found"]
             else f"has no {' or '.join(modules)}"
         )
         raise InputError(problem, "choose one that it has with --framework", where)
-    if answer["python"] not in catalog.base.pythons:
-        raise InputError(f"is Python {answer['python']}", suggest("", catalog.base.pythons), where)
-    sites = tuple(map(Path, answer["sites"]))
+    if detected["python"] not in catalog.base.pythons:
+        raise InputError(
+            f"is Python {detected['python']}", suggest("", catalog.base.pythons), where
+        )
+    sites = tuple(map(Path, detected["sites"]))
     return InstalledFramework(
-        name=modules[answer["found"][0]] + ".".join(answer["version"].split(".")[:2]),
-        version=answer["version"],
-        python=answer["python"],
-        toolchain=f"cuda{answer['cuda']}"
-        if answer["cuda"]
-        else answer["hip"] and "rocm" + ".".join(answer["hip"].split(".")[:2]),
+        name=modules[detected["found"][0]] + ".".join(detected["version"].split(".")[:2]),
+        version=detected["version"],
+        python=detected["python"],
+        toolchain=f"cuda{detected['cuda']}"
+        if detected["cuda"]
+        else detected["hip"] and "rocm" + ".".join(detected["hip"].split(".")[:2]),
         sites=sites,
         library_folders=tuple(
-            Path(f) for f in answer["folders"] if not any(Path(f).is_relative_to(s) for s in sites)
+            Path(f)
+            for f in detected["folders"]
+            if not any(Path(f).is_relative_to(s) for s in sites)
         ),
     )
 
 
 def with_framework(catalog: Catalog, installed: InstalledFramework) -> Catalog:
-    """The catalog, where what is installed replaces what it says of that release."""
+    """Return the catalog with the installed framework in place of its entry for that release."""
     kin = [f for f in catalog.frameworks.values() if installed.name.startswith(f.name)]
     like = catalog.frameworks.get(installed.name, kin[-1])
     release = like.release.model_copy(update={"pythons": (installed.python,)})
     if like.config.build_per_toolchain:
         release = Release(pythons=(installed.python,), toolchain=installed.toolchain or "cpu")
     version = str(version_of(installed.name))
-    facts = like.config.model_copy(update={"releases": {version: release}})
+    config = like.config.model_copy(update={"releases": {version: release}})
     return replace(
         catalog,
-        frameworks=catalog.frameworks | {installed.name: Framework(like.name, version, facts)},
+        frameworks=catalog.frameworks | {installed.name: Framework(like.name, version, config)},
     )

@@ -1,4 +1,4 @@
-"""A job: one recipe at one point of its matrix, with every choice made."""
+"""Defines the job: one recipe at one cell of its matrix, with every choice made."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -26,6 +26,12 @@ Engine = Literal["pep517", "cmake", "conda-build", "sdist", "none"]
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """One recipe at one cell of its matrix, with its overrides and defaults applied.
+
+    Planning makes jobs, and every stage of a build reads them. A job is frozen and does no I/O:
+    what is learned later, such as the version, goes into a copy.
+    """
+
     recipe: RecipeFile
     cell: MatrixCell
     settings: Settings
@@ -40,24 +46,24 @@ class Job:
     framework_build: Toolchain | None = None
     """The toolchain that the framework itself was built with."""
     index: str | None = None
-    """Where the framework comes from, if the workspace says."""
+    """The package index that the framework comes from, if the workspace names one."""
     merged_ids: tuple[str, ...] = ()
-    """Other jobs of the matrix that this one's artifact serves."""
+    """The ids of the other jobs that this job's artifact also serves."""
     other_pythons: tuple[str, ...] = ()
-    """Their Pythons, each of which still needs a conda package of its own."""
+    """The Pythons of the merged jobs. Each still needs a conda package of its own."""
     dependencies: tuple["Job", ...] = ()
     expects_kernels: bool = True
-    """False for a job that is on a GPU toolchain only because another needs it there."""
+    """False for a job that is on a GPU toolchain only because another job depends on it there."""
     toolkit: Toolkit | None = None
     installed_framework: InstalledFramework | None = None
-    """These two stand in for what would be downloaded."""
+    """`toolkit` and `installed_framework` are on this machine, and replace the usual downloads."""
     notes: tuple[str, ...] = ()
     framework_omitted: bool = False
     """True if the job has no framework only because nothing named one, not even `none`."""
 
     @property
     def all_dependencies(self) -> list["Job"]:
-        """With what those need in turn."""
+        """The direct and indirect dependencies, each after its own dependencies."""
         return list(
             dict.fromkeys(
                 n
@@ -79,7 +85,7 @@ class Job:
 
     @property
     def kernel_group(self) -> tuple[str, ...]:
-        """The same for the jobs that share kernels: they differ only by Python or framework."""
+        """A key that is equal for jobs that share kernels: only Python or the framework differs."""
         axes = self.cell.axes
         return self.recipe.name, *(axes[a] for a in axes if a not in ("python", "framework"))
 
@@ -115,16 +121,16 @@ class Job:
     def wheel_local(self) -> str:
         local = self.settings.wheel.local
         if local is None:
-            local = "{toolchain.tag}" + ".{framework}" * bool(self.cell.framework)
+            local = "{toolchain.tag}.{framework}" if self.cell.framework else "{toolchain.tag}"
         return self.fill(local)
 
     def values(self) -> dict[str, str]:
-        """The placeholders that have a value everywhere in this job."""
+        """Return the placeholders that have a value everywhere in this job."""
         values = self.own_values()
         return values | {f"vars.{k}": fill(v, values) for k, v in self.settings.vars.items()}
 
     def own_values(self) -> dict[str, str]:
-        """Without `[vars]`, which are made of these."""
+        """Return the built-in placeholders. `[vars]` are left out, since they are made of these."""
         toolchain, framework = self.cell.toolchain, self.cell.framework
         return {
             "name": self.name or self.recipe.name,
@@ -150,12 +156,12 @@ class Job:
         return fill(template, self.values())
 
     def command(self, template: str, folders: Mapping[str, object]) -> str:
-        """A shell command, with `folders` as its `{dir.NAME}`."""
+        """Fill in a shell command, with `folders` as its `{dir.NAME}` placeholders."""
         values = self.values() | {f"dir.{name}": str(path) for name, path in folders.items()}
         try:
             return fill(template, values, quote=True)
-        except InvalidValue as mistake:  # planning did not know the version yet
-            raise InputError(str(mistake), mistake.hint, self.recipe.document.locate()) from None
+        except InvalidValue as error:  # planning did not know the version yet
+            raise InputError(str(error), error.hint, self.recipe.document.locate()) from None
 
     def imports(self, defaults: Iterable[str] = ()) -> list[str]:
         """Return the modules to import in a check, given those that the artifact suggests."""
@@ -166,7 +172,7 @@ class Job:
         return list(dict.fromkeys([*defaults, *modules])) if DEFAULTS in named else modules
 
     def identity(self) -> dict[str, Any]:
-        """Everything that the plan decided about what this job makes."""
+        """Return the job's digest fields: everything that planning decided about its artifacts."""
         used = {name for _, template in templates(self.settings) for name in used_in(template)}
         return {
             "axes": self.cell.axes,
@@ -185,7 +191,7 @@ class Job:
 
 
 def with_index(job: Job, workspace: Workspace) -> Job:
-    """`job` with the workspace's index for its framework, if there is one."""
+    """Return `job` with the workspace's index for its framework, if there is one."""
     index = job.cell.framework and workspace.settings.index.get(job.cell.framework.name)
     if not index:
         return job

@@ -1,4 +1,4 @@
-"""The names that the catalog knows, and the mistakes of naming something else."""
+"""Checks the names in recipes and selectors against the catalog, and expands their globs."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ def known_values(catalog: Catalog) -> dict[str, Sequence[str]]:
 
 
 def expand(axis: str, glob: str, known: Sequence[str]) -> list[str]:
-    """A glob stands for all that it matches; a bare `torch` or `cuda12`, for the newest."""
+    """Return every value that a glob matches, or the newest for a bare `torch` or `cuda12`."""
     found = [v for v in known if matches(axis, v, glob) and (v != NONE or glob == NONE)]
     return found if is_glob(glob) else [max(found, key=version_of)] if found else []
 
@@ -42,25 +42,26 @@ def unknown_in_recipe(
     tables: list[Patterns] = [
         table.by_axis() for table in assigned_matrix(recipe.matrix, selection.assigned)
     ]
-    assigned = {axis for table in selection.assigned.matrix for axis in table.by_axis()}
-    own = {axis for table in tables or [selection.axes] for axis in table if _is_own(axis)}
+    set_axes = {axis for table in selection.assigned.matrix for axis in table.by_axis()}
+    custom = {axis for table in tables or [selection.axes] for axis in table if _is_custom(axis)}
 
     def condition(patterns: Patterns, *path: str | int) -> Iterator[InputError]:
         for axis, globs in patterns.items():
             where = document.locate(*path, *axis.split(".", 1))
             yield from _unknown(axis, globs, catalog, where)
-            if _is_own(axis) and axis not in own:
-                hint = suggest(axis, sorted(own)) or "add it under [matrix]"
+            if _is_custom(axis) and axis not in custom:
+                hint = suggest(axis, sorted(custom)) or "add it under [matrix]"
                 yield InputError("is not an axis of the matrix", hint, where)
 
     for number, table in enumerate(tables):
         for axis, values in table.items():
-            origin = _SET if axis in assigned else document
+            origin = _SET if axis in set_axes else document
             where = origin.locate("matrix", number, *axis.split(".", 1))
             yield from _unknown(axis, values, catalog, where)
-            yield from _unfit_for_id(axis, values, where)
-    for axis, asked in () if tables else selection.axes.items():
-        yield from _unfit_for_id(axis, asked, Location("--axis", key=axis))
+            yield from _invalid_in_id(axis, values, where)
+    if not tables:
+        for axis, selected in selection.axes.items():
+            yield from _invalid_in_id(axis, selected, Location("--axis", key=axis))
     for number, matrix in enumerate(recipe.matrix):
         for exclude in matrix.exclude:
             yield from condition(exclude.by_axis(), "matrix", number, "exclude")
@@ -75,25 +76,29 @@ def unknown_in_recipe(
         )
 
 
-def _is_own(axis: str) -> bool:
+def _is_custom(axis: str) -> bool:
     return axis.startswith("axis.")
 
 
 def _unknown(
     axis: str, globs: Sequence[str], catalog: Catalog, where: Location
 ) -> Iterator[InputError]:
-    if _is_own(axis):
+    if _is_custom(axis):
         return
     known = known_values(catalog)[axis]
-    for glob in (glob for glob in globs if not expand(axis, glob, known)):
+    for glob in globs:
+        if expand(axis, glob, known):
+            continue
         hint = suggest(glob, known)
         if short := re.fullmatch(r"([a-z]*\d+\.\d+)\.\d+", glob):
             hint = f"name the minor version, {short[1]}; the lock pins the rest"
         yield InputError(f"{glob!r} is not a known {axis}", hint, where)
 
 
-def _unfit_for_id(axis: str, values: Sequence[str], where: Location) -> Iterator[InputError]:
-    for value in values if _is_own(axis) else ():
+def _invalid_in_id(axis: str, values: Sequence[str], where: Location) -> Iterator[InputError]:
+    if not _is_custom(axis):
+        return
+    for value in values:
         if not re.fullmatch(NAME, value):
             hint = 'use letters, digits, ".", "_" and "-"'
             yield InputError(f"{value!r} cannot be part of a job's id", hint, where)
@@ -103,6 +108,8 @@ def _unknown_libraries(
     settings: Settings, catalog: Catalog, document: Document, *path: str | int
 ) -> Iterator[InputError]:
     known = catalog.libraries.library
-    for name in (name for name in settings.build.libraries if name not in known):
+    for name in settings.build.libraries:
+        if name in known:
+            continue
         where = document.locate(*path, "build", "libraries")
         yield InputError(f"{name!r} is not a library", suggest(name, known), where)

@@ -1,4 +1,4 @@
-"""From `[matrix]` tables, or from selectors where there are none, to cells."""
+"""Expands a recipe's `[matrix]` tables into cells, or the selectors if it has no matrix."""
 
 import itertools
 import math
@@ -20,20 +20,21 @@ MAX_JOBS = 100_000
 
 @dataclass(frozen=True)
 class Defaults:
-    """For the axes that a table leaves out."""
+    """The values of the axes that a matrix table leaves out."""
 
     toolchain: str
     platform: str
     python: str | None
-    """None where Python is never an axis; empty where it is one only if the matrix says so."""
+    """The default Python. None if Python is never an axis; empty if only the matrix can make it
+    one."""
     frameworks: Sequence[Framework] = ()
-    """The releases to choose from, for a project that is seen to need one."""
+    """The releases to choose from, if the project was found to need a framework."""
 
 
 def cells(
     file: RecipeFile, selection: Selection, catalog: Catalog, defaults: Defaults
 ) -> list[MatrixCell]:
-    """Every cell of the recipe. `defaults` fill the axes that a table leaves out."""
+    """Return every cell of the recipe. `defaults` fill the axes that a table leaves out."""
     tables = assigned_matrix(file.recipe.matrix, selection.assigned)
     found: Iterator[MatrixCell]
     if tables:
@@ -49,7 +50,7 @@ def cells(
     unique: dict[str, MatrixCell] = {}
     for cell in found:
         if unique.setdefault(cell.name, cell).axes != cell.axes:
-            hint = "rename a value of the recipe's own axes"
+            hint = "rename a value of the recipe's custom axes"
             raise InputError(
                 f"two jobs are called {cell.name}", hint, file.document.locate("matrix")
             )
@@ -77,9 +78,9 @@ def _product(
         toolchain = catalog.toolchains.get(point.get("toolchain", "")) or usual_toolchain(
             framework, defaults.toolchain, catalog
         )
-        own = {axis: value for axis, value in point.items() if axis not in known}
+        custom = {axis: value for axis, value in point.items() if axis not in known}
         yield MatrixCell(
-            toolchain, framework, python, point.get("platform", defaults.platform), own
+            toolchain, framework, python, point.get("platform", defaults.platform), custom
         )
 
 

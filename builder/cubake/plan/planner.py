@@ -1,4 +1,4 @@
-"""Making a plan: the chosen jobs, and what was dropped and why."""
+"""Makes a plan: the selected jobs, and the jobs that were dropped, with the reasons."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,17 +22,19 @@ _MAX_ERRORS = 50
 
 @dataclass
 class Plan:
+    """The jobs that a command works on, in dependency order. `make_plan` makes it."""
+
     recipes: Sequence[RecipeFile]
-    """Those that were named; jobs of others are there only because they are needed."""
+    """The recipes that were named. Jobs of other recipes are in the plan only as dependencies."""
     is_whole: bool
-    """Whether it holds every job of those recipes, as they are written."""
+    """True if the plan holds every job of the named recipes, as they are written."""
     jobs: list[Job] = field(default_factory=list)
     all_jobs: list[Job] = field(default_factory=list)
-    """Also the jobs that another covers. A lock holds them all, since any can be selected."""
+    """The jobs before merging. A lock file holds them all, since any of them can be selected."""
     excluded: dict[str, Incompatibility] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     selections: dict[RecipeFile, Selection] = field(default_factory=dict)
-    """The options that each job's recipe was planned with. A needed recipe gets only a few."""
+    """The options that each job's recipe was planned with. A dependency gets only a few of them."""
 
 
 def make_plan(recipes: Sequence[RecipeFile], workspace: Workspace, selection: Selection) -> Plan:
@@ -86,7 +88,8 @@ def _add(
                     warning = (
                         f"{found.reason}, so one of the same CUDA major is used; {found.nearest}"
                     )
-                    plan.warnings += [warning] * (warning not in plan.warnings)
+                    if warning not in plan.warnings:
+                        plan.warnings.append(warning)
                 elif named:
                     raise InputError(found.reason, found.nearest)
                 else:

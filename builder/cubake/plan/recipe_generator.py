@@ -1,4 +1,4 @@
-"""A first recipe for an existing project."""
+"""Generates a first recipe for an existing project, for `cubake init`."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _MAX_SWITCHES = 4
 
 
 def generate_recipe(source: Path, catalog: Catalog) -> str:
-    """The text of a recipe that stands in the folder `source`, or beside the archive."""
+    """Return the text of a recipe to save in the folder `source`, or next to the archive."""
     project = read_source(source)
     if not (project.is_python or project.backend):
         raise InputError(
@@ -99,7 +99,8 @@ def _build(toolchain: Toolchain, found: SourceScan) -> Iterator[str]:
 
 
 def _architectures(toolchain: Toolchain, found: SourceScan) -> Iterator[str]:
-    # A project's kernels may need what its own list has. One file's list says nothing of the rest.
+    # The kernels may need the architectures that the project lists, so a project-wide list is kept.
+    # A list for one source or target says nothing about the rest.
     own = {arch for file in found.project_wide for arch in found.hard_coded[file]}
     archs = parse_archs(own & {*toolchain.config.archs} or toolchain.config.default_archs)
     yield _key("archs", list(map(str, archs)), "fewer compile faster")
@@ -117,7 +118,8 @@ def _architectures(toolchain: Toolchain, found: SourceScan) -> Iterator[str]:
 
 def _conda(toolchain: Toolchain) -> Iterator[str]:
     yield "[conda] # a project with no Python gives a conda package"
-    yield _key("name", "{name}" + f"-{toolchain.config.kind}{{toolchain.nodot}}" * toolchain.is_gpu)
+    suffix = f"-{toolchain.config.kind}{{toolchain.nodot}}" if toolchain.is_gpu else ""
+    yield _key("name", "{name}" + suffix)
 
 
 def _check(project: Project, toolchain: Toolchain, found: SourceScan) -> Iterator[str]:
@@ -133,9 +135,10 @@ def _check(project: Project, toolchain: Toolchain, found: SourceScan) -> Iterato
 
 
 def _key(key: str, value: object, note: str = "") -> str:
-    return f"{key} = {json.dumps(value, ensure_ascii=False)} {_comment(note) * bool(note)}".rstrip()
+    line = f"{key} = {json.dumps(value, ensure_ascii=False)}"
+    return f"{line} {_comment(note)}".rstrip() if note else line
 
 
 def _comment(text: str) -> str:
-    """A project's own words must not end the comment that quotes them."""
+    """Return a TOML comment. Control characters are replaced, so quoted text cannot end it."""
     return "# " + "".join(character if character.isprintable() else "?" for character in text)

@@ -1,4 +1,4 @@
-"""Finding the recipes that a command line names."""
+"""Finds and loads the recipes that a command line names."""
 
 import os
 import re
@@ -24,16 +24,22 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py", "CMakeLists.txt")
 
 @dataclass(frozen=True, eq=False)
 class RecipeFile:
+    """A loaded recipe with its name and folder. A project with no recipe gets an implied one."""
+
     name: str
     folder: Path
     document: Document
     recipe: Recipe
     lock: Path | None
-    """None for a project with no recipe, whose lock is kept in the cache."""
+    """The lock file. It is None for a project with no recipe, whose lock is kept in the cache."""
 
 
 def find_recipes(arguments: Sequence[str], cwd: Path, root: Path) -> list[RecipeFile]:
-    """With no arguments: the recipe here, else all under `recipes/`, else this project."""
+    """Load the recipes that `arguments` name.
+
+    With no arguments, take the recipe in `cwd`, or else all under `recipes/`, or else the project
+    in `cwd`.
+    """
     paths = [_locate(argument, cwd, root) for argument in arguments]
     if not paths:
         everything = [] if (cwd / RECIPE_FILE).is_file() else _under_recipes(cwd)
@@ -55,7 +61,7 @@ def find_recipes(arguments: Sequence[str], cwd: Path, root: Path) -> list[Recipe
 
 
 def find_needed(name: str, by: RecipeFile, root: Path) -> RecipeFile:
-    """A recipe that `by` names in `build.recipes`: a path, its sibling, or one under `recipes/`."""
+    """Load a dependency of `by`. `name` is a path, a folder next to `by`, or one in `recipes/`."""
     for path in (by.folder / name, by.folder.parent / name, root / "recipes" / name):
         if _recipe_in(path).is_file() or ("/" in name and path.is_dir()):
             return _load(_recipe_in(path.resolve()), root)
@@ -65,7 +71,7 @@ def find_needed(name: str, by: RecipeFile, root: Path) -> RecipeFile:
 
 
 def find_source(path: Path) -> Path:
-    """The project's folder or the archive that a path stands for."""
+    """Return the project's folder or the archive that a path stands for."""
     if os.path.isfile(path) and path.name in (*_PROJECT_FILES, RECIPE_FILE):
         return path.parent
     if os.path.isdir(path) or (os.path.isfile(path) and path.name.endswith(SUFFIXES)):
@@ -100,7 +106,7 @@ def _load(path: Path, root: Path) -> RecipeFile:
     if path.name.endswith(SUFFIXES):
         recipe = _implied(path, root, source={"path": path.name})
         name = read_source(path).name or path.name.partition(".")[0]
-        return RecipeFile(_tidy(name), path.parent, Document(path, {}), recipe, None)
+        return RecipeFile(_normalize_name(name), path.parent, Document(path, {}), recipe, None)
     return read_recipe(read_toml(path), root)
 
 
@@ -109,7 +115,7 @@ def read_recipe(document: Document, root: Path) -> RecipeFile:
     try:
         recipe = validate(Recipe, body, document)
     except InputErrors as wrong:
-        # Planning would find these next, and one round of fixes should be enough.
+        # Report unknown names now too, so that one round of fixes is enough.
         catalog = load_workspace(root).catalog
         unknown = unknown_in_recipe(valid_subset(Recipe, body), document, Selection(), catalog)
         raise by_line([*wrong.errors, *unknown]) from None
@@ -118,7 +124,7 @@ def read_recipe(document: Document, root: Path) -> RecipeFile:
     name = folder.name
     if folder.parent.name != "recipes":
         name = recipe.package.name or _name_of(folder, recipe) or name
-    return RecipeFile(_tidy(name), folder, document, recipe, path.with_suffix(".lock"))
+    return RecipeFile(_normalize_name(name), folder, document, recipe, path.with_suffix(".lock"))
 
 
 def _name_of(folder: Path, recipe: Recipe) -> str | None:
@@ -137,19 +143,21 @@ def _bare_project(folder: Path, root: Path) -> RecipeFile:
             Location(folder),
         )
     name = read_project(folder).name or folder.name
-    return RecipeFile(_tidy(name), folder, Document(folder, {}), _implied(folder, root), None)
+    return RecipeFile(
+        _normalize_name(name), folder, Document(folder, {}), _implied(folder, root), None
+    )
 
 
 def _implied(source: Path, root: Path, /, **tables: object) -> Recipe:
-    """The recipe of a project that has none: the toolkit libraries that its sources use."""
+    """Return the recipe for a project that has none. It lists the toolkit libraries in use."""
     catalog = load_workspace(root).catalog
-    # torch's own NVIDIA wheels hold them all.
+    # torch's own NVIDIA wheels hold all of these libraries.
     if "torch" not in frameworks_used(read_source(source), catalog):
         found = scan_sources(source, catalog.libraries.optional)
         tables |= {"build": {"libraries": sorted(found.libraries)}} if found.libraries else {}
     return Recipe.model_validate(tables)
 
 
-def _tidy(name: str) -> str:
-    """A name that is safe in a job's id and in a file's name."""
+def _normalize_name(name: str) -> str:
+    """Return a name that is safe in a job's id and in a file's name."""
     return re.sub(r"[^A-Za-z0-9._-]+", "-", name).strip("-._") or "project"

@@ -1,4 +1,4 @@
-"""The requirements that follow from a job's framework, toolchain and needs."""
+"""Derives the requirements that follow from a job's framework, toolchain and dependencies."""
 
 from collections.abc import Iterable
 
@@ -15,8 +15,9 @@ def framework_to_build_with(job: Job) -> list[str]:
     framework = job.cell.framework
     if framework is None:
         return []
-    # What also runs on later releases is built on the first, which is then a true floor.
-    version = framework.version + ".*" * (framework.config.abi == "minor")
+    # A wheel that also runs on later releases is built on the first patch release, so that its
+    # lower bound is true.
+    version = f"{framework.version}.*" if framework.config.abi == "minor" else framework.version
     return [f"{package}=={version}" for package in framework.config.packages]
 
 
@@ -34,7 +35,10 @@ def runtime_wheel(job: Job, library: Library) -> RuntimeWheel | None:
 
 
 def runtime_requirement(job: Job, library: Library, soname_major: int | None = None) -> str | None:
-    """NVIDIA's wheel of a library. Its version follows the library's soname, not the toolkit."""
+    """Return the requirement on NVIDIA's wheel of a library, if it has one.
+
+    The wheel's version follows the library's soname, not the toolkit.
+    """
     wheel = runtime_wheel(job, library)
     if wheel is None:
         return None
@@ -52,7 +56,7 @@ def runtime_requirement(job: Job, library: Library, soname_major: int | None = N
 
 
 def toolkit_libraries(job: Job) -> list[str]:
-    """The job's own, and those that the recipes which it needs were built with."""
+    """Return the toolkit libraries that the job and its dependencies are built with."""
     jobs = [job, *job.all_dependencies] if job.cell.toolchain.is_cuda else []
     return list(dict.fromkeys(name for each in jobs for name in each.settings.build.libraries))
 
@@ -63,7 +67,8 @@ def conda_to_build_with(job: Job) -> list[str]:
     if toolkit := job.toolkit:
         names = [n for n in names if not any(toolkit.root.glob(f"lib64/{known[n].sonames[0]}.so*"))]
     specs = [spec for name in names for spec in known[name].conda]
-    specs += [f"cuda-version {job.cell.toolchain.version}.*"] * bool(specs and job.toolkit)
+    if specs and job.toolkit:
+        specs.append(f"cuda-version {job.cell.toolchain.version}.*")
     return specs + [
         j.fill(spec) for j in (job, *job.all_dependencies) for spec in j.settings.build.conda
     ]
@@ -80,7 +85,7 @@ def undeclared_imports(job: Job, project: Project) -> list[str]:
 
 
 def from_index(job: Job, requirements: Iterable[str]) -> list[str]:
-    """Without those that another job's wheel, or an installed framework, meets."""
+    """Return the requirements that no dependency's wheel and no installed framework meets."""
     built = {
         canonicalize_name(dependency.wheel_name)
         for dependency in job.all_dependencies
@@ -91,12 +96,13 @@ def from_index(job: Job, requirements: Iterable[str]) -> list[str]:
 
 
 def possible_runtime(job: Job) -> list[str]:
-    """The runtime wheels that the job may turn out to need, which only linking can tell."""
+    """Return the runtime wheels that the job may need. Only linking shows which it does."""
     libraries = job.catalog.libraries.library
     names = ["cudart", *toolkit_libraries(job)]
     return [text for name in names if (text := runtime_requirement(job, libraries[name]))]
 
 
 def of_stage(job: Job, stage: Stage, *, on_gpu: bool) -> list[str]:
-    """An empty one is left out, so that a variable can turn it off."""
-    return list(filter(None, map(job.fill, stage.requires + stage.gpu_requires * on_gpu)))
+    """Return a test stage's requirements. An empty one is dropped, so a variable can disable it."""
+    requires = stage.requires + stage.gpu_requires if on_gpu else stage.requires
+    return list(filter(None, map(job.fill, requires)))

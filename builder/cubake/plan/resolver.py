@@ -1,4 +1,4 @@
-"""Turning the cells of one recipe into jobs."""
+"""Turns the matrix cells of one recipe into jobs."""
 
 from dataclasses import replace
 from functools import cache
@@ -27,6 +27,12 @@ from cubake.spec.workspace import Workspace
 
 
 class Resolver:
+    """Lists one recipe's cells, and makes a cell's job by applying overrides and defaults.
+
+    `Graph` makes one for each recipe, and adds the jobs' dependencies. A resolver reads the
+    project's local files, and downloads nothing.
+    """
+
     def __init__(self, file: RecipeFile, workspace: Workspace, selection: Selection) -> None:
         if errors := [*unknown_in_recipe(file.recipe, file.document, selection, workspace.catalog)]:
             raise by_line(errors)
@@ -34,7 +40,7 @@ class Resolver:
         self._workspace = workspace
         self._selection = selection
         self._conditions = [override.when.by_axis() for override in file.recipe.override]
-        # Thousands of cells share a handful of these.
+        # These results are cached, since thousands of cells share a handful of them.
         self._settings = cache(self._layered)
         self._read_project = cache(read_source)
         self._own_toolchains = cache(lambda: {cell.toolchain.name for cell in self.cells()})
@@ -52,7 +58,7 @@ class Resolver:
         return [*(c for c in cells if self.settings(c).outputs != ("sdist",)), *islice(sdists, 1)]
 
     def cells_like(self, other: MatrixCell) -> list[MatrixCell]:
-        """The cells that agree with a cell of another recipe, on every axis that both have."""
+        """Return the cells that agree with another recipe's cell on every axis that both have."""
         cells = self._cells_with(other.toolchain.name, other.python, other.platform)
         # A library that is only ever built for the CPU serves every toolchain.
         for axes in (other.axes, other.axes | {"toolchain": "cpu"}):
@@ -160,10 +166,10 @@ class Resolver:
             added = settings.outputs
             settings = settings.model_copy(update={"outputs": ()})
         project = self._project(settings)
-        asked = settings.model_fields_set
+        given = settings.model_fields_set
         buildable = project.is_python or project.backend or settings.conda.recipe
         if settings.outputs == ("image",) or (
-            not settings.outputs and "image" in asked and not buildable and set(added) <= {"image"}
+            not settings.outputs and "image" in given and not buildable and set(added) <= {"image"}
         ):
             return settings.model_copy(update={"outputs": ("image",)})
         if not buildable:
@@ -172,9 +178,14 @@ class Resolver:
                 "point source.path at the project",
                 Location(self._folder(settings) or self.file.folder),
             )
-        conda = "conda" in asked or not project.is_python
-        outputs = settings.outputs or ("wheel",) * project.is_python + ("conda",) * conda
-        outputs += ("image",) * (not settings.outputs and "image" in asked)
+        outputs = settings.outputs
+        if not outputs:
+            if project.is_python:
+                outputs += ("wheel",)
+            if "conda" in given or not project.is_python:
+                outputs += ("conda",)
+            if "image" in given:
+                outputs += ("image",)
         outputs += added
         if not project.is_python and set(outputs) - {"image"} != {"conda"}:
             kind = "conda-build" if settings.conda.recipe else "a project with no Python"
@@ -183,7 +194,7 @@ class Resolver:
         return settings.model_copy(update={"outputs": tuple(dict.fromkeys(outputs))})
 
     def _folder(self, settings: Settings) -> Path | None:
-        """The source, if it can be read without a download."""
+        """Return the source's folder, if it can be read without a download."""
         folder = self.file.folder / (settings.source.path or ".")
         return folder if not is_fetched(settings.source) and folder.is_dir() else None
 
@@ -209,7 +220,7 @@ class Resolver:
         return Project(is_python=True, name=name or None, version=version or None)
 
     def _locate(self, cell: MatrixCell, key: tuple[str, ...]) -> Location:
-        """Where the job's value of `key` was last set."""
+        """Return the place where the job's value of `key` was last set."""
         if _sets(self._selection.assigned, key):
             return Location("--set", key=".".join(key))
         for number in reversed(self._overrides(cell)):

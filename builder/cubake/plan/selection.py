@@ -1,4 +1,4 @@
-"""What the command line asks of a plan."""
+"""Holds the command line's options that select jobs and override their settings."""
 
 import datetime
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from cubake.plan.toolkit import Toolkit
 from cubake.spec.names import is_glob
 from cubake.spec.recipe import Recipe
 
-# What the command line sets for one recipe and those that it needs must agree on.
+# A recipe and its dependencies must agree on these keys, so `--set` applies them to both.
 _PASSED_ON = {"build": {"archs", "force_archs"}, "matrix": {"__all__": {"toolchain", "platform"}}}
 
 
@@ -31,6 +31,8 @@ def parse_date(text: str) -> str:
 
 @dataclass(frozen=True)
 class Selection:
+    """The options that shape a plan: selectors, `--set`, `--toolkit` and the like."""
+
     axes: Patterns = field(default_factory=dict)
     only: Sequence[str] = ()
     assigned: Recipe = field(default_factory=Recipe)
@@ -50,7 +52,7 @@ class Selection:
         return not (narrowed or self.assigned.model_fields_set or self.toolkit)
 
     def for_needed(self) -> Self:
-        """The part that also applies to a recipe which is built only because another needs it."""
+        """Return the options that also apply to a recipe which is built only as a dependency."""
         passed_on = self.assigned.model_dump(exclude_unset=True, include=_PASSED_ON)  # type: ignore[arg-type]
         return replace(self, axes={}, only=(), assigned=Recipe.model_validate(passed_on))
 
@@ -59,7 +61,7 @@ class Selection:
         return replace(self, axes={**self.axes, "toolchain": [toolkit.toolchain]}, toolkit=toolkit)
 
     def with_framework(self, installed: InstalledFramework) -> Self:
-        """What is installed takes the place of what the matrix names."""
+        """Return a copy in which the installed framework and its Python replace the matrix's."""
         table: dict[str, object] = {"framework": installed.name, "python": installed.python}
         for axis, value in table.items():
             self._agree(
@@ -72,23 +74,24 @@ class Selection:
         assigned["matrix"] = next(iter(assigned.get("matrix", ())), {}) | table
         return replace(self, assigned=Recipe.model_validate(assigned), framework=installed)
 
-    def _agree(self, axis: str, value: str, fact: str) -> None:
+    def _agree(self, axis: str, value: str, reason: str) -> None:
         globs = self.axes.get(axis, ())
         if globs and not any(matches(axis, value, glob) for glob in globs):
-            raise InputError(f"{fact}, not {', '.join(globs)}", f"leave --{axis} out")
+            raise InputError(f"{reason}, not {', '.join(globs)}", f"leave --{axis} out")
 
     def takes(self, recipe: str, cell: MatrixCell, *, narrowing: bool) -> bool:
+        """Tell whether a job is selected. The axis selectors count only with `narrowing`."""
         ids = (f"{recipe}/{cell.name}", cell.name, recipe)
         wanted = not self.only or any(fnmatchcase(id, glob) for id in ids for glob in self.only)
         return wanted and (cell.fits(self.axes) or not narrowing)
 
     def names(self, recipe: str, cell: MatrixCell, axes: Sequence[str]) -> bool:
-        """Whether this very job, or its value on each of `axes`, was asked for by name."""
+        """Tell whether this very job, or its value on each of `axes`, was selected by name."""
         if {f"{recipe}/{cell.name}", cell.name} & set(self.only):
             return True
         return all(self.named(axis) == cell.axes.get(axis, "") for axis in axes)
 
     def named(self, axis: str) -> str | None:
-        """The axis's value, if just one was asked for."""
+        """Return the axis's value, if exactly one was selected."""
         values = self.axes.get(axis, ())
         return values[0] if len(values) == 1 and not is_glob(values[0]) else None

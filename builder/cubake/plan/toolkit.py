@@ -1,4 +1,4 @@
-"""A CUDA or ROCm toolkit that is already on this machine, as in a vendor's container."""
+"""Inspects a CUDA or ROCm toolkit that is already installed, as in a vendor's container."""
 
 import re
 from dataclasses import dataclass
@@ -26,9 +26,11 @@ class Rocm:
 
 @dataclass(frozen=True)
 class Toolkit:
+    """The installed toolkit that `--toolkit` names. Jobs use it in place of a download."""
+
     root: Path
     version: str
-    """In full: 13.0.88."""
+    """The full version, such as 13.0.88."""
     kind: str = "cuda"
 
     @property
@@ -41,15 +43,17 @@ class Toolkit:
     @cached_property
     def digest(self) -> str:
         if self.kind == "cuda":
-            return files.stamp([self.root / name for name in ("bin", "nvvm", "include", "lib64")])
+            return files.size_and_mtime_hash(
+                [self.root / name for name in ("bin", "nvvm", "include", "lib64")]
+            )
         rocm = rocm_parts(self.root)
         headers = self.root / "include"
         own = [headers / "hip"] if is_shared(self.root) else [headers, rocm.libraries]
-        return files.stamp([rocm.clang.parent, rocm.bitcode, *own])
+        return files.size_and_mtime_hash([rocm.clang.parent, rocm.bitcode, *own])
 
 
 def is_shared(root: Path) -> bool:
-    """Whether it holds a whole system or toolchain, of which ROCm is a small part."""
+    """Tell whether `root` holds a whole system or toolchain, of which ROCm is a small part."""
     return not (root / ".info").is_dir()
 
 
@@ -60,7 +64,7 @@ def rocm_parts(root: Path) -> Rocm:
         hint = "install ROCm's HIP development packages"
         raise InputError(f"has no {what}", hint, Location(f"--toolkit {root}"))
 
-    # A system may have several, and device code is linked by the lld beside it.
+    # A system may have several clangs. Prefer one with an lld next to it, which links device code.
     clang = max(find("clang", _CLANG), key=lambda path: path.with_name("lld").exists())
     bitcode = find("device libraries", _BITCODE)[0]
     return Rocm(clang, bitcode, find("libamdhip64.so", _RUNTIME)[0].parent)
@@ -74,8 +78,8 @@ def hip_version(headers: Path) -> list[str]:
 def find_toolkit(path: Path, catalog: Catalog) -> Toolkit:
     where, root = Location(f"--toolkit {path}"), path.resolve()
     if (root / "bin/nvcc").is_file() and (root / "nvvm").is_dir():
-        said = process.capture([root / "bin/nvcc", "--version"], env={}) or ""
-        if not (found := re.search(r", V(\d+\.\d+[\d.]*)", said)):
+        output = process.capture([root / "bin/nvcc", "--version"], env={}) or ""
+        if not (found := re.search(r", V(\d+\.\d+[\d.]*)", output)):
             raise InputError("its nvcc does not run here", "check the installation", where)
         toolkit = Toolkit(root, found[1])
     elif (root / "include/hip/hip_version.h").is_file():
