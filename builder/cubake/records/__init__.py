@@ -1,1 +1,1 @@
-"""The JSON files that cubake writes: manifests, test results and provenance."""
+"""Defines the JSON files that cubake writes: manifests, test results and provenance."""

@@ -1,4 +1,4 @@
-"""What stages return, and what the manifest holds."""
+"""Defines the manifest, which lists each job's result and artifacts, and reads record files."""
 
 import re
 import stat
@@ -28,12 +28,14 @@ MAX_RECORD_BYTES = 256 << 20
 
 
 class Record(BaseModel):
+    """The base of every JSON object that cubake writes. It is frozen, and keeps unknown fields."""
+
     # Fields that a later release adds must survive a merge by this one.
     model_config = ConfigDict(frozen=True, extra="allow", serialize_by_alias=True, defer_build=True)
 
 
 class Versioned(Record):
-    """One that is a whole file."""
+    """A record that is a file of its own, and so carries a `schema` number."""
 
     version: int = Field(default=SCHEMA, alias="schema")
 
@@ -42,6 +44,8 @@ R = TypeVar("R", bound=Versioned)
 
 
 class Finding(Record):
+    """An error or a warning that an audit rule reported about a member of an artifact."""
+
     rule: str
     severity: Literal["error", "warning"]
     member: str
@@ -55,9 +59,11 @@ _IMAGE_FIELDS = {"manifest_tags", "publish", "base", "base_digest", "storage_dri
 
 
 class Artifact(Record):
+    """A file that a job built: a wheel, an sdist, a conda package or an image."""
+
     kind: Literal["wheel", "sdist", "conda", "image"]
     path: str
-    """Relative to the manifest's folder."""
+    """The file's path, relative to the manifest's folder."""
     sha256: str
     tags: tuple[str, ...] = ()
     """The tags that belong to this image alone."""
@@ -79,6 +85,8 @@ class Artifact(Record):
 
 
 class CacheStats(Record):
+    """Counts how many of a job's compiles hit the compile cache, and how many missed it."""
+
     hits: int = 0
     misses: int = 0
 
@@ -94,13 +102,15 @@ class RecordedSelection(Record):
 
 
 class JobResult(Record):
+    """One job's entry in the manifest: how it ended, what it built, and from which inputs."""
+
     id: str
     status: Literal["built", "cached", "failed", "skipped"]
     seconds: FiniteFloat = 0
     started: FiniteFloat = 0
-    """The Unix time at which its work began."""
+    """The Unix time at which the job began."""
     worker: str = ""
-    """The cluster's worker that ran it."""
+    """The cluster's worker that ran the job."""
     compiles: CacheStats = Field(default_factory=CacheStats)
     artifacts: tuple[Artifact, ...] = ()
     earlier: tuple[Artifact, ...] = ()
@@ -112,6 +122,7 @@ class JobResult(Record):
     axes: dict[str, str] = {}
     toolchain_tag: str = ""
     needs: tuple[str, ...] = ()
+    """The ids of the job's dependencies."""
     selection: RecordedSelection | None = None
     source: str = ""
     """The hash of the source tree."""
@@ -121,8 +132,9 @@ class JobResult(Record):
     unchecked: str = ""
     """Why a check that was wanted could not run."""
     toolkit: str | None = None
+    """The version of the installed toolkit, if `--toolkit` was used."""
     installed_framework: str | None = None
-    """The versions of what came from this machine."""
+    """The version of the installed framework, if `--framework-from` was used."""
     uncommitted: tuple[str, ...] = ()
     """The files of the job's inputs that differ from their git checkout's commit."""
     error: str = ""
@@ -138,11 +150,13 @@ class JobResult(Record):
 
 
 class Manifest(Versioned):
+    """The manifest of a dist folder, which has one entry for each job."""
+
     jobs: tuple[JobResult, ...] = ()
 
 
 def is_inside(path: str) -> bool:
-    """Whether a path of a record stays in the record's folder."""
+    """Tell whether a path in a record stays inside the record's folder."""
     return not path.startswith("/") and "\0" not in path and ".." not in path.split("/")
 
 
@@ -153,7 +167,7 @@ def require_record_size(size: int, where: Location) -> None:
 
 
 def read_record_file(path: Path) -> bytes:
-    """The content of a manifest or a file like it. One that is too large is refused unread."""
+    """Read a manifest or another record file. A file that is too large is refused unread."""
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise InputError("is not a file", "move it away, or choose another folder", Location(path))
@@ -164,7 +178,7 @@ def read_record_file(path: Path) -> bytes:
 def parse_record(
     model: type[R], what: str, content: bytes, where: Location, required: Set[str] = frozenset()
 ) -> R:
-    """A JSON file that has a `schema`. `what` names it in errors."""
+    """Parse a JSON file that has a `schema`. `what` names the kind of file in errors."""
     try:
         # Bytes that are not UTF-8 become surrogates, which pydantic refuses like any other error.
         record = model.model_validate_json(files.decode(content, "surrogateescape"))

@@ -1,4 +1,4 @@
-"""What an artifact records of its own build: enough to make it again on any machine."""
+"""Defines `cubake.json`, in which an artifact records enough to be rebuilt on any machine."""
 
 from typing import Annotated
 
@@ -14,15 +14,15 @@ FILE = "cubake.json"
 
 
 class LocalFolder(Record):
-    """A folder that the artifact cannot name, but can recognise."""
+    """A local folder that the build read, identified by its content hash and not by its path."""
 
     digest: str
     without: tuple[str, ...] = ()
-    """The recipe's own files in it."""
+    """The recipe's own files in the folder, which the hash leaves out."""
 
 
 class RecordedCommit(Record):
-    """What git told a build that asked it. It is the same for every clone of the commit."""
+    """The git state that a build could query. It is the same for every clone of the commit."""
 
     commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
     tags: tuple[str, ...] | None
@@ -32,11 +32,15 @@ class RecordedCommit(Record):
 
 
 class RecordedPins(Record):
+    """One locked environment of the build: its spec, and the hash of each pinned file."""
+
     request: EnvSpec
     files: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*(/[\w-]+)?$")], dict[FileName, Sha256]]
 
 
 class RecordedJob(Record):
+    """A job as its artifact records it: its settings, sources, locks and dependencies."""
+
     name: str | None
     version: str | None
     axes: dict[str, Name]
@@ -47,12 +51,12 @@ class RecordedJob(Record):
     abi: str
     date: str | None
     recipe: Settings
-    """With its overrides applied, and without its checks."""
+    """The recipe with its overrides applied, and without its checks."""
     source: LocalFolder | None
     git: RecordedCommit | None = None
     recipe_folder: LocalFolder | None
     patches: tuple[str, ...]
-    """Their content, in base64."""
+    """The content of each patch, in base64."""
     toolkit: str | None
     installed_framework: str | None
     locks: dict[str, RecordedPins]
@@ -60,6 +64,8 @@ class RecordedJob(Record):
 
 
 class Provenance(Record):
+    """The content of `cubake.json`: the job, its epoch, and the cubake version that built it."""
+
     version: int = Field(alias="schema")
     cubake: str
     epoch: int = Field(ge=315532800, lt=4354819200)

@@ -1,4 +1,4 @@
-"""What `cubake test` found on one target, tied to the files' hashes."""
+"""Defines the results of `cubake test` on one target. They name each file by its hash."""
 
 from pathlib import Path
 from typing import Literal
@@ -9,31 +9,37 @@ from cubake.errors import InputError, Location
 from cubake.records.manifest import Record, Versioned, is_inside, parse_record, read_record_file
 
 FOLDER = "tests"
-"""Beside the manifest."""
+"""The folder, next to the manifest, that holds the test results."""
 
 
 class StageResult(Record):
+    """The result of one test stage on one artifact."""
+
     name: str
     status: Literal["passed", "flaky", "failed", "skipped"]
     attempts: int = 0
     seconds: FiniteFloat = 0
     error: str = ""
     summary: str = ""
-    """Markdown that the stage wrote."""
+    """The Markdown that the test stage wrote."""
 
 
 class TestedFile(Record):
+    """The results of all test stages on one artifact."""
+
     job: str
     path: str
     sha256: str
     status: Literal["passed", "flaky", "failed", "unfit"]
-    """`unfit`: the target cannot run it, so it was not tried."""
+    """`unfit` means that the target cannot run the artifact, so it was not tried."""
     reason: str = ""
     stages: tuple[StageResult, ...] = ()
     log: str = ""
 
 
 class TargetResult(Versioned):
+    """The results of `cubake test` on one target, with the GPU and driver that it found."""
+
     target: str
     gpu: str | None = None
     arch: str | None = None
@@ -52,7 +58,7 @@ class TargetResult(Versioned):
 
 
 def result_files(target: str) -> list[str]:
-    """The paths of a target's result as JSON, JUnit XML and Markdown."""
+    """Return the paths of a target's results as JSON, JUnit XML and Markdown."""
     return [f"{FOLDER}/{target}.{suffix}" for suffix in ("json", "xml", "md")]
 
 
