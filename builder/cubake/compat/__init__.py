@@ -1,1 +1,1 @@
-"""Rules on which GPUs and indexes a package fits. It imports nothing else of cubake."""
+"""Decides which GPUs and indexes a package fits. It imports nothing else of cubake."""

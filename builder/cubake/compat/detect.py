@@ -1,4 +1,4 @@
-"""This machine's GPUs, of either vendor."""
+"""Detects this machine's NVIDIA and AMD GPUs."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +21,7 @@ def find_gpus() -> Devices:
 
 
 def amd_gpus() -> list[Gpu]:
-    """From the kernel's files, so with no ROCm installed."""
+    """List the AMD GPUs from the kernel's files, so that ROCm need not be installed."""
     gpus = []
     for node in _amd_nodes():
         version = _properties(node)["gfx_target_version"]
@@ -33,13 +33,13 @@ def amd_gpus() -> list[Gpu]:
 
 
 def amd_uuids() -> list[str]:
-    """The name of each of `amd_gpus` in ROCR_VISIBLE_DEVICES."""
+    """Return the name that ROCR_VISIBLE_DEVICES uses for each GPU of `amd_gpus`."""
     return [f"GPU-{_properties(node).get('unique_id', 0):016x}" for node in _amd_nodes()]
 
 
 def _amd_nodes() -> list[Path]:
     nodes = sorted(TOPOLOGY.glob("[0-9]*"), key=lambda path: int(path.name))
-    # A CPU's node has version 0, and a container may not read those of others' GPUs.
+    # A CPU's node has version 0, and a container may not read the nodes of GPUs it was not given.
     return [node for node in nodes if _properties(node).get("gfx_target_version")]
 
 

@@ -1,4 +1,4 @@
-"""This machine's NVIDIA GPUs. All use of nvidia-ml-py is here."""
+"""Detects this machine's NVIDIA GPUs. All use of nvidia-ml-py is here."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -6,15 +6,19 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Gpu:
+    """One GPU of this machine."""
+
     name: str
     arch: str
-    """Such as `sm_90`."""
+    """The architecture, such as `sm_90`."""
     memory: int | None
-    """Bytes; None where it is shared with the CPU."""
+    """The memory in bytes, or None if it is shared with the CPU."""
 
 
 @dataclass(frozen=True)
 class Devices:
+    """This machine's GPUs, and the versions of its NVIDIA and AMD drivers."""
+
     driver: str | None = None
     gpus: tuple[Gpu, ...] = ()
     problem: str | None = None
@@ -37,7 +41,7 @@ def find_gpus() -> Devices:
         for number in range(pynvml.nvmlDeviceGetCount()):
             try:
                 gpus.append(_describe(number))
-            except pynvml.NVMLError as error:  # one that is lost must not hide the others
+            except pynvml.NVMLError as error:  # a lost GPU must not hide the others
                 problem = f"GPU {number} does not answer: {error}"
     except pynvml.NVMLError as error:
         problem = f"the NVIDIA driver does not answer: {error}"
