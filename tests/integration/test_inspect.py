@@ -283,9 +283,12 @@ def test_odd_files_and_bombs_are_refused(tmp_path, capsys):
     huge.size = long_name.size = 2**31
     long_name.type = tarfile.GNUTYPE_LONGNAME
     cases = {
-        "cut.whl": (wheel[:-30], "is not a whole tar or zip archive"),
-        "flipped.whl": (wheel[:200] + bytes(50) + wheel[250:], "is not a whole tar or zip archive"),
-        "empty.tar.bz2": (b"", "is not a whole tar or zip archive"),
+        "cut.whl": (wheel[:-30], "is not a complete tar or zip archive"),
+        "flipped.whl": (
+            wheel[:200] + bytes(50) + wheel[250:],
+            "is not a complete tar or zip archive",
+        ),
+        "empty.tar.bz2": (b"", "is not a complete tar or zip archive"),
         "wheel.conda": (wheel, "has no info/index.json"),
         "page.so": (b"<html>", "is not a wheel, a conda package or"),
         "huge.conda": (bomb(huge), "unpacks to over 1.0 GiB"),

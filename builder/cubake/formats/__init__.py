@@ -1,1 +1,1 @@
-"""Reading and writing ELF files, fatbins, wheels and archives."""
+"""Reads and writes file formats: ELF, fatbins, wheels, conda packages, images and archives."""

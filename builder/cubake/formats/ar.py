@@ -1,4 +1,4 @@
-"""The members of a static library."""
+"""Reads the members of a static library, which is an `ar` archive."""
 
 from collections.abc import Iterator
 

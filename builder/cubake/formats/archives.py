@@ -1,4 +1,4 @@
-"""Reading tar, zip and conda files that someone else made."""
+"""Reads and unpacks tar, zip and conda archives, which may be corrupt or hostile."""
 
 import errno
 import lzma
@@ -30,10 +30,10 @@ READ_ERRORS = (
 )
 """The exceptions that the standard library raises for a corrupt archive."""
 
-# No real package shrinks as much; beyond a first gigabyte, one that does is a bomb.
+# No real package compresses this well. Past its first gigabyte, an archive that does is a bomb.
 _MAX_RATIO = 200
 _MAX_HEADER = 2**20
-# What members that contradict each other cause, as a full disk does not.
+# These errors come from members that contradict each other, and not from a full disk.
 _CLASHES = (
     errno.ENOENT,
     errno.EEXIST,
@@ -56,7 +56,7 @@ class BadArchive(CubakeError):
 
 @dataclass(frozen=True)
 class Member:
-    """A file or a link. Its `content` can be read only until the next member is taken."""
+    """A file or a link in an archive. `content` can be read only until the next member is taken."""
 
     name: str
     mode: int = 0
@@ -67,6 +67,8 @@ class Member:
 
 
 class _SizeLimit:
+    """Counts an archive's members and unpacked bytes, and stops a decompression bomb."""
+
     def __init__(self, archive: Path, what: str) -> None:
         self._what = what
         self._limit = min(MAX_UNPACKED_BYTES, 2**30 + _MAX_RATIO * archive.stat().st_size)
@@ -86,7 +88,7 @@ class _SizeLimit:
 
 
 class _BoundedInfo(tarfile.TarInfo):
-    """tarfile reads a long name or an extended header whole, whatever size it claims."""
+    """Refuses huge tar headers: tarfile reads a long name or an extended header at any size."""
 
     def _proc_member(self, tar: tarfile.TarFile) -> Any:
         if self.type == tarfile.GNUTYPE_SPARSE or (
@@ -98,7 +100,7 @@ class _BoundedInfo(tarfile.TarInfo):
 
 @contextmanager
 def reading(archive: Path, what: str) -> Iterator[Iterator[Member]]:
-    """Its members in order. Damage that shows while they are read becomes a clear error."""
+    """Give an archive's members in order. Corruption found while reading raises `BadArchive`."""
     import zstandard
 
     limit = _SizeLimit(archive, what)
@@ -121,7 +123,7 @@ def reading(archive: Path, what: str) -> Iterator[Iterator[Member]]:
         if isinstance(error, OSError) and error.errno not in (None, *_CLASHES):
             raise
         raise BadArchive(
-            what, f"is not a whole tar or zip archive: {error}", "fetch it again"
+            what, f"is not a complete tar or zip archive: {error}", "fetch it again"
         ) from None
 
 
@@ -143,7 +145,7 @@ def unpack(archive: Path, target: Path, what: str) -> None:
                 with path.open("wb") as file:
                     shutil.copyfileobj(member.content, file, 1 << 20)
                 path.chmod(0o755 if member.mode & 0o100 else 0o644)
-        # Last, so that no member is ever written through one.
+        # Symlinks are made last, so that no member is ever written through one.
         for name, destination in symlinks.items():
             path = _inside(target, name, what)
             if os.path.lexists(path):
@@ -154,7 +156,7 @@ def unpack(archive: Path, target: Path, what: str) -> None:
 
 
 def top_folder(unpacked: Path) -> Path:
-    """Archives of sources usually wrap them in one folder."""
+    """Return the one folder that a source archive usually wraps its files in, or `unpacked`."""
     children = list(unpacked.iterdir())
     wrapped = len(children) == 1 and children[0].is_dir() and not children[0].is_symlink()
     return children[0] if wrapped else unpacked

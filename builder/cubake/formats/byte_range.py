@@ -1,4 +1,4 @@
-"""Reading binary files that may be damaged or hostile, in bounded memory."""
+"""Reads binary files that may be corrupt or hostile, in bounded memory."""
 
 import struct
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ MAX_READ = 128 * 2**20
 
 
 class CorruptFile(ValueError):
-    pass
+    """A binary file is cut short, or its content breaks its format."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,14 @@ class ByteRange:
         return self.stream.read(part.size)
 
     def read_up_to(self, offset: int, size: int) -> bytes:
-        """Up to `size` bytes."""
+        """Read `size` bytes, or fewer if the range ends first."""
         return self.read(offset, min(size, self.size - offset)) if offset < self.size else b""
 
     def unpack(self, layout: struct.Struct, offset: int) -> tuple[Any, ...]:
         return layout.unpack(self.read(offset, layout.size))
 
     def after_padding(self, offset: int) -> int:
-        """The next byte that is not zero. Linkers pad between objects."""
+        """Return the offset of the next byte that is not zero. Linkers pad between objects."""
         while chunk := self.read_up_to(offset, 4096):
             if rest := chunk.lstrip(b"\0"):
                 return offset + len(chunk) - len(rest)

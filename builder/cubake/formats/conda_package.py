@@ -1,4 +1,4 @@
-"""Writing conda packages. All use of py-rattler-build is here."""
+"""Writes conda packages. All use of py-rattler-build is here."""
 
 import datetime
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ from cubake.redaction import strip_credentials
 
 @dataclass(frozen=True)
 class Description:
+    """The metadata of a conda package, which goes into its `info/` folder."""
+
     name: str
     version: str
     subdir: str
@@ -37,7 +39,7 @@ def write(
 
     kinds = {"conda": rattler_build.ArchiveType.Conda, "tar.bz2": rattler_build.ArchiveType.TarBz2}
     try:
-        made = rattler_build.assemble_package(
+        package = rattler_build.assemble_package(
             about.name,
             about.version,
             about.subdir,
@@ -59,7 +61,7 @@ def write(
         )
     except rattler_build.RattlerBuildError as error:
         raise CubakeError(f"the conda package could not be written: {error}") from None
-    return Path(made.path)
+    return Path(package.path)
 
 
 def _public(text: str | None) -> str | None:

@@ -1,4 +1,4 @@
-"""Deflate on several threads, to bytes that do not depend on how many."""
+"""Compresses with deflate on several threads. The output does not depend on their number."""
 
 import zlib
 from collections import deque
@@ -9,9 +9,10 @@ _WINDOW = 1 << 15
 
 
 class Deflater:
-    """Like zlib's compressor object, for one raw stream; up to CHUNK bytes give zlib's bytes.
+    """Compresses one raw deflate stream in parallel, with the methods of zlib's compressor.
 
-    The input is cut at fixed offsets, and at most `ahead` chunks wait in `pool`.
+    The input is cut at fixed offsets, and at most `ahead` chunks wait in `pool`. An input of up to
+    `CHUNK` bytes gives the same output as zlib.
     """
 
     def __init__(self, pool: Executor, ahead: int) -> None:
@@ -41,6 +42,6 @@ class Deflater:
 
 
 def _deflate(chunk: bytes, window: bytes, ending: int) -> bytes:
-    """With the `window` before it, a chunk packs nearly as well as in one stream."""
+    """Compress a chunk. Given the `window` before it, it shrinks nearly as in one stream."""
     compressor = zlib.compressobj(wbits=-zlib.MAX_WBITS, zdict=window)
     return compressor.compress(chunk) + compressor.flush(ending)

@@ -1,4 +1,4 @@
-"""What an ELF file needs, offers and holds.
+"""Reads an ELF file's needed libraries, symbols and GPU code.
 
 pyelftools trusts the sizes and counts in a file, and takes seconds over a framework's symbols, so
 the few tables that matter are read here, each checked against the file's bounds.
@@ -38,29 +38,32 @@ _LOAD, _NOBITS, _DYNAMIC_TABLE, _SYMBOL_TABLE, _VERSIONS_NEEDED = 1, 8, 6, 11, 0
 _NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
 _WEAK = 2
 _MAX_ENTRIES = 4096
-"""Needed libraries, symbol versions, kinds of device code: no real file has as many."""
+"""No real file has this many needed libraries, symbol versions or kinds of device code."""
 
 
 @dataclass(frozen=True)
 class Elf:
+    """What was read from one ELF file or static library. A corrupt file has `damage` set."""
+
     machine: str = ""
     linked: bool = False
-    """A shared library or a program, not an object file or a static library."""
+    """True for a shared library or a program; false for an object file or a static library."""
     soname: str | None = None
     needed: tuple[str, ...] = ()
     rpaths: tuple[str, ...] = ()
     versions: Mapping[str, str] = field(default_factory=dict)
-    """The newest symbol version that it needs of each kind: `{"GLIBC": "2.28"}`."""
+    """The newest symbol version of each kind that the file needs, such as `{"GLIBC": "2.28"}`."""
     python_modules: tuple[str, ...] = ()
-    """The names that it has a `PyInit_` function for."""
+    """The modules that the file has a `PyInit_` function for."""
     defined: frozenset[str] = frozenset()
     undefined: frozenset[str] = frozenset()
-    """These two hold only the symbols that were asked for."""
+    """`defined` and `undefined` hold only the symbols that match the caller's pattern."""
     device_code: Mapping[DeviceCode, int] = field(default_factory=dict)
-    """With the bytes of each kind."""
+    """The size in bytes of each kind of GPU code in the file."""
     damage: str | None = None
+    """How the file is corrupt, or None if it is not."""
     is_misaligned: bool = False
-    """True if the damage is a segment that is not aligned with its address."""
+    """True if the file is corrupt because a segment is not aligned with its address."""
 
 
 class _MisalignedSegment(CorruptFile):
@@ -68,6 +71,8 @@ class _MisalignedSegment(CorruptFile):
 
 
 class _Section(NamedTuple):
+    """The fields of an ELF section header that this module uses."""
+
     name: int
     type: int
     offset: int
@@ -77,7 +82,7 @@ class _Section(NamedTuple):
 
 
 def read_tree(root: Path) -> dict[Path, Elf]:
-    """Every ELF file under `root` that runs on a CPU, by its relative path."""
+    """Read every ELF file under `root` that runs on a CPU, and key it by its relative path."""
     found = {path: read_elf(path) for path in files.walk(root) if not path.is_symlink()}
     return {path.relative_to(root): elf for path, elf in found.items() if elf}
 
@@ -92,7 +97,10 @@ def is_binary(start: bytes) -> bool:
 
 
 def read_stream(stream: IO[bytes], symbols: re.Pattern[bytes] | None = None) -> Elf | None:
-    """None for what is not a 64-bit CPU's ELF file. A static library counts as one file."""
+    """Read an ELF file, or return None if the stream is not one for a 64-bit CPU.
+
+    A static library counts as one file.
+    """
     file = entire_file(stream)
     try:
         if not _is_static_library(file):
@@ -108,7 +116,7 @@ def read_stream(stream: IO[bytes], symbols: re.Pattern[bytes] | None = None) -> 
 
 
 def section_hashes(stream: IO[bytes]) -> dict[str, str]:
-    """By section name, over all the members of a static library."""
+    """Return each section's hash by name. In a static library, a hash covers all members."""
     file = entire_file(stream)
     digests: defaultdict[str, Any] = defaultdict(hashlib.sha256)
     with suppress(CorruptFile):
@@ -130,7 +138,7 @@ def _is_static_library(file: ByteRange) -> bool:
 def _named_sections(
     file: ByteRange, sections: list[_Section], names: int
 ) -> Iterator[tuple[str, ByteRange]]:
-    """Each section that has content, with its name."""
+    """Yield the name and bytes of each section that has content."""
     number = sections[0].link if sections and names == 0xFFFF else names
     titles = (
         file.read(sections[number].offset, sections[number].size) if number < len(sections) else b""

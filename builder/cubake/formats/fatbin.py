@@ -1,4 +1,4 @@
-"""NVIDIA's fatbin containers. The layout is undocumented; the tests hold it against cuobjdump."""
+"""Reads NVIDIA's fatbins. The layout is undocumented, so the tests compare with cuobjdump."""
 
 import re
 import struct
@@ -23,7 +23,7 @@ _MAX_EMPTY = 4096
 
 
 def read_fatbins(section: ByteRange) -> Iterator[tuple[DeviceCode, int]]:
-    """Each cubin and PTX, with its bytes. Beyond headers, only the first few are read."""
+    """Yield each cubin and PTX with its size. Past their headers, only the first few are read."""
     position, cuda, tries = 0, 0, 3
     filled: set[str] = set()
     while (position := section.after_padding(position)) < section.size:
@@ -71,7 +71,7 @@ def _cuda_major(entry: ByteRange) -> int:
 
 
 def _content(entry: ByteRange) -> bytes:
-    """Nothing if it is large, or compressed in a way that is not known."""
+    """Return an entry's content, or nothing if it is large or its compression is unknown."""
     import lz4.block
     import zstandard
 

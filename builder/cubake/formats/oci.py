@@ -1,4 +1,4 @@
-"""OCI image layouts: a folder of blobs named by their hashes, and an index of them."""
+"""Reads and writes OCI image layouts: a folder of blobs named by their hashes, and an index."""
 
 import gzip
 import hashlib
@@ -34,12 +34,13 @@ def hash_of(descriptor: Descriptor) -> str:
 
 
 def parts(manifest: Path) -> list[Path]:
-    """The image's configuration, then its layers. They lie beside its manifest."""
+    """Return the image's configuration and then its layers, which are next to its manifest."""
     content = read(manifest)
     return [manifest.with_name(hash_of(part)) for part in (content["config"], *content["layers"])]
 
 
 def is_whole(manifest: Path) -> bool:
+    """Tell whether the image is complete: each of its blobs exists and matches its hash."""
     return all(blob.is_file() and files.sha256(blob) == blob.name for blob in parts(manifest))
 
 
@@ -63,7 +64,7 @@ def write_index(layout: Path, named: Iterable[tuple[str, Descriptor]]) -> None:
 
 
 def view(manifest: Path, folder: Path) -> str:
-    """A layout in `folder` that shows just this image, as skopeo and buildah name it."""
+    """Make a layout in `folder` of just this image, and return its name for skopeo and buildah."""
     (folder / "blobs").mkdir(parents=True)
     (folder / BLOBS).symlink_to(manifest.parent.resolve())
     write_index(folder, [("image", describe(manifest))])
@@ -71,14 +72,14 @@ def view(manifest: Path, folder: Path) -> str:
 
 
 def members(manifest: Path) -> Iterator[tuple[tarfile.TarInfo, tarfile.TarFile]]:
-    """Each layer's entries, from the bottom up."""
+    """Yield the entries of each layer, from the bottom layer up."""
     for layer in parts(manifest)[1:]:
         with tarfile.open(layer, "r|*") as archive:
             yield from ((member, archive) for member in archive)
 
 
 def amend(manifest: Path, name: str, content: bytes, labels: Mapping[str, str], epoch: int) -> Path:
-    """The manifest of the same image with `labels`, and one more file in a layer of its own."""
+    """Add `labels` and a layer with one file to an image, and return the new manifest."""
     layout, image, config = manifest.parents[2], read(manifest), read(parts(manifest)[0])
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:

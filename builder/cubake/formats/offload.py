@@ -1,4 +1,4 @@
-"""Clang's offload bundles, which hold the code objects of AMD GPUs."""
+"""Reads Clang's offload bundles, which hold the code objects of AMD GPUs."""
 
 import io
 import re
@@ -21,7 +21,7 @@ _MAX_TABLE = 2**16
 
 
 def read_bundles(section: ByteRange) -> Iterator[tuple[DeviceCode, int]]:
-    """Each code object, with its bytes; in a compressed bundle, its share of them."""
+    """Yield each code object with its size, or with its share of a compressed bundle's size."""
     position = 0
     while (position := section.after_padding(position)) < section.size:
         rest = section.part(position, section.size - position)
@@ -40,7 +40,7 @@ def read_bundles(section: ByteRange) -> Iterator[tuple[DeviceCode, int]]:
 
 
 def _table(bundle: ByteRange) -> tuple[list[tuple[str, int]], int]:
-    """Each entry's id and size, and where the bundle ends."""
+    """Return each entry's id and size, and the offset at which the bundle ends."""
     if bundle.read_up_to(0, len(_MAGIC)) != _MAGIC:
         raise CorruptFile(f"there is no offload bundle at byte {bundle.start}")
     table = bundle.part(0, min(bundle.size, _MAX_TABLE))
@@ -54,7 +54,7 @@ def _table(bundle: ByteRange) -> tuple[list[tuple[str, int]], int]:
 
 
 def _open_compressed(bundle: ByteRange) -> tuple[int, int, ByteRange]:
-    """Its size, its size unpacked, and the start of what it holds."""
+    """Return a compressed bundle's stored size, its unpacked size and the start of its content."""
     import zstandard
 
     version, method = bundle.unpack(_VERSION, 0)

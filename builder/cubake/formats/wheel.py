@@ -1,4 +1,4 @@
-"""A wheel as a folder: its metadata, and packing it to the same bytes every time."""
+"""Unpacks a wheel, edits its metadata, and packs it to the same bytes every time."""
 
 import base64
 import csv
@@ -20,7 +20,7 @@ from cubake.formats.deflate import Deflater
 
 
 class Headers:
-    """METADATA or WHEEL. Edited as lines, since `email` would refold other people's text."""
+    """Edits a wheel's METADATA or WHEEL file as lines, since `email` would refold its text."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -61,6 +61,8 @@ def _is(field: str, key: str) -> bool:
 
 
 class UnpackedWheel:
+    """A wheel that is unpacked into the folder `root`, where it is edited and then packed again."""
+
     def __init__(self, wheel: Path, root: Path) -> None:
         archives.unpack(wheel, root, wheel.name)
         self.root = root
@@ -88,7 +90,7 @@ class UnpackedWheel:
         return "-".join([self.info.stem, *self.wheel.all("Build"), *tags]) + ".whl"
 
     def installed_path(self, member: Path) -> Path | None:
-        """Where in site-packages a member lands; None for scripts, headers and data."""
+        """Return a member's path in site-packages, or None for scripts, headers and data."""
         if member.parts[0] != f"{self.info.stem}.data":
             return member
         return Path(*member.parts[2:]) if member.parts[1] in ("purelib", "platlib") else None

@@ -106,7 +106,7 @@ def test_a_recipe_is_never_replaced(init):
     [
         ({}, [], "has no pyproject.toml"),
         ({}, ["gone"], "is not a folder or an sdist"),
-        ({"x.zip": "<html>"}, ["x.zip"], "is not a whole tar or zip archive"),
+        ({"x.zip": "<html>"}, ["x.zip"], "is not a complete tar or zip archive"),
         ({"setup.py": "setup(python_requires='<3')"}, [], "requires Python <3"),
     ],
 )

@@ -47,7 +47,7 @@ def test_one_sdist_serves_the_whole_matrix(plan):
 
 def test_a_damaged_sdist_is_refused(plan):
     write(plan.folder, {"demo-1.0.tar.gz": "<html>Not found</html>"})
-    assert "demo-1.0.tar.gz: is not a whole tar or zip archive" in plan.error(
+    assert "demo-1.0.tar.gz: is not a complete tar or zip archive" in plan.error(
         None, "demo-1.0.tar.gz"
     )
 
