@@ -1,1 +1,1 @@
-"""The stage that examines an artifact without running it."""
+"""The audit stage examines an artifact's binaries and metadata without running them."""

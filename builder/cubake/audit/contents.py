@@ -1,4 +1,4 @@
-"""Reading a wheel, a conda package or a library once, into all that the rules ask about."""
+"""Reads a wheel, a conda package or a library once, and collects what the audit rules need."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _IN_MEMORY = 32 * 2**20
 
 @dataclass(frozen=True)
 class Contents:
-    """All that the audit rules need to know of one artifact. `read_contents` makes it."""
+    """`Contents` holds what the audit rules know of one artifact. `read_contents` makes it."""
 
     path: Path
     kind: Literal["wheel", "conda", "library"]
@@ -41,7 +41,7 @@ class Contents:
 
     @property
     def requirements(self) -> list[Requirement]:
-        """A wheel's, with those of its extras."""
+        """Return a wheel's valid requirements, including those of its extras."""
         found = []
         for text in self.metadata.requires_dist:
             try:
@@ -56,14 +56,17 @@ class Contents:
         return list(map(str, depends)) if isinstance(depends, list) else []
 
     def installed(self, member: str) -> PurePosixPath:
-        """Where a member lands, relative to site-packages or the prefix."""
+        """Return where a member is installed, relative to site-packages or the prefix."""
         return PurePosixPath(re.sub(r"^[^/]+\.data/(platlib|purelib)/", "", member))
 
 
 def read_contents(
     path: Path, symbols: re.Pattern[bytes] | None, scratch: Path | None = None
 ) -> Contents:
-    """Large members go through a file in `scratch`, so that memory stays bounded."""
+    """Read the artifact at `path`.
+
+    Large members go through a temporary file in `scratch`, so that memory use stays bounded.
+    """
     if not path.is_file():
         raise InputError(
             "is not a file", "name a wheel, a conda package, a .so or a .a", Location(path)

@@ -18,18 +18,18 @@ def kernel_archs(binaries: Iterable[Elf]) -> list[str]:
     return sorted({code.name for code in codes}, key=_order)
 
 
-def cover(elf: Elf, gpu: str, hardware: Hardware) -> GpuSupport:
+def gpu_support(elf: Elf, gpu: str, hardware: Hardware) -> GpuSupport:
     """Tell how one library runs on `gpu`."""
     return support(elf.device_code, gpu, hardware.tables)
 
 
-def cover_by_gpu(binaries: Iterable[Elf], hardware: Hardware) -> dict[str, GpuSupport]:
+def support_by_gpu(binaries: Iterable[Elf], hardware: Hardware) -> dict[str, GpuSupport]:
     """Tell how the libraries run on each known GPU. The library that runs worst decides."""
     with_code = [elf for elf in binaries if elf.device_code]
     if not with_code:
         return {}
     return {
-        name: min((cover(elf, gpu, hardware) for elf in with_code), key=WORST_FIRST.index)
+        name: min((gpu_support(elf, gpu, hardware) for elf in with_code), key=WORST_FIRST.index)
         for name, gpu in hardware.gpus.items()
     }
 

@@ -1,4 +1,4 @@
-"""Which shared libraries an artifact's declared dependencies bring, as far as names can tell."""
+"""Infers from package names which shared libraries an artifact's dependencies provide."""
 
 import re
 from fnmatch import fnmatchcase
@@ -16,6 +16,11 @@ _CONDA_BASICS = re.compile(
 
 
 class DeclaredLibraries:
+    """Tells whether an artifact's declared dependencies provide a shared library.
+
+    The link rules make one for each artifact. It compares names only, and opens no dependency.
+    """
+
     def __init__(self, contents: Contents, catalog: Catalog) -> None:
         self._contents = contents
         self._catalog = catalog
@@ -57,7 +62,7 @@ class DeclaredLibraries:
                 for part in (name, name.removesuffix("-dev"))
             }
             return bool(self._names & names) or self._resembles(soname)
-        if self._contents.kind == "conda":  # what other packages hold, only their channel knows
+        if self._contents.kind == "conda":  # only the channel knows what other packages contain
             return (
                 soname.startswith("libgomp")
                 or self._resembles(soname)
@@ -75,7 +80,7 @@ class DeclaredLibraries:
         return bool(self._names & {*names, *(f"lib{package}" for package in config.packages)})
 
     def _resembles(self, soname: str) -> bool:
-        """`librmm.so` is taken to come with `rmm`, `librmm-cu12` or `nvidia-rmm`."""
+        """Guess by name that `librmm.so` comes with `rmm`, `librmm-cu12` or `nvidia-rmm`."""
         stem = re.sub(r"[^a-z0-9]", "", re.sub(r"^lib|(-[0-9a-f]{8})?\.so.*", "", soname.lower()))
         for name in self._names:
             core = re.sub(

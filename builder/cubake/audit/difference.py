@@ -1,4 +1,4 @@
-"""Where two builds of one artifact differ, and the likely cause."""
+"""Finds where two builds of one artifact differ, and suggests the likely cause."""
 
 import hashlib
 import tempfile
@@ -25,6 +25,8 @@ _CAUSES = {
 
 
 class Difference(Record):
+    """A `Difference` names an archive member that differs, its ELF sections, and a likely cause."""
+
     member: str
     sections: list[str]
     cause: str
@@ -35,7 +37,7 @@ class Difference(Record):
 
 
 def differences(given: Path, rebuilt: Path) -> list[Difference]:
-    """For two files that are known to differ."""
+    """Compare two archives member by member. The caller already knows that their bytes differ."""
     ours, theirs = dict(_members(given)), dict(_members(rebuilt))
     found = []
     for name in sorted(ours.keys() | theirs.keys()):
@@ -57,7 +59,7 @@ def _cause(sections: list[str]) -> str:
 
 
 def _members(archive: Path) -> Iterator[tuple[str, dict[str, str]]]:
-    """For each, a hash of the whole under "", and one of each ELF section."""
+    """Yield each member's name and hashes: the member's own under "", and each ELF section's."""
     with archives.reading(archive, archive.name) as members:
         for member in members:
             if member.content is None:

@@ -1,4 +1,4 @@
-"""Audit rules on an artifact's files: they must be intact, fit its platform, and fit the index."""
+"""These audit rules check that an artifact is intact, fits its platform, and fits the index."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from cubake.spec.names import SUBDIRS, version_of
 
 
 class _Platform(NamedTuple):
-    """The platform that an artifact is labelled for."""
+    """A `_Platform` describes the platform that an artifact is labelled for."""
 
     label: str
     """A platform tag, a conda subdir or a `__glibc` requirement. It is empty if there is none."""

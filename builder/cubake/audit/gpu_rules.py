@@ -1,16 +1,19 @@
-"""Rules on device code: is it there, and will it run?"""
+"""These audit rules check that an artifact has device code, and that the GPUs can run it."""
 
 from collections.abc import Iterator, Sequence
 
 from cubake.audit.contents import Contents
-from cubake.audit.coverage import cover, kernel_archs
+from cubake.audit.coverage import gpu_support, kernel_archs
 from cubake.audit.policy import AuditPolicy, error, warning
 from cubake.compat.gpu_rules import driver_floor
 from cubake.records.manifest import Finding
 
 
 def architectures(together: Sequence[Contents], policy: AuditPolicy) -> Iterator[Finding]:
-    """Over all the packages of one build, since one of them may hold all its kernels."""
+    """Report missing architectures.
+
+    The packages of one build are checked together, since one of them may hold all the kernels.
+    """
     with_code = {m: elf for c in together for m, elf in c.binaries.items() if elf.device_code}
     # A bundled library's kernels count only if they are the only ones: it is then the project's.
     own = {m: elf for m, elf in with_code.items() if ".libs/" not in m} or with_code
@@ -41,11 +44,12 @@ def architectures(together: Sequence[Contents], policy: AuditPolicy) -> Iterator
 
 
 def kernel_images(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
+    """Report each library that has no code for one of the policy's GPUs."""
     for member, elf in contents.binaries.items():
         if not elf.device_code:
             continue
         for gpu in policy.gpus:
-            if cover(elf, gpu, policy.catalog.hardware) == "none":
+            if gpu_support(elf, gpu, policy.catalog.hardware) == "none":
                 held = kernel_archs([elf])
                 note = ""
                 if any(name[0] != "g" and name[-1] in "af" for name in held):
@@ -59,6 +63,7 @@ def kernel_images(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
 
 
 def driver_version(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
+    """Report each library that needs a newer NVIDIA driver than the policy's."""
     if policy.driver is None:
         return
     gpus: Sequence[str | None] = [*policy.gpus] or [None]

@@ -1,4 +1,4 @@
-"""Rules on linking: will the loader find each library, and each symbol?"""
+"""These audit rules check that the dynamic loader will find each library and each symbol."""
 
 import os
 import re
@@ -17,6 +17,7 @@ _ORIGIN = re.compile(r"^\$(ORIGIN\b|\{ORIGIN\})")
 
 
 def driver(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
+    """Report a bundled GPU driver library, and a binary that cannot load without the driver."""
     is_driver = policy.catalog.libraries.is_driver
     for member, elf in contents.binaries.items():
         path = PurePosixPath(member)
@@ -35,6 +36,7 @@ def driver(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
 
 
 def rpaths(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
+    """Report RPATH entries that exist only on the build machine."""
     declared, loaded = DeclaredLibraries(contents, policy.catalog), _loaded_at_import(contents)
     for member, elf in contents.binaries.items():
         # conda replaces its placeholder when it installs.
@@ -55,6 +57,7 @@ def rpaths(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
 
 
 def libraries(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
+    """Report needed libraries that neither the artifact nor its dependencies provide."""
     declared, catalog = DeclaredLibraries(contents, policy.catalog), policy.catalog
     own = {PurePosixPath(name).name for name in (*contents.binaries, *contents.links)}
     own |= {elf.soname for elf in contents.binaries.values() if elf.soname}
@@ -77,6 +80,7 @@ def libraries(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
 
 
 def framework_symbols(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
+    """Report symbols that a binary expects from the framework, but the framework lacks."""
     framework, site, pattern = policy.framework, policy.framework_site, policy.symbols
     if not (framework and site and pattern):
         return
@@ -136,7 +140,10 @@ def _why_unresolved(
 
 
 def _loaded_at_import(contents: Contents) -> set[str]:
-    """Extension modules and what they need. The rest may be plug-ins that few users ever load."""
+    """Return the extension modules and the bundled libraries that they need.
+
+    The other binaries may be plug-ins that few users ever load.
+    """
     binaries = contents.binaries
     loaded = {member for member, elf in binaries.items() if elf.python_modules}
     while True:

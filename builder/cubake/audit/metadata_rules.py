@@ -1,4 +1,4 @@
-"""The audit rule `metadata-mismatch`: a package's metadata must agree with its file name."""
+"""The audit rule `metadata-mismatch` checks that a package's metadata agrees with its file name."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from cubake.spec.names import conda_stem
 
 
 class _Mismatch(NamedTuple):
-    """A value that one member of a package states differently from the package's file name."""
+    """A `_Mismatch` is a value on which a package's member and its file name disagree."""
 
     member: str
     what: str

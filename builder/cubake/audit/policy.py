@@ -1,4 +1,4 @@
-"""What an artifact is held against."""
+"""Defines the requirements that the audit checks an artifact against."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -14,20 +14,25 @@ PYPI_LIMIT = 100 * 2**20
 
 @dataclass(frozen=True)
 class AuditPolicy:
+    """An `AuditPolicy` says which device code, GPUs, driver and size an artifact must satisfy.
+
+    A build derives it from the job with `policy_for`; `cubake inspect` makes it from its options.
+    """
+
     catalog: Catalog
     codes: Sequence[str] = ()
-    """The device code that it must hold."""
+    """The device code that the artifact must hold, such as `sm_90`."""
     codes_were_asked: bool = True
-    """False where they are only a default, which a project may overrule."""
+    """This is false if `codes` is only a default, which a project may overrule."""
     kernels: bool = False
-    """It must hold some device code."""
+    """Whether the artifact must hold some device code."""
     gpus: Sequence[str] = ()
     driver: int | None = None
     framework: Framework | None = None
     framework_site: Path | None = None
-    """A site-packages folder that holds that framework."""
+    """A site-packages folder that holds `framework`."""
     provided: Collection[str] = ()
-    """Libraries that the build saw its dependencies provide."""
+    """The libraries that the artifact's dependencies provided during the build."""
     size_limit: int = PYPI_LIMIT
 
     @property

@@ -1,4 +1,4 @@
-"""The audit: the same rules for `cubake inspect` and for every build."""
+"""Runs the audit rules, which are the same for `cubake inspect` and for every build."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ _RULES = (
 
 
 def audit(together: Sequence[Contents], policy: AuditPolicy) -> list[Finding]:
-    """`together` is one file, or the packages that one build split its files into."""
+    """Run every rule on `together`: one file, or all the packages that one build produced."""
     findings = list(gpu_rules.architectures(together, policy))
     return findings + [
         f for contents in together for rule in _RULES for f in rule(contents, policy)

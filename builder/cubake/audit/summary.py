@@ -1,10 +1,10 @@
-"""What `cubake inspect` reports of a file."""
+"""Builds the summary of a file that `cubake inspect` prints."""
 
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from cubake.audit.contents import Contents
-from cubake.audit.coverage import bytes_by_code, cover_by_gpu
+from cubake.audit.coverage import bytes_by_code, support_by_gpu
 from cubake.compat.gpu_rules import GpuSupport, driver_floor
 from cubake.formats.elf import Elf
 from cubake.records.manifest import Finding, Record
@@ -13,25 +13,31 @@ from cubake.spec.names import version_of
 
 
 class BinarySummary(Record):
+    """A `BinarySummary` lists the device code and system requirements of some binaries."""
+
     cubins: list[str]
     ptx: list[str]
     gfx: list[str]
     bytes: dict[str, int]
-    """Of each of those, as stored in the library."""
+    """The size of each architecture's device code, as it is stored in the library."""
     needed: list[str]
     glibc: str | None
     glibcxx: str | None
     driver: int | None
-    """The oldest NVIDIA driver that loads its cubins."""
+    """The oldest NVIDIA driver that loads the cubins."""
     gpus: dict[str, GpuSupport]
-    """By name; the worst of its libraries. Empty if it has no device code."""
+    """How the least compatible library runs on each GPU. It is empty if none has device code."""
 
 
 class Library(BinarySummary):
+    """A `Library` is the summary of one binary, with its name in the archive."""
+
     member: str
 
 
 class Inspection(BinarySummary):
+    """An `Inspection` is the summary of a whole artifact, with its libraries and findings."""
+
     path: str
     kind: str
     size: int
@@ -72,5 +78,5 @@ def _summary(binaries: Collection[Elf], own: Collection[str], hardware: Hardware
         glibc=newest("GLIBC"),
         glibcxx=newest("GLIBCXX"),
         driver=max((floor.driver for floor in floors), default=0) or None,
-        gpus=cover_by_gpu(binaries, hardware),
+        gpus=support_by_gpu(binaries, hardware),
     )

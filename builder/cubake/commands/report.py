@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cubake.audit.contents import read_contents
-from cubake.audit.coverage import cover_by_gpu
+from cubake.audit.coverage import support_by_gpu
 from cubake.dist.inventory import open_inventory
 from cubake.dist.read import MANIFEST, read_manifest
 from cubake.dist.report_files import NOTED_CONTENTS
@@ -44,4 +44,4 @@ def _read(artifact: Artifact, output: Path, catalog: Catalog) -> Facts:
     if artifact.kind == "image":
         return Facts(sum(part.stat().st_size for part in oci.parts(file)), {})
     binaries = {} if artifact.kind == "sdist" else read_contents(file, None).binaries
-    return Facts(file.stat().st_size, cover_by_gpu(binaries.values(), hardware))
+    return Facts(file.stat().st_size, support_by_gpu(binaries.values(), hardware))

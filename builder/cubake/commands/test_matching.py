@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from cubake import host
-from cubake.audit.coverage import cover, kernel_archs
+from cubake.audit.coverage import gpu_support, kernel_archs
 from cubake.dist.read import DistContents, DistFile
 from cubake.dist.replanning import Replanner
 from cubake.errors import InputError, Location
@@ -121,7 +121,7 @@ def why_unfit(job: Job, binaries: Callable[[], Mapping[str, Elf]], arch: str | N
     with_code = {member: elf for member, elf in binaries().items() if elf.device_code}
     # One library that fits is enough: a wheel that is only partly built for it should fail there.
     if not with_code or any(
-        cover(e, arch, job.catalog.hardware) != "none" for e in with_code.values()
+        gpu_support(e, arch, job.catalog.hardware) != "none" for e in with_code.values()
     ):
         return ""
     return f"it holds {', '.join(kernel_archs(with_code.values()))}, and nothing for {arch}"
