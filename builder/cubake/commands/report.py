@@ -1,4 +1,4 @@
-"""Writing an output folder's page, from its manifest and test results."""
+"""Writes an output folder's `report.html` from its manifest and test results."""
 
 import json
 from contextlib import suppress
@@ -13,35 +13,38 @@ from cubake.errors import CubakeError, InputError
 from cubake.formats import oci
 from cubake.records import test_results
 from cubake.records.manifest import PAGE, Artifact, read_record_file
-from cubake.report.page import Facts, render
+from cubake.report.page import ArtifactMetadata, render
 from cubake.spec.catalog import Catalog
 
 
 def write_report(output: Path, catalog: Catalog) -> None:
     if not (jobs := read_manifest(output / MANIFEST).jobs):
         return
-    noted, facts = {}, {}
+    cached, metadata = {}, {}
     with suppress(OSError, ValueError, TypeError, AttributeError, InputError):
         stored = json.loads(read_record_file(output / NOTED_CONTENTS))
-        noted = {key: Facts(**fields) for key, fields in stored.items()}
-    for artifact in (artifact for job in jobs for artifact in job.artifacts):
-        # Another run may be replacing it, and will then write the page itself.
+        cached = {key: ArtifactMetadata(**fields) for key, fields in stored.items()}
+    artifacts = [artifact for job in jobs for artifact in job.artifacts]
+    for artifact in artifacts:
+        # Another run may be replacing the artifact, and will then write the page itself.
         with suppress(OSError, CubakeError):
-            facts[artifact.sha256] = noted.get(artifact.sha256) or _read(artifact, output, catalog)
+            metadata[artifact.sha256] = cached.get(artifact.sha256) or _read(
+                artifact, output, catalog
+            )
     tests = []
     for file in sorted(output.glob(f"{test_results.FOLDER}/*.json")):
         with suppress(InputError):  # the folder may hold the user's own files too
             tests.append(test_results.read_result(file))
     with open_inventory(output) as inventory:
-        if facts != noted and inventory.is_replaceable(NOTED_CONTENTS):
-            text = json.dumps({key: vars(known) for key, known in facts.items()})
+        if metadata != cached and inventory.is_replaceable(NOTED_CONTENTS):
+            text = json.dumps({key: vars(known) for key, known in metadata.items()})
             inventory.write_text(NOTED_CONTENTS, text)
-        inventory.write_text(PAGE, render(jobs, facts, tests))
+        inventory.write_text(PAGE, render(jobs, metadata, tests))
 
 
-def _read(artifact: Artifact, output: Path, catalog: Catalog) -> Facts:
+def _read(artifact: Artifact, output: Path, catalog: Catalog) -> ArtifactMetadata:
     file, hardware = output / artifact.path, catalog.hardware
     if artifact.kind == "image":
-        return Facts(sum(part.stat().st_size for part in oci.parts(file)), {})
+        return ArtifactMetadata(sum(part.stat().st_size for part in oci.parts(file)), {})
     binaries = {} if artifact.kind == "sdist" else read_contents(file, None).binaries
-    return Facts(file.stat().st_size, support_by_gpu(binaries.values(), hardware))
+    return ArtifactMetadata(file.stat().st_size, support_by_gpu(binaries.values(), hardware))

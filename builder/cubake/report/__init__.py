@@ -1,1 +1,1 @@
-"""Results in the forms that people and CI systems read."""
+"""Formats build and test results for people and CI systems, as HTML, Markdown and JUnit XML."""

@@ -1,4 +1,4 @@
-"""A build's results as Markdown."""
+"""Formats a build's results as Markdown, for a CI step's summary."""
 
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -14,7 +14,8 @@ def as_markdown(results: Sequence[JobResult]) -> str:
     for job in results:
         hits, total = job.compiles.hits, job.compiles.hits + job.compiles.misses
         names = (n for a in job.artifacts for n in a.tags or [PurePosixPath(a.path).name])
-        cells = [f"`{job.id}`", job.status, f"{job.seconds:.0f} s", f"{hits}/{total}" * bool(total)]
+        cache_hits = f"{hits}/{total}" if total else ""
+        cells = [f"`{job.id}`", job.status, f"{job.seconds:.0f} s", cache_hits]
         rows.append(f"| {' | '.join(cells)} | {'<br>'.join(f'`{name}`' for name in names)} |")
     failed = [job for job in results if job.status == "failed"][:_MOST_FAILURES]
     details = [f"### `{job.id}`\n\n{fenced(job.error)}" for job in failed]

@@ -1,4 +1,4 @@
-"""`report.html`: one page, with no script and nothing to fetch."""
+"""Renders `report.html`, a self-contained page that runs no script and fetches nothing."""
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,14 +16,16 @@ _MARKS = {"native": "●", "jit": "◐", "none": "·"}
 
 
 @dataclass(frozen=True)
-class Facts:
+class ArtifactMetadata:
+    """`ArtifactMetadata` holds what the page shows of an artifact beyond its manifest entry."""
+
     size: int
     gpus: Mapping[str, str]
-    """How each named GPU runs it; empty if it has no device code."""
+    """How each named GPU runs the artifact. It is empty if the artifact has no device code."""
 
 
 class Html(str):
-    """Markup. Any other string is text, and is escaped."""
+    """An `Html` string is markup that `tag` inserts unchanged. Any other string is escaped."""
 
 
 def tag(name: str, *children: object, **attributes: str) -> Html:
@@ -33,18 +35,22 @@ def tag(name: str, *children: object, **attributes: str) -> Html:
 
 
 def render(
-    jobs: Sequence[JobResult], facts: Mapping[str, Facts], tests: Sequence[TargetResult]
+    jobs: Sequence[JobResult],
+    metadata: Mapping[str, ArtifactMetadata],
+    tests: Sequence[TargetResult],
 ) -> str:
-    """`facts` is by hash."""
+    """Return the page's HTML. The keys of `metadata` are the artifacts' SHA-256 hashes."""
     sections = {
         "Matrix": _grids(jobs),
         "Failures": _failures(jobs),
-        "Artifacts": _artifacts(jobs, facts),
+        "Artifacts": _artifacts(jobs, metadata),
         "Findings": _findings(jobs),
-        "Tests": _tests(tests, facts),
+        "Tests": _tests(tests, metadata),
         "Timeline": _timeline(jobs),
     }
-    shown = [tag("section", tag("h2", title), *parts) for title, parts in sections.items() if parts]
+    filled = [
+        tag("section", tag("h2", title), *parts) for title, parts in sections.items() if parts
+    ]
     statuses = [job.status for job in jobs]
     counts = [_badge(s, f"{statuses.count(s)} {s}") for s in sorted(set(statuses))]
     head = tag(
@@ -54,7 +60,7 @@ def render(
         tag("title", PAGE_TITLE),
         tag("style", Html(Path(__file__).with_name("page.css").read_text())),
     )
-    body = tag("body", tag("h1", PAGE_TITLE), tag("p", *counts), *shown)
+    body = tag("body", tag("h1", PAGE_TITLE), tag("p", *counts), *filled)
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 
@@ -69,7 +75,10 @@ def _table(headings: Iterable[object], rows: Iterable[Iterable[object]], kind: s
 
 
 def _grids(jobs: Sequence[JobResult]) -> list[Html]:
-    """For each recipe: a column for each toolchain, and a row for each point of the other axes."""
+    """Return a table for each recipe.
+
+    It has a column for each toolchain, and a row for each combination of the other axes.
+    """
     recipes: dict[str, dict[str, dict[str, JobResult]]] = {}
     for job in jobs:
         recipe, _, name = job.id.partition("/")
@@ -84,7 +93,7 @@ def _grids(jobs: Sequence[JobResult]) -> list[Html]:
             for row, cells in sorted(rows.items())
         )
         grids.append(_table([recipe, *columns], lines, "grid"))
-    return [tag("div", *grids, class_="grids")] * bool(grids)
+    return [tag("div", *grids, class_="grids")] if grids else []
 
 
 def _cell(job: JobResult) -> Html:
@@ -99,29 +108,33 @@ def _failures(jobs: Sequence[JobResult]) -> list[Html]:
     ]
 
 
-def _artifacts(jobs: Sequence[JobResult], facts: Mapping[str, Facts]) -> list[Html]:
-    made = [(job, a, facts[a.sha256]) for job in jobs for a in job.artifacts if a.sha256 in facts]
-    gpus = list(dict.fromkeys(gpu for _, _, known in made for gpu in known.gpus))
+def _artifacts(jobs: Sequence[JobResult], metadata: Mapping[str, ArtifactMetadata]) -> list[Html]:
+    artifacts = [
+        (job, a, metadata[a.sha256]) for job in jobs for a in job.artifacts if a.sha256 in metadata
+    ]
+    gpus = list(dict.fromkeys(gpu for _, _, known in artifacts for gpu in known.gpus))
     rows = [
         [
             tag("div", _name(artifact), tag("code", install_command(job, artifact))),
             f"{known.size / 2**20:.1f} MiB" if known.size >= 2**20 else f"{known.size >> 10} KiB",
             *(_mark(known.gpus.get(gpu)) for gpu in gpus),
         ]
-        for job, artifact, known in made
+        for job, artifact, known in artifacts
     ]
+    if not rows:
+        return []
     headings = ["File, and how to install it from this folder", "Size"]
     table = _table([*headings, *(tag("span", gpu) for gpu in gpus)], rows, "cover")
     legend = tag("p", "● native code   ◐ compiled by the driver   · does not run", class_="note")
-    return [table, *[legend] * bool(gpus)] * bool(rows)
+    return [table, legend] if gpus else [table]
 
 
 def _name(artifact: Artifact) -> str:
     return ", ".join(artifact.tags) or PurePosixPath(artifact.path).name
 
 
-def _mark(cover: str | None) -> Html:
-    return tag("span", _MARKS[cover], class_=cover, title=cover) if cover else Html()
+def _mark(support: str | None) -> Html:
+    return tag("span", _MARKS[support], class_=support, title=support) if support else Html()
 
 
 def install_command(job: JobResult, artifact: Artifact) -> str:
@@ -142,27 +155,31 @@ def _findings(jobs: Sequence[JobResult]) -> list[Html]:
     rows += [
         [job.id, _badge("warning", "check"), "", job.unchecked] for job in jobs if job.unchecked
     ]
-    return [_table(["Job", "Rule", "Member", "Message"], rows)] * bool(rows)
+    return [_table(["Job", "Rule", "Member", "Message"], rows)] if rows else []
 
 
-def _tests(results: Sequence[TargetResult], facts: Mapping[str, Facts]) -> list[Html]:
+def _tests(results: Sequence[TargetResult], metadata: Mapping[str, ArtifactMetadata]) -> list[Html]:
     rows: list[list[object]] = []
     for result in results:
-        where = result.target + f" ({result.gpu}, driver {result.driver})" * bool(result.gpu)
-        rows += [[where, "", _badge("failed"), tag("pre", result.error)]] * bool(result.error)
-        # A result of other bytes under the same name says nothing of these.
-        for file in (file for file in result.artifacts if file.sha256 in facts):
+        where = result.target
+        if result.gpu:
+            where += f" ({result.gpu}, driver {result.driver})"
+        if result.error:
+            rows.append([where, "", _badge("failed"), tag("pre", result.error)])
+        for file in result.artifacts:
+            if file.sha256 not in metadata:
+                continue  # the result is for another build with the same file name
             stages = [
                 _badge(stage.status, f"{stage.name}: {stage.status}") for stage in file.stages
             ]
             errors = [tag("pre", stage.error) for stage in file.stages if stage.status == "failed"]
             name, details = PurePosixPath(file.path).name, tag("div", *stages, *errors, file.reason)
             rows.append([where, name, _badge(file.status), details])
-    return [_table(["Target", "File", "Result", "Stages"], rows)] * bool(rows)
+    return [_table(["Target", "File", "Result", "Stages"], rows)] if rows else []
 
 
 def _timeline(jobs: Sequence[JobResult]) -> list[Html]:
-    """Idle time between runs is cut out."""
+    """Return a chart of when each job ran, without the idle time between runs."""
     placed, idle, end = [], 0.0, 0.0
     for job in sorted((job for job in jobs if job.started), key=lambda job: job.started):
         idle += max(job.started - end, 0)
@@ -173,9 +190,13 @@ def _timeline(jobs: Sequence[JobResult]) -> list[Html]:
     for job, start in placed:
         style = f"margin-left:{start / span:.1%};width:{job.seconds / span:.1%}"
         hits, total = job.compiles.hits, job.compiles.hits + job.compiles.misses
-        reused = "the whole job" if job.status == "cached" else f"{hits} of {total}" * bool(total)
+        reused = f"{hits} of {total}" if total else ""
+        if job.status == "cached":
+            reused = "the whole job"
         bar = tag("div", class_=f"bar {job.status}", style=style, title=job.worker)
         rows.append([job.id, bar, f"{job.seconds:.0f} s", reused])
-    return [_table(["Job", f"{span:.0f} s in all", "Time", "Cache hits"], rows, "time")] * bool(
-        rows
+    return (
+        [_table(["Job", f"{span:.0f} s in all", "Time", "Cache hits"], rows, "time")]
+        if rows
+        else []
     )

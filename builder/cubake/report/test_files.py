@@ -12,7 +12,7 @@ from cubake.report.tests import as_junit, as_markdown
 
 
 def reserve_results(targets: Iterable[str], output: Path) -> None:
-    """Refuse before any test runs if saving the results would cost someone a file."""
+    """Raise an error before any test runs if saving the results would overwrite a user's file."""
     prepare_output(output)
     paths = [path for target in targets for path in test_results.result_files(target)]
     if (output / MANIFEST).exists():
@@ -30,13 +30,13 @@ def claim_log(target: str, name: str, output: Path) -> str:
 
 
 def save_result(result: TargetResult, output: Path) -> None:
-    """Save `result`, together with what an earlier run on its target found of other files."""
+    """Save `result`, merged with the target's earlier results for other files."""
     record, junit, markdown = test_results.result_files(result.target)
     with open_inventory(output) as inventory:
         path = output / record
         earlier = test_results.read_result(path).artifacts if path.exists() else ()
         merged = {file.path: file for file in (*earlier, *result.artifacts)}
-        whole = result.model_copy(update={"artifacts": tuple(merged.values())})
-        inventory.write_text(record, whole.model_dump_json(indent=2) + "\n")
-        inventory.write_text(junit, as_junit(whole))
-        inventory.write_text(markdown, as_markdown(whole))
+        combined = result.model_copy(update={"artifacts": tuple(merged.values())})
+        inventory.write_text(record, combined.model_dump_json(indent=2) + "\n")
+        inventory.write_text(junit, as_junit(combined))
+        inventory.write_text(markdown, as_markdown(combined))

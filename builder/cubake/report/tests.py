@@ -1,4 +1,4 @@
-"""A target's results as JUnit XML and as Markdown."""
+"""Formats a target's test results as JUnit XML and as Markdown."""
 
 import re
 from pathlib import PurePosixPath
@@ -33,7 +33,7 @@ def as_junit(result: TargetResult) -> str:
             case = ElementTree.SubElement(
                 suite, "testcase", classname=name, name=stage.name, time=str(stage.seconds)
             )
-            # flakyFailure is Maven Surefire's, which most readers know.
+            # flakyFailure comes from Maven Surefire, and most JUnit readers understand it.
             tags = {"failed": "failure", "skipped": "skipped", "flaky": "flakyFailure"}
             if stage.status in tags:
                 text = _NOT_XML.sub("", stage.error) or f"passed at attempt {stage.attempts}"
@@ -46,7 +46,8 @@ def as_junit(result: TargetResult) -> str:
 def as_markdown(result: TargetResult) -> str:
     device = f"{result.gpu}, driver {result.driver}" if result.gpu else "no GPU"
     blocks = [f"## Tests on {result.target} ({device})"]
-    blocks += [fenced(result.error)] * bool(result.error)
+    if result.error:
+        blocks.append(fenced(result.error))
     rows = ["| File | Result | Stages |", "|---|---|---|"]
     details = []
     for file in result.artifacts:
@@ -54,13 +55,17 @@ def as_markdown(result: TargetResult) -> str:
         stages = ", ".join(f"{s.name}: {s.status} ({s.seconds:.0f} s)" for s in file.stages)
         rows.append(f"| `{name}` | {file.status} | {stages or file.reason} |")
         for stage in file.stages:
-            parts = [fenced(stage.error)] * (stage.status == "failed")
-            if parts := parts + [stage.summary] * bool(stage.summary):
+            parts = [fenced(stage.error)] if stage.status == "failed" else []
+            if stage.summary:
+                parts.append(stage.summary)
+            if parts:
                 details += [f"### {stage.name}: `{name}`", *parts]
-    blocks += ["\n".join(rows)] * bool(result.artifacts)
+    if result.artifacts:
+        blocks.append("\n".join(rows))
     return "\n\n".join([*blocks, *details]) + "\n\n"
 
 
 def fenced(text: str) -> str:
+    """Return `text` as a Markdown code block, with a fence that the text cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"
