@@ -1,1 +1,1 @@
-"""Workflows for CI systems."""
+"""Generates the GitHub Actions workflow, and the matrix that assigns jobs to its runners."""

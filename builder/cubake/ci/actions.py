@@ -1,4 +1,4 @@
-"""The actions that workflows use, each pinned to the commit of a release."""
+"""Pins each GitHub action that the workflow uses to the commit of a release."""
 
 PINS = {
     "actions/attest-build-provenance": ("977bb373ede98d70efdf65b84cb5f73e068dcc2a", "v3.0.0"),
@@ -12,5 +12,5 @@ PINS = {
 
 
 def pin_of(action: str) -> tuple[str, str]:
-    """The commit and the version, also for an action in a folder of its repository."""
+    """Return an action's commit and version. An action in a subfolder has its repository's pin."""
     return PINS["/".join(action.split("/")[:2])]

@@ -1,4 +1,4 @@
-"""The jobs that plan, build, merge and test."""
+"""Defines the workflow's jobs that plan, build, merge, test and report."""
 
 from cubake.ci import steps
 from cubake.ci.steps import HOSTED, NOT_CANCELLED, Table, expression
@@ -20,9 +20,9 @@ _SPARE_MINUTES = 45
 
 
 def plan_job(ci: Ci) -> Table:
-    # Every other job needs this one, so one guard serves.
-    home = "!github.event.repository.fork"
-    home = f"github.repository == '{ci.repository}'" if ci.repository else home
+    # Every other job needs this one, so this one condition guards them all.
+    upstream = "!github.event.repository.fork"
+    upstream = f"github.repository == '{ci.repository}'" if ci.repository else upstream
     script = [
         "date=$(date -u +%Y%m%d)",
         f'matrix=$({steps.cubake("plan", ci)} --github-matrix --date "$date"'
@@ -32,7 +32,7 @@ def plan_job(ci: Ci) -> Table:
     base = {"BASE": expression("github.event.pull_request.base.sha")}
     return {
         "name": "plan",
-        "if": expression(home, _guard(ci.runs_on)),
+        "if": expression(upstream, _guard(ci.runs_on)),
         "runs-on": ci.runs_on,
         "permissions": READ,
         "outputs": {name: expression(f"steps.plan.outputs.{name}") for name in ("date", "matrix")},
@@ -76,7 +76,7 @@ def build_job(ci: Ci) -> Table:
         "permissions": READ,
         "steps": [
             *steps.prepare(ci, sources=True),
-            steps.allow_sandbox(HOSTED + " && !matrix.container" * contained),
+            steps.allow_sandbox(f"{HOSTED} && !matrix.container" if contained else HOSTED),
             *restore,
             *checks,
             steps.run("Build", command, env=steps.secrets(ci.secrets.build) | env),
@@ -91,11 +91,11 @@ def merge_job(ci: Ci) -> Table:
         "run-id": expression("inputs.run-id || github.run_id"),
         "github-token": expression("inputs.run-id && github.token || ''"),
     }
-    made = "(inputs.run-id || needs.build.result != 'skipped')"
+    has_artifacts = "(inputs.run-id || needs.build.result != 'skipped')"
     return {
         "name": "merge",
         "needs": ["plan", "build"],
-        "if": expression(NOT_CANCELLED, "needs.plan.result == 'success'", made),
+        "if": expression(NOT_CANCELLED, "needs.plan.result == 'success'", has_artifacts),
         "runs-on": ci.runs_on,
         "permissions": READ | {"actions": "read"},
         "steps": [
@@ -150,12 +150,19 @@ def report_job(tests: list[str], ci: Ci) -> Table:
 
 
 def _guard(labels: tuple[str, ...]) -> str:
-    """A fork's pull request gets only GitHub's own runners, which are thrown away after it."""
+    """Return a condition that keeps a fork's pull request off runners other than GitHub's own.
+
+    GitHub's runners need no condition, because they are discarded after each job.
+    """
     return "" if all(label.startswith("ubuntu-") for label in labels) else _OWN_CODE
 
 
 def _caches() -> tuple[list[Table], list[Table]]:
-    """Other runners keep their cache folder, and a release trusts none that it did not fill."""
+    """Return the steps that restore the cache folder, and the steps that save it.
+
+    They run only on GitHub's runners, since other runners keep their cache folder. They skip tags,
+    since a release must not trust a cache that it did not fill.
+    """
     used = f"{HOSTED} && github.ref_type != 'tag'"
     pins = expression("hashFiles('toolchains/**/*.lock', '**/recipe.lock')")
     attempt = f"{expression('github.run_id')}-{expression('github.run_attempt')}"
@@ -165,7 +172,7 @@ def _caches() -> tuple[list[Table], list[Table]]:
     ]
     restore, save = [], []
     for name, folders, owner, version in caches:
-        # Without its tag, cubake would take the restored folder for someone else's.
+        # Without CACHEDIR.TAG, cubake would take the restored folder for someone else's.
         path = "\n".join(f"{_CACHE}/{entry}" for entry in ("CACHEDIR.TAG", *folders))
         prefix = f"cubake-{name}-{owner}-"
         inputs = {"path": path, "key": prefix + version}

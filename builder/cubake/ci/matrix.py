@@ -1,4 +1,4 @@
-"""Sharing a plan's jobs out among CI runners."""
+"""Distributes a plan's jobs among CI runners, as the entries of a GitHub Actions matrix."""
 
 import heapq
 from collections.abc import Sequence
@@ -11,20 +11,22 @@ from cubake.plan.job import Job
 from cubake.spec.ci import Ci
 
 LIMIT = 256
-"""The most jobs that GitHub makes of one matrix."""
+"""GitHub allows at most this many jobs in one matrix."""
 
 Group = list[Job]
 
 
 @dataclass(frozen=True)
 class Runner:
+    """A `Runner` is one kind of CI machine: its labels, its container and its toolkit's path."""
+
     labels: tuple[str, ...]
     container: str
     toolkit: str
 
 
 def make_matrix(jobs: Sequence[Job], ci: Ci) -> tuple[list[dict[str, object]], dict[str, str]]:
-    """An entry for each runner, and the reason for each job that none can build."""
+    """Return the matrix entries, and the reason for each job that no runner can build."""
     left_out = {job.id: reason for job in jobs if (reason := _why_unbuildable(job, ci))}
     by_runner: dict[Runner, list[Group]] = {}
     for group in _sharing_kernels([job for job in jobs if job.id not in left_out]):
@@ -53,12 +55,17 @@ def _why_unbuildable(job: Job, ci: Ci) -> str:
 
 
 def _kernels(job: Job) -> str:
+    """Return a key that is equal for the jobs that compile the same kernels."""
     cell = job.cell
     return job.id if cell.sdist else f"{job.recipe.name}/{cell.toolchain.name}-{cell.platform}"
 
 
 def _sharing_kernels(jobs: Sequence[Job]) -> list[Group]:
-    """A job is with those that it needs, so that none is built twice and no runner waits."""
+    """Group the jobs that share kernels.
+
+    A job also joins the group of its dependencies, so that no job is built twice and no runner
+    waits.
+    """
     joined: dict[str, str] = {}
 
     def leader(job: Job) -> str:
@@ -84,14 +91,19 @@ def _runner(group: Group, ci: Ci) -> Runner:
         for job in group
     )
     labels, container = ci.runs_on_aarch64 if native else ci.runs_on, ci.container or ""
-    for job in (job for job in group if images.compiles(job) and not job.cell.sdist):
+    for job in group:
+        if not images.compiles(job) or job.cell.sdist:
+            continue
         if toolkit := ci.toolkit.get(job.cell.toolchain.name):
             return Runner(toolkit.runs_on or labels, toolkit.container or container, toolkit.path)
     return Runner(labels, container, "")
 
 
 def _shares(by_runner: dict[Runner, list[Group]]) -> dict[Runner, int]:
-    """How many entries each kind of runner gets. The kind with the most gives way."""
+    """Return how many entries each kind of runner gets.
+
+    Over the limit, the kind with the most entries gives some up.
+    """
     if len(by_runner) > LIMIT:
         raise InputError(f"the jobs need over {LIMIT} kinds of runner", "narrow ci.recipes")
     shares = {runner: len(groups) for runner, groups in by_runner.items()}
@@ -101,6 +113,7 @@ def _shares(by_runner: dict[Runner, list[Group]]) -> dict[Runner, int]:
 
 
 def _packed(groups: list[Group], count: int) -> list[Group]:
+    """Merge `groups` into at most `count` groups of similar size."""
     if len(groups) <= count:
         return groups
     bins: list[tuple[int, int, Group]] = [(0, index, []) for index in range(count)]
@@ -112,12 +125,12 @@ def _packed(groups: list[Group], count: int) -> list[Group]:
 
 def _entry(group: Group, runner: Runner) -> dict[str, object]:
     first, *others = dict.fromkeys(map(_kernels, group))
-    # With the jobs that they cover, the runner's plan merges them as this one did.
+    # The merged ids are listed too, so that the runner's plan merges the jobs as this plan did.
     ids = [id for job in group for id in (job.id, *job.merged_ids)]
     toolchains = sorted({f"{job.cell.toolchain.name}-{job.cell.platform}" for job in group})
     return {
-        "name": first + f" and {len(others)} more" * bool(others),
-        # It names the runner's upload and its cache, so it is the same from run to run.
+        "name": f"{first} and {len(others)} more" if others else first,
+        # The key names the runner's upload and its cache, so it must not change from run to run.
         "key": f"{first.replace('/', '-')[:80]}-{files.digest(first)[:6]}",
         "toolchains": "_".join(toolchains)[:200],
         "only": ",".join(ids),

@@ -1,4 +1,7 @@
-"""The jobs that attest, publish and refresh saved images. Only these hold the right to write."""
+"""Defines the workflow's jobs that attest, publish and refresh saved images.
+
+No other job has write permissions.
+"""
 
 from collections.abc import Mapping
 
@@ -32,7 +35,7 @@ def attest_job(ci: Ci) -> Table:
 
 
 def publish_job(name: str, tests: Mapping[str, str], settings: WorkspaceFile) -> Table:
-    """`tests` holds each target's job."""
+    """Return the job that publishes to `name`. `tests` maps each target to its test job's id."""
     ci, destination = settings.ci, settings.destination[name]
     kind = _kind(destination)
     env, permissions, login = _credentials(kind, ci), dict(READ), []
@@ -47,13 +50,16 @@ def publish_job(name: str, tests: Mapping[str, str], settings: WorkspaceFile) ->
         permissions["packages"] = "write"
     env["YES"] = expression(_is_release(ci), "'--yes' || ''")
     # `require-tests` judges file by file. Any other failure stops the whole publish.
-    gates = [job for target, job in tests.items() if target not in destination.require_tests]
-    passed = [f"needs.{job}.result == 'success'" for job in gates]
-    attested = "needs.attest.result != 'failure'" * ci.attest
+    required = [job for target, job in tests.items() if target not in destination.require_tests]
+    passed = [f"needs.{job}.result == 'success'" for job in required]
+    needs = ["build", "merge", *tests.values()]
+    if ci.attest:
+        needs.append("attest")
+        passed.append("needs.attest.result != 'failure'")
     return {
         "name": f"publish {name}",
-        "needs": ["build", "merge", *tests.values(), *["attest"] * ci.attest],
-        "if": expression(_BUILT, "!github.event.pull_request", *passed, attested),
+        "needs": needs,
+        "if": expression(_BUILT, "!github.event.pull_request", *passed),
         "runs-on": ci.runs_on,
         "environment": ci.environment,
         "permissions": permissions,
@@ -67,30 +73,30 @@ def publish_job(name: str, tests: Mapping[str, str], settings: WorkspaceFile) ->
 
 
 def dry_run_job(tests: Mapping[str, str], settings: WorkspaceFile) -> Table:
-    """For pull requests, whose code gets no secrets."""
+    """Return the job that lists what a pull request would publish. Its code gets no secrets."""
     ci, tries = settings.ci, []
     destinations = {name: settings.destination[name] for name in ci.publish}
     for name, destination in destinations.items():
-        # A bucket cannot be listed without them, so an empty folder stands in.
+        # A bucket cannot be listed without secrets, so an empty folder takes its place.
         where = '"$RUNNER_TEMP/empty"' if _kind(destination) == "s3" else name
-        # gh reads nothing without a token. This job's can only read.
+        # gh reads nothing without a token. This job's token is read-only.
         env = {"GH_TOKEN": expression("github.token")} if destination.kind == "github" else {}
         step = steps.run(f"List for {name}", f"cubake publish {where}", env=env)
-        # A pull request builds only what changed, which may be nothing that this one takes.
+        # A pull request builds only what changed, so this destination may have no file.
         tries.append(step | {"continue-on-error": True})
-    twine = any(each.kind == "pypi" for each in destinations.values())
+    packages = ["twine"] if any(each.kind == "pypi" for each in destinations.values()) else []
     return {
         "name": "dry run",
         "needs": ["merge", *tests.values()],
         "if": expression(MERGED, "github.event.pull_request"),
         "runs-on": ci.runs_on,
         "permissions": READ,
-        "steps": [*steps.prepare(ci, packages=["twine"] * twine), *steps.merge("dist*"), *tries],
+        "steps": [*steps.prepare(ci, packages=packages), *steps.merge("dist*"), *tries],
     }
 
 
 def save_job(image: SavedImage, registry: str | None, after: list[str], ci: Ci) -> Table:
-    """With no `registry` to pull from, it takes the run's own image."""
+    """Return the job that saves an image from `registry`, or else from this run's artifacts."""
     env = _credentials("oci", ci) if registry else {}
     env |= {"JOB": image.job, "ARCHIVE": image.path}
     command = f'cubake save --from={registry or "dist"} -- "$JOB" "$ARCHIVE"'

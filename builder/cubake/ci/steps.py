@@ -1,4 +1,4 @@
-"""The steps that a workflow's jobs share.
+"""Defines the steps that the workflow's jobs share.
 
 A script holds no expression: values of the event and the matrix reach it as variables. Text from
 the workspace is quoted as one word, and `cubake.spec.ci` has refused any `${{` in it.
@@ -15,11 +15,11 @@ Table = dict[str, Any]
 HOSTED = "runner.environment == 'github-hosted'"
 NOT_CANCELLED = "!cancelled()"
 INSTALL = "CUBAKE_INSTALL"
-"""The repository's variable that stands in for `ci.install`."""
+"""The workflow reads this repository variable if `ci.install` is not set."""
 
 
 def expression(*conditions: str) -> str:
-    """All of those that are not empty."""
+    """Return a GitHub expression that joins the non-empty `conditions` with `&&`."""
     return "${{ " + " && ".join(filter(None, conditions)) + " }}"
 
 
@@ -36,12 +36,15 @@ def secrets(names: Mapping[str, str]) -> dict[str, str]:
 
 
 def cubake(command: str, ci: Ci) -> str:
-    """`command` on the workflow's recipes."""
+    """Return the command line that runs `cubake COMMAND` on the workflow's recipes."""
     return shlex.join(["cubake", command, *ci.recipes])
 
 
 def prepare(ci: Ci, *, sources: bool = False, packages: Sequence[str] = ()) -> list[Table]:
-    """Check out, and install cubake. A project may take its version from git's history."""
+    """Return the steps that check out the repository and install cubake.
+
+    With `sources`, they fetch all of git's history, since a project may take its version from it.
+    """
     checkout: Table = {"persist-credentials": False}
     checkout |= {"fetch-depth": 0, "submodules": "recursive"} if sources else {}
     extra = [word for package in packages for word in ("--with", package)]
@@ -59,13 +62,16 @@ def prepare(ci: Ci, *, sources: bool = False, packages: Sequence[str] = ()) -> l
 
 
 def allow_sandbox(when: str = HOSTED) -> Table:
-    """Ubuntu 24.04 forbids the user namespaces that bubblewrap and buildah need."""
+    """Return a step that allows user namespaces.
+
+    Bubblewrap and buildah need them, and Ubuntu 24.04 forbids them.
+    """
     script = "sudo sysctl --ignore --write kernel.apparmor_restrict_unprivileged_userns=0"
     return run("Allow the sandbox", script, when=when)
 
 
 def require_sandbox(when: str) -> Table:
-    """Fail where a build would go on with no sandbox, and so could be released."""
+    """Return a step that fails without a sandbox, so that no unsandboxed build is released."""
     message = "allow user namespaces on it, or set ci.require-sandbox = false"
     return run(
         "Require the sandbox",
@@ -89,7 +95,7 @@ def download(name: str) -> Table:
 
 
 def merge(pattern: str, inputs: Table | None = None) -> list[Table]:
-    """Make one dist/ of the artifacts that match."""
+    """Return the steps that merge the workflow artifacts that match `pattern` into `dist/`."""
     where = {"pattern": pattern, "path": expression("runner.temp") + "/parts"}
     return [
         uses("Download", "actions/download-artifact", where | (inputs or {})),

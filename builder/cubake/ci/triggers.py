@@ -1,4 +1,4 @@
-"""The events that start the workflow."""
+"""Defines the events that start the workflow, and their path filters."""
 
 import itertools
 import re
@@ -34,7 +34,7 @@ def triggers(jobs: Sequence[Job], workspace: Workspace, file: Path) -> Table:
 def _filters(jobs: Sequence[Job], workspace: Workspace, file: Path) -> list[str]:
     root = workspace.root.resolve()
     watched = {each.path for job in jobs for each in watched_by(job, workspace)}
-    # Whole folders, so that a new recipe or toolchain starts a run and leaves this list alone.
+    # Whole folders are watched, so a new recipe or toolchain starts a run without a new filter.
     watched |= {root / "toolchains", file, *(job.recipe.folder for job in jobs)}
     watched |= set() if workspace.settings.ci.recipes else {root / "recipes"}
     # An installed cubake's own data can lie below the root, in a virtual environment.
@@ -60,5 +60,5 @@ def _submodules(root: Path) -> set[str]:
 
 
 def _is_file(path: Path, workflow: Path) -> bool:
-    """The workflow is one before it is first written, too."""
+    """Tell whether `path` is a file. The workflow counts as one even before it is written."""
     return path == workflow.resolve() or path.is_file()

@@ -1,4 +1,4 @@
-"""The whole workflow, as the text of its file."""
+"""Assembles the GitHub Actions workflow, and formats it as YAML."""
 
 import io
 import re
@@ -63,7 +63,10 @@ def workflow_text(jobs: Sequence[Job], workspace: Workspace) -> str:
 
 
 def _check_out_lfs_files(jobs: Table) -> None:
-    """Without this the jobs that need the sources would get pointers, which a build refuses."""
+    """Turn on Git LFS in the jobs that need the sources.
+
+    Otherwise they would get pointer files, which a build refuses.
+    """
     for job in jobs.values():
         for step in job["steps"]:
             if "submodules" in step.get("with", {}):
@@ -105,16 +108,25 @@ def _jobs(settings: WorkspaceFile) -> Table:
 
 
 def _ids(stage: str, names: Iterable[str]) -> dict[str, str]:
-    """A job's id has no dots and no case, and two names must not fall together."""
+    """Map each name to a job id.
+
+    An id has no dots or capitals, so a name that had to change gets a hash, which keeps two names
+    from colliding.
+    """
     ids = {}
     for name in names:
         plain = re.sub(r"[^a-z0-9_-]", "-", name.lower())
-        ids[name] = f"{stage}-{plain}" + f"-{files.digest(name)[:6]}" * (plain != name)
+        ids[name] = f"{stage}-{plain}"
+        if plain != name:
+            ids[name] += f"-{files.digest(name)[:6]}"
     return ids
 
 
 def _as_yaml(value: object) -> object:
-    """Without empty keys, with actions pinned, and with no object twice: it would be an alias."""
+    """Prepare `value` for YAML: drop empty keys, and pin actions.
+
+    Lists and tables are copied, since an object that appears twice would be written as an alias.
+    """
     if isinstance(value, list | tuple):
         return list(map(_as_yaml, value))
     if isinstance(value, str) and "\n" in value:
