@@ -1,1 +1,1 @@
-"""The stage that sends built files to a destination."""
+"""The publish stage sends built files to a folder, a bucket, PyPI, GitHub or a registry."""

@@ -1,4 +1,4 @@
-"""What every kind of destination offers: a list of changes, and making them."""
+"""Defines the interface of every destination: it plans a list of changes, then applies them."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal, Protocol
@@ -9,23 +9,27 @@ from cubake.records.manifest import Record
 
 
 class Change(Record):
+    """A `Change` is one action that a publish takes on a path at the destination."""
+
     action: Literal["upload", "keep", "create", "update"]
-    """A built file is uploaded, or kept as it is. What lists it is created or updated."""
+    """A built file is uploaded or kept. An index, manifest or release is created or updated."""
     path: str
     size: int | None = None
     sha256: str | None = None
 
 
 class Publisher(Protocol):
+    """A `Publisher` sends files to one kind of destination. `cubake publish` chooses it."""
+
     @property
     def kinds(self) -> Sequence[str]:
-        """The kinds of artifact that it takes."""
+        """Return the kinds of artifact that the destination accepts."""
 
     def plan(self, built: DistContents) -> list[Change]:
-        """Writes nothing, and raises for all that the destination would refuse."""
+        """List the changes without writing. Raise an error if the destination would refuse one."""
 
     def apply(self, built: DistContents, changes: Sequence[Change]) -> None:
-        """Makes the changes that `plan` gave, though others may be publishing too."""
+        """Make the changes that `plan` returned. Others may be publishing at the same time."""
 
 
 def file_change(file: DistFile, path: str, *, present: bool) -> Change:
@@ -49,8 +53,11 @@ def by_name(files: Sequence[DistFile], name: Callable[[DistFile], str]) -> dict[
     return named
 
 
-def taken(names: Sequence[str]) -> CubakeError:
-    return CubakeError(
-        "already published with other bytes:" + "".join(f"\n  {name}" for name in names),
-        "a published file is never replaced; raise package.version or package.build-number",
-    )
+class AlreadyPublished(CubakeError):
+    """The destination already has different files under these names."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(
+            "already published with other bytes:" + "".join(f"\n  {name}" for name in names),
+            "a published file is never replaced; raise package.version or package.build-number",
+        )

@@ -1,4 +1,4 @@
-"""Reading from a built file what an index must say of it."""
+"""Reads from a built file the metadata that a package index lists for it."""
 
 import email
 import hashlib
@@ -27,6 +27,8 @@ _MAX_METADATA = 16 << 20
 
 @dataclass(frozen=True)
 class Description:
+    """A `Description` holds a built file's index metadata, version and requirements."""
+
     listing: IndexMetadata
     version: str
     requires: tuple[Requirement, ...] = ()
@@ -75,7 +77,9 @@ def _frameworks(requires: tuple[Requirement, ...], catalog: Catalog) -> dict[str
         own = [r for r in requires if canonicalize_name(r.name) == package]
         own = [r for r in own if "extra" not in str(r.marker)]
         # Requirements under markers are alternatives, so they must not be combined.
-        if own := [r for r in own if not r.marker] or own * (len(own) == 1):
+        if len(own) > 1:
+            own = [r for r in own if not r.marker]
+        if own:
             found[name] = str(SpecifierSet(",".join(str(r.specifier) for r in own)))
     return found
 

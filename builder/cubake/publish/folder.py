@@ -1,4 +1,4 @@
-"""A folder as storage: a lock and a rename make a write conditional."""
+"""Stores published files in a local folder. A file lock and a rename make a write conditional."""
 
 import fcntl
 import glob
@@ -14,11 +14,13 @@ from cubake.log import JobLog
 from cubake.publish.storage import Stored, pieces
 from cubake.records.manifest import read_record_file
 
-# A file, since NFS locks nothing that is not open for writing.
+# The lock is a file and not the folder, since NFS locks nothing that is not open for writing.
 _LOCK = ".lock"
 
 
 class Folder:
+    """A `Folder` is the `Storage` for a local or network folder. It writes only under its root."""
+
     finds_index_html = True
 
     def __init__(self, root: Path) -> None:

@@ -1,4 +1,4 @@
-"""Which releases of a framework a wheel's requirement allows."""
+"""Works out which minor releases of a framework a wheel's requirement allows."""
 
 import functools
 from contextlib import suppress
@@ -11,7 +11,7 @@ _PATCHES = 20
 
 @functools.cache
 def allows(specifier: str, minor: str) -> bool:
-    """Whether any version of the release `minor`, such as `2.10`, meets it."""
+    """Tell whether any version of the release `minor`, such as `2.10`, satisfies `specifier`."""
     named = [str(v) for v in _named(specifier) if f"{v.major}.{v.minor}" == minor]
     versions = [*named, *(f"{minor}.{patch}" for patch in range(_PATCHES))]
     return any(SpecifierSet(specifier).filter(versions, prereleases=True))
@@ -19,8 +19,8 @@ def allows(specifier: str, minor: str) -> bool:
 
 @functools.cache
 def pinned_minor(specifier: str) -> str | None:
-    """The one release that it allows, if there is just one."""
-    around = {"0.0", "0.1", "999.0"}  # so that an open end always allows two
+    """Return the minor release that `specifier` allows, or None unless it allows exactly one."""
+    around = {"0.0", "0.1", "999.0"}  # an open-ended range then always allows two
     for version in _named(specifier):
         around |= {f"{version.major}.{max(0, version.minor + step)}" for step in (-1, 0, 1)}
     allowed = [minor for minor in around if allows(specifier, minor)]

@@ -1,4 +1,4 @@
-"""Attaching files to GitHub releases, through gh."""
+"""Attaches built files to GitHub releases, through the `gh` command."""
 
 import glob
 import re
@@ -12,7 +12,7 @@ from cubake import files, host, process
 from cubake.dist.read import DistContents, DistFile
 from cubake.errors import CommandError, CubakeError, InputError
 from cubake.log import JobLog
-from cubake.publish.changes import Change, by_name, file_change, taken, uploads
+from cubake.publish.changes import AlreadyPublished, Change, by_name, file_change, uploads
 from cubake.publish.describing import describe
 from cubake.records.manifest import Record
 from cubake.redaction import redact
@@ -21,25 +21,31 @@ from cubake.spec.workspace import Destination
 
 _MAX_SIZE = 2**31
 _MAX_ASSETS = 1000
-# GitHub silently makes a dot of any other character, such as the `!` of a version's epoch.
+# GitHub silently replaces any other character, such as the `!` of an epoch, with a dot.
 _KEPT_NAME = re.compile(r"[\w.+-]+", re.ASCII)
 _REPOSITORY = re.compile(r"(?:https://)?((?:[\w.:-]+/)?\w[\w.-]*/[\w.-]+?)(?:\.git)?/?")
-# Each would put something other than JSON into gh's output.
+# Each of these variables would put something other than JSON into gh's output.
 _NOISY = ("GH_DEBUG", "DEBUG", "GH_FORCE_TTY", "CLICOLOR_FORCE")
 
 
 class _Asset(Record):
+    """An `_Asset` is a file of a release, as `gh release view` reports it."""
+
     name: str
     state: str = "uploaded"
     digest: str | None = None
 
 
 class _Release(Record):
+    """A `_Release` is the JSON that `gh release view` prints."""
+
     assets: tuple[_Asset, ...] | None = None
     draft: bool = Field(default=False, alias="isDraft")
 
 
 class GitHub:
+    """`GitHub` is the `Publisher` that creates a repository's releases and uploads their assets."""
+
     kinds = ("wheel", "sdist", "conda")
 
     def __init__(self, destination: Destination, catalog: Catalog, log: JobLog) -> None:
@@ -73,9 +79,10 @@ class GitHub:
             for name, file in named.items():
                 theirs = self._sha256(tag, (assets or {}).get(name))
                 changes.append(file_change(file, f"{tag}/{name}", present=bool(theirs)))
-                other += [f"{tag}/{name}"] * (theirs not in (None, file.artifact.sha256))
+                if theirs not in (None, file.artifact.sha256):
+                    other.append(f"{tag}/{name}")
         if other:
-            raise taken(other)
+            raise AlreadyPublished(other)
         return changes
 
     def apply(self, built: DistContents, changes: Sequence[Change]) -> None:
@@ -99,7 +106,11 @@ class GitHub:
         return {tag: by_name(group, lambda file: file.file.name) for tag, group in groups.items()}
 
     def _create(self, tag: str, first: Sequence[DistFile]) -> None:
-        """gh keeps it a draft until these are there: an immutable release takes none later."""
+        """Create a release with the files `first`.
+
+        gh keeps the release a draft until they are uploaded, since an immutable release accepts no
+        file later.
+        """
         self._log.stage(f"creating {tag}")
         options = ["--title", tag, "--notes", ""]
         own = self._repository.split("/")[-2:] == str(host.variable("GITHUB_REPOSITORY")).split("/")
@@ -124,14 +135,17 @@ class GitHub:
                 if (theirs := self._sha256(tag, asset)) == file.artifact.sha256:
                     return
                 if theirs:
-                    raise taken([f"{tag}/{name}"]) from None
+                    raise AlreadyPublished([f"{tag}/{name}"]) from None
                 if last:
                     raise
                 if asset:  # an interrupted upload holds the name
                     self._gh("delete-asset", tag, name, "--yes")
 
     def _attach(self, action: str, tag: str, sent: Sequence[DistFile], *options: str) -> None:
-        """Through links, since gh reads a path as a glob, and what follows a `#` as a label."""
+        """Run gh on symbolic links to the files.
+
+        gh would read a real path as a glob, and what follows a `#` as a label.
+        """
         with tempfile.TemporaryDirectory() as folder:
             links = {Path(folder, file.file.name): file.file.absolute() for file in sent}
             for link, target in links.items():
@@ -139,17 +153,17 @@ class GitHub:
             self._gh(action, tag, *map(str, links), *options)
 
     def _assets(self, tag: str) -> dict[str, _Asset] | None:
-        """None if there is no such release."""
+        """Return a release's assets by name, or None if there is no such release."""
         try:
-            said = self._gh("view", tag, "--json", "assets,isDraft")
-            release = _Release.model_validate_json(said)
+            output = self._gh("view", tag, "--json", "assets,isDraft")
+            release = _Release.model_validate_json(output)
         except ValidationError:
             raise CubakeError("gh's list of files could not be read", "upgrade gh") from None
         except CubakeError as error:
             if "release not found" in error.message:
                 return None
             raise
-        if release.draft and tag not in self._drafts:  # someone's own, or an interrupted `create`
+        if release.draft and tag not in self._drafts:  # by a user, or an interrupted `create`
             self._drafts.add(tag)
             self._log.warn(f"{tag} is a draft; run `gh release edit {tag} --draft=false` after")
         return {asset.name: asset for asset in release.assets or ()}
@@ -170,8 +184,9 @@ class GitHub:
         try:
             return process.run(command, env=env, log=self._log, on_line=lambda _: None)
         except CommandError as error:
-            said = error.message
-            for name in (name for name in env if re.fullmatch(r"(GH|GITHUB)\w*_TOKEN", name)):
-                said = said.replace(env[name], "****") if env[name] else said
+            output = error.message
+            for name, value in env.items():
+                if value and re.fullmatch(r"(GH|GITHUB)\w*_TOKEN", name):
+                    output = output.replace(value, "****")
             hint = f"run `gh auth login` or set GH_TOKEN, with write access to {self._repository}"
-            raise CubakeError(said, hint) from None
+            raise CubakeError(output, hint) from None

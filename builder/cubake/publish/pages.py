@@ -1,4 +1,4 @@
-"""The pip indexes and the conda channel that follow from a list of published files."""
+"""Renders the pip indexes and the conda channel for a list of published files."""
 
 import json
 from collections import defaultdict
@@ -10,13 +10,13 @@ from urllib.parse import quote
 from cubake.publish.framework_pins import allows, pinned_minor
 from cubake.publish.published_manifest import Entry, IndexMetadata
 
-# Apart from the wheels, so that pip never falls back to compiling one.
+# Sdists have their own index, so that pip never falls back to compiling one.
 SDISTS = "sdist"
 _PREFERRED_REPODATA = ("repodata.json.zst", "repodata.json.bz2", "repodata_shards.msgpack.zst")
 
 
 def render(entries: Sequence[Entry]) -> dict[str, bytes]:
-    """By key, each page before those that link to it."""
+    """Return each page's content by its key. A page comes before the pages that link to it."""
     entries = sorted(entries, key=lambda entry: entry.path)
     pages = _channel([entry for entry in entries if entry.kind == "conda"])
     indexes = _indexes(entries)
@@ -33,7 +33,7 @@ def render(entries: Sequence[Entry]) -> dict[str, bytes]:
 
 
 def is_earlier_version(key: str, old: bytes, new: bytes) -> bool:
-    """Whether `old` is what `render` gave for the same key when fewer files were published."""
+    """Tell whether `render` could have made `old` for this key, from fewer files than `new`."""
     if not key.endswith(".json"):
         return bool(old) and set(old.splitlines()) <= set(new.splitlines())
     repodata = json.loads(new)
@@ -47,7 +47,7 @@ def is_earlier_version(key: str, old: bytes, new: bytes) -> bool:
 
 
 def rivals(keys: Iterable[str]) -> list[str]:
-    """The files that conda's clients would read instead of these pages, if they existed."""
+    """Return the files that conda's clients would read instead of these pages, if they existed."""
     subdirs = [key.removesuffix("repodata.json") for key in keys if key.endswith("/repodata.json")]
     return [subdir + name for subdir in subdirs for name in _PREFERRED_REPODATA]
 
@@ -64,7 +64,10 @@ def _indexes(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
 
 
 def _fits(wheel: IndexMetadata, release: str) -> bool:
-    """`release` is such as `torch2.10`, or empty for the index of wheels that are tied to none."""
+    """Tell whether a wheel belongs in the index for `release`, such as `torch2.10`.
+
+    An empty `release` means the index of the wheels that are pinned to no framework release.
+    """
     framework = release.rstrip("0123456789.")
     return all(
         allows(specifier, release.removeprefix(name))
@@ -104,10 +107,12 @@ def _channel(packages: Sequence[Entry]) -> dict[str, bytes]:
     if not packages:
         return {}
     pages = {}
-    # Clients demand noarch, even empty.
+    # Clients require a noarch subdir, even an empty one.
     for subdir in dict.fromkeys(["noarch", *(package.listing.subdir for package in packages)]):
         groups: dict[str, dict[str, Any]] = {"packages": {}, "packages.conda": {}}
-        for package in (p for p in packages if p.listing.subdir == subdir):
+        for package in packages:
+            if package.listing.subdir != subdir:
+                continue
             group = "packages.conda" if package.name.endswith(".conda") else "packages"
             groups[group][package.name] = (package.listing.repodata or {}) | {
                 "sha256": package.sha256

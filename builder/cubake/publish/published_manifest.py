@@ -1,4 +1,4 @@
-"""A destination's `manifest.json`: all that was ever published there, oldest first."""
+"""Models a destination's `manifest.json`, which lists every published file, oldest first."""
 
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -19,7 +19,10 @@ _Word = Annotated[str, Field(pattern=f"^{_WORD}$")]
 
 
 class IndexMetadata(Record):
-    """What the indexes say of a file, so that they can be written again without it."""
+    """`IndexMetadata` is what the indexes say of a file.
+
+    The manifest keeps it, so that the indexes can be written again without reading the file.
+    """
 
     project: _Word
     requires_python: str | None = None
@@ -34,6 +37,8 @@ class IndexMetadata(Record):
 
 
 class Entry(Artifact):
+    """An `Entry` is a published artifact, with its path at the destination and index metadata."""
+
     path: Annotated[str, Field(pattern=f"^({_WORD}/)*{_WORD}$")]
     listing: IndexMetadata
 
@@ -43,12 +48,14 @@ class Entry(Artifact):
 
 
 class PublishedJob(JobResult):
-    """One build of a job. Its id comes again with each later build."""
+    """A `PublishedJob` is one published build of a job. Later builds repeat the job's id."""
 
     artifacts: tuple[Entry, ...] = ()
 
 
 class PublishedManifest(Manifest):
+    """A `PublishedManifest` lists every build that a destination holds, and names its layout."""
+
     jobs: tuple[PublishedJob, ...] = ()
     layout: Layout
 
@@ -57,17 +64,18 @@ class PublishedManifest(Manifest):
         return {entry.path: entry for release in self.jobs for entry in release.artifacts}
 
     def adding(self, releases: Iterable[PublishedJob]) -> "PublishedManifest":
+        """Return a copy that also lists the new files of `releases`."""
         jobs, listed = list(self.jobs), set(self.entries)
-        places = {(job.id, job.digest): place for place, job in enumerate(jobs)}
+        positions = {(job.id, job.digest): position for position, job in enumerate(jobs)}
         for release in releases:
             if not (new := [entry for entry in release.artifacts if entry.path not in listed]):
                 continue
             listed |= {entry.path for entry in new}
-            place = places.setdefault((release.id, release.digest), len(jobs))
-            if place == len(jobs):
+            position = positions.setdefault((release.id, release.digest), len(jobs))
+            if position == len(jobs):
                 jobs.append(release.model_copy(update={"artifacts": ()}))
-            artifacts = (*jobs[place].artifacts, *new)
-            jobs[place] = jobs[place].model_copy(update={"artifacts": artifacts})
+            artifacts = (*jobs[position].artifacts, *new)
+            jobs[position] = jobs[position].model_copy(update={"artifacts": artifacts})
         return self.model_copy(update={"jobs": tuple(jobs)})
 
     def encode(self) -> bytes:
@@ -75,14 +83,14 @@ class PublishedManifest(Manifest):
 
 
 def path_in(layout: Layout, name: str, subdir: str | None) -> str:
-    """The `index` layout keeps a file where `dist/` does."""
+    """Return a file's path at the destination. The `index` layout uses the same path as `dist/`."""
     if layout == "flat":
         return name
     return f"conda/{subdir}/{name}" if subdir else f"wheelhouse/{name}"
 
 
 def read_published_manifest(storage: Storage) -> tuple[PublishedManifest, str] | None:
-    """With the version that a conditional write must name."""
+    """Return the manifest and the version that a conditional write must name, or else None."""
     if (stored := storage.read(MANIFEST)) is None:
         return None
     where = Location(f"{storage.address}/{MANIFEST}")

@@ -1,4 +1,4 @@
-"""Uploading to PyPI, or an index like it, through twine."""
+"""Uploads wheels and sdists to PyPI, or to a compatible index, through twine."""
 
 import hashlib
 import html
@@ -18,7 +18,7 @@ from cubake.dist.read import DistContents, DistFile
 from cubake.errors import CommandError, CubakeError, InputError
 from cubake.log import JobLog
 from cubake.network.download import http_session
-from cubake.publish.changes import Change, by_name, file_change, taken, uploads
+from cubake.publish.changes import AlreadyPublished, Change, by_name, file_change, uploads
 from cubake.publish.describing import Description, describe
 from cubake.redaction import redact
 from cubake.spec.catalog import Catalog
@@ -38,6 +38,8 @@ _LOGIN = "set TWINE_USERNAME and TWINE_PASSWORD"
 
 
 class PackageIndex:
+    """`PackageIndex` is the `Publisher` for PyPI and for other indexes that twine uploads to."""
+
     kinds = ("wheel", "sdist")
 
     def __init__(self, destination: Destination, catalog: Catalog, log: JobLog) -> None:
@@ -64,7 +66,7 @@ class PackageIndex:
         for project in sorted({each.listing.project for each in about.values()}):
             published |= self._published(project)
         if other := [n for n in named if n in published and not _same(named[n], published[n])]:
-            raise taken(other)
+            raise AlreadyPublished(other)
         if not self._destination.local_versions:  # an index that takes those is not PyPI
             for release in _closed([about[n] for n in named if n not in published], published):
                 self._log.warn(
@@ -82,7 +84,7 @@ class PackageIndex:
             if (name := file.file.name) not in missing:
                 continue
             self._log.stage(f"sending {name}")
-            # Only with --verbose does it show the reply's body, which holds PyPI's reason.
+            # Only with --verbose does twine show the reply's body, which holds PyPI's reason.
             arguments = ["--non-interactive", "--disable-progress-bar", "--verbose", *where]
             try:
                 hint = f"check the address, {_LOGIN}, and publish again"
@@ -93,10 +95,13 @@ class PackageIndex:
                 if theirs is None:
                     raise
                 if not _same(file, theirs):
-                    raise taken([name]) from None
+                    raise AlreadyPublished([name]) from None
 
     def _addresses(self) -> tuple[str, str]:
-        """Where to upload, without a login, which moves to the environment; and the index."""
+        """Return the upload URL and the index URL.
+
+        A login is moved from the upload URL into twine's environment.
+        """
         import pypi_simple
 
         try:
@@ -133,11 +138,12 @@ class PackageIndex:
         for platform in sorted({tag.platform for tag in tags}):
             if not _PLATFORMS.fullmatch(platform):
                 yield f"its platform tag is {platform}; `cubake build` makes manylinux wheels"
-        for requirement in (r for r in about.requires if r.url):
-            yield f"it requires {requirement.name} by address; require a version instead"
+        for requirement in about.requires:
+            if requirement.url:
+                yield f"it requires {requirement.name} by address; require a version instead"
 
     def _published(self, project: str) -> dict[str, "DistributionPackage"]:
-        """Each file that the index has, by name."""
+        """Return the files that the index has for `project`, by name."""
         import pypi_simple
 
         url = f"{self._index}/{project}/"
@@ -175,18 +181,19 @@ class PackageIndex:
         try:
             process.run(command, env=self._env, log=self._log, on_line=lambda _: None)
         except CommandError as error:
-            said = error.output.strip()
+            output = error.output.strip()
             if password := self._env.get("TWINE_PASSWORD"):
-                said = said.replace(password, "****")
-            message = "\n  ".join([f"twine {action} failed:", *_last_words(said)])
+                output = output.replace(password, "****")
+            message = "\n  ".join([f"twine {action} failed:", *_error_lines(output)])
             raise CubakeError(message, hint) from None
 
 
-def _last_words(output: str) -> list[str]:
+def _error_lines(output: str) -> list[str]:
+    """Return the lines of twine's output that explain why it failed."""
     if "Traceback (most" in output:
         return output.splitlines()[-1:]
     before, *replies = re.split(r"Response from .*", output)
-    # Its notes before a reply name the user, which some indexes make a token of.
+    # twine's notes before a reply show the user name, which on some indexes is a token.
     text = replies[-1] if replies else re.sub(r"(?m)^INFO\b.*", "", before)
     text = html.unescape(_MARKUP.sub("", text))
     return list(dict.fromkeys(filter(None, map(str.strip, text.splitlines()))))[-8:]
@@ -198,7 +205,7 @@ def _site(url: str) -> tuple[str, str]:
 
 
 def _closed(new: list[Description], published: dict[str, "DistributionPackage"]) -> list[str]:
-    """The releases of the `new` files that are too old to add to."""
+    """Return the releases of the `new` files that are too old for PyPI to accept more files."""
     limit = (datetime.now(UTC) - _OPEN_FOR).timestamp()
     old = {
         (canonicalize_name(file.project or ""), canonicalize_version(file.version or ""))

@@ -12,7 +12,7 @@ _MOST_LISTED = 10
 
 @dataclass(frozen=True)
 class Allowances:
-    """The faults that the user accepts in a release."""
+    """`Allowances` names the faults that the user accepts in a release."""
 
     failed: bool = False
     unchecked: bool = False
@@ -42,7 +42,10 @@ def _why_unfinished(job: JobResult) -> str:
 
 
 def _unchecked(built: DistContents) -> list[str]:
-    """A test installs and imports an unchecked file, so its pass makes up for the check."""
+    """Describe the files that were neither checked nor tested.
+
+    A test installs and imports an unchecked file, so a passed test replaces the check.
+    """
     tested = {
         file.sha256
         for result in built.tests
@@ -54,7 +57,7 @@ def _unchecked(built: DistContents) -> list[str]:
         for file in built.files
         if file.job
         and file.job.is_unchecked
-        and file.artifact.kind != "sdist"  # there is no check for one
+        and file.artifact.kind != "sdist"  # an sdist has no check
         and file.artifact.sha256 not in tested
     ]
 

@@ -1,4 +1,4 @@
-"""Pushing images to a registry, and listing each platform's under a shared tag."""
+"""Pushes images to an OCI registry, and lists the platforms' images under a shared tag."""
 
 import json
 import re
@@ -29,6 +29,8 @@ def repository_of(url: str) -> str:
 
 @dataclass(frozen=True)
 class Registry:
+    """`Registry` is the `Publisher` that pushes images to one repository, through skopeo."""
+
     repository: str
     skopeo: Skopeo
     kinds: Sequence[str] = ("image",)
@@ -67,7 +69,11 @@ class Registry:
             self._list(tag, images)
 
     def _list(self, tag: str, images: Sequence[DistFile]) -> None:
-        """Registries have no conditional write, so it reads the list back until it is right."""
+        """Add `images` to the manifest list at `tag`.
+
+        Registries have no conditional write, so the list is read back and written again until it is
+        right.
+        """
         for _ in range(_ATTEMPTS):
             listed = self._listed(tag)
             if (entries := _with(listed, images)) == listed:
@@ -102,7 +108,10 @@ def _by_shared_tag(built: DistContents) -> dict[str, list[DistFile]]:
 
 
 def _with(listed: list[oci.Descriptor], images: Sequence[DistFile]) -> list[oci.Descriptor]:
-    """Each image takes the place of its platform's old entry, which a client would find first."""
+    """Return the manifest list's entries with `images` added.
+
+    Each image replaces its platform's old entry, which a client would otherwise find first.
+    """
     ours = []
     for file in images:
         config = oci.read(oci.parts(file.file)[0])

@@ -1,4 +1,4 @@
-"""`require-tests`: which files have not earned their release."""
+"""Applies `require-tests`, which holds back the files that have not passed on given targets."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from cubake.records.test_results import TargetResult
 def held_back(
     files: Sequence[DistFile], results: Sequence[TargetResult], targets: Sequence[str]
 ) -> dict[str, str]:
-    """The reason for each, by its path in the manifest."""
+    """Return why each held-back file may not be published, by its path in the manifest."""
     reasons, blocked = {}, dict[str, str]()
     for file in files:
         tested = targets and file.artifact.kind != "sdist"
@@ -23,7 +23,7 @@ def held_back(
 
 
 def _reason(sha256: str, results: Sequence[TargetResult], targets: Sequence[str]) -> str:
-    verdicts = {
+    statuses = {
         target: {
             tested.status
             for result in results
@@ -32,13 +32,13 @@ def _reason(sha256: str, results: Sequence[TargetResult], targets: Sequence[str]
         }
         for target in targets
     }
-    reasons = [f"failed on {target}" for target in targets if "failed" in verdicts[target]]
-    reasons += [f"not tested on {target}" for target in targets if not verdicts[target]]
-    if not reasons and all(found == {"unfit"} for found in verdicts.values()):
+    reasons = [f"failed on {target}" for target in targets if "failed" in statuses[target]]
+    reasons += [f"not tested on {target}" for target in targets if not statuses[target]]
+    if not reasons and all(found == {"unfit"} for found in statuses.values()):
         return f"cannot run on {' or '.join(targets)}, so it was never tested"
     for target in targets:
         own = [result for result in results if result.target == target]
-        if verdicts[target] and all(result.error and result.ran_nothing for result in own):
+        if statuses[target] and all(result.error and result.ran_nothing for result in own):
             reasons.append(f"nothing at all was tested on {target}")
     return "; ".join(reasons)
 

@@ -1,4 +1,4 @@
-"""Getting published files back from a folder or a bucket."""
+"""Downloads published files from a folder or a bucket."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +13,7 @@ from cubake.records.manifest import Artifact, JobResult, Manifest
 
 
 def latest_releases(storage: Storage) -> dict[str, PublishedJob]:
+    """Return the most recently published build of each job, by the job's id."""
     if (found := read_published_manifest(storage)) is None:
         hint = "check the address, or run `cubake publish` with --yes first"
         raise InputError(f"nothing has been published to {storage.address}", hint)
@@ -23,7 +24,9 @@ def retrieve(
     storage: Storage, wanted: Callable[[JobResult], bool], folder: Path, log: JobLog
 ) -> None:
     latest, jobs = latest_releases(storage), []
-    for release in (release for release in latest.values() if wanted(release)):
+    for release in latest.values():
+        if not wanted(release):
+            continue
         artifacts = [_fetch(storage, entry, folder, log) for entry in release.artifacts]
         jobs.append(JobResult(**release.model_dump() | {"artifacts": artifacts}))
     if not jobs:

@@ -1,4 +1,4 @@
-"""A bucket as storage. All use of boto3 is here."""
+"""Stores published files in an S3 bucket. No other module uses boto3."""
 
 import base64
 import hashlib
@@ -25,7 +25,8 @@ _MAX_PARTS = 10_000
 _PARTS_AT_ONCE = 4
 
 _MISSING = ("NoSuchKey", "404")
-# 412; 409, for two writes at one moment; a key or an upload that another publisher removed.
+# Another publisher changed the key (412), wrote at the same moment (409), or removed the key
+# or the upload.
 _OVERTAKEN = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey", "NoSuchUpload")
 
 _CREDENTIALS = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or take a role"
@@ -47,14 +48,18 @@ _CAUSES = {
 
 
 class _Refused(CubakeError):
+    """The S3 server answered a request with the error code `code`."""
+
     def __init__(self, address: str, code: str) -> None:
-        # Not the server's own words, which can repeat the credentials.
+        # The server's own message is left out, since it can repeat the credentials.
         cause, hint = _CAUSES.get(code, ("the request failed", "check the endpoint, or try again"))
         super().__init__(f"{address}: {cause} ({code})", hint)
         self.code = code
 
 
 class Bucket:
+    """A `Bucket` is the `Storage` for an S3 bucket. It touches only the keys under its prefix."""
+
     finds_index_html = False
 
     def __init__(self, address: str, endpoint: str | None) -> None:
@@ -127,7 +132,7 @@ class Bucket:
         return False
 
     def discard_partial(self, key: str) -> None:
-        # Tidying needs permissions that publishing does not.
+        # A refusal is ignored, since this cleanup needs permissions that publishing does not.
         with suppress(_Refused), self._explained():
             pages = self._s3.get_paginator("list_multipart_uploads")
             for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix + key):
@@ -143,7 +148,7 @@ class Bucket:
         self._s3.put_object(**self._at(key), Body=content, **options)
 
     def _put_in_parts(self, key: str, content: Iterable[bytes], sha256: str) -> None:
-        """boto3's own `upload_file` cannot be made conditional."""
+        """Upload a large file in parts. boto3's own `upload_file` cannot be made conditional."""
         at = self._at(key)
         upload = self._s3.create_multipart_upload(
             **at, ContentType=_content_type(key), Metadata={"sha256": sha256}
@@ -177,7 +182,7 @@ class Bucket:
 
     @contextmanager
     def _explained(self, *expected: str) -> Iterator[None]:
-        """Ends the block quietly on an `expected` code, and with a clear error on any other."""
+        """Suppress the `expected` error codes, and turn other boto3 errors into `CubakeError`."""
         from botocore import exceptions
 
         try:

@@ -1,4 +1,4 @@
-"""Publishing to a folder or a bucket: the files, then the manifest, then the pages.
+"""Publishes to a folder or a bucket: first the files, then the manifest, then the pages.
 
 The manifest only grows, and the pages follow from it alone. So whoever writes a page last lists
 everyone's files, and any later publish completes an interrupted one.
@@ -17,7 +17,7 @@ from cubake.dist.read import MANIFEST, DistContents, DistFile
 from cubake.errors import CubakeError, InputError, Location
 from cubake.log import JobLog
 from cubake.publish import pages
-from cubake.publish.changes import Change, by_name, file_change, taken, uploads
+from cubake.publish.changes import AlreadyPublished, Change, by_name, file_change, uploads
 from cubake.publish.describing import Description, describe
 from cubake.publish.published_manifest import (
     Entry,
@@ -38,6 +38,8 @@ _READS_AT_ONCE = 8
 
 @dataclass(frozen=True)
 class _Item:
+    """An `_Item` is a built file to publish, with its manifest entry and its wheel metadata."""
+
     built: DistFile
     entry: Entry
     release: PublishedJob
@@ -45,12 +47,14 @@ class _Item:
 
 
 class StaticIndex:
+    """`StaticIndex` is the `Publisher` that keeps pip indexes and a conda channel in a `Storage`."""
+
     kinds = ("wheel", "sdist", "conda")
 
     def __init__(
         self, storage: Storage, layout: Layout | None, catalog: Catalog, log: JobLog
     ) -> None:
-        """With no `layout`, a destination keeps the one that it has."""
+        """If `layout` is None, the destination keeps the layout that it already has."""
         self._storage = storage
         self._layout = layout
         self._catalog = catalog
@@ -58,25 +62,25 @@ class StaticIndex:
         self._descriptions: dict[str, Description] = {}
 
     def plan(self, built: DistContents) -> list[Change]:
-        ledger, version = self._ledger()
-        items = self._items(built, ledger.layout)
+        manifest, version = self._read_manifest()
+        items = self._items(built, manifest.layout)
         present = {item.entry.path: self._storage.sha256(item.entry.path) for item in items}
-        _refuse_other_bytes(items, {path: e.sha256 for path, e in ledger.entries.items()})
+        _refuse_other_bytes(items, {path: e.sha256 for path, e in manifest.entries.items()})
         _refuse_other_bytes(items, {path: sha256 for path, sha256 in present.items() if sha256})
         changes = [
             file_change(item.built, item.entry.path, present=bool(present[item.entry.path]))
             for item in items
         ]
-        companions = _companions(items, built, ledger)
-        found = self._read(list(companions))
-        changes += [_text_change(key, None) for key in companions if not found[key]]
-        merged = ledger.adding(item.release for item in items)
-        if merged != ledger:
+        sidecars = _sidecar_files(items, built, manifest)
+        found = self._read(list(sidecars))
+        changes += [_text_change(key, None) for key in sidecars if not found[key]]
+        merged = manifest.adding(item.release for item in items)
+        if merged != manifest:
             changes.append(Change(action="update" if version else "create", path=MANIFEST))
         wanted = self._pages(merged)
         found = self._read(list(wanted))
-        # Pages are written after the manifest, so read again it covers any other publisher's.
-        latest = self._ledger()[0].adding(item.release for item in items)
+        # Pages are written after the manifest, so a fresh manifest explains others' pages too.
+        latest = self._read_manifest()[0].adding(item.release for item in items)
         self._refuse_foreign(found, self._pages(latest))
         for key, rival in self._read(pages.rivals(wanted)).items():
             if rival:
@@ -84,28 +88,28 @@ class StaticIndex:
         return changes + [_text_change(key, found[key]) for key in _stale(wanted, found)]
 
     def apply(self, built: DistContents, changes: Sequence[Change]) -> None:
-        ledger, _ = self._ledger()
-        items, missing = self._items(built, ledger.layout), uploads(changes)
+        manifest, _ = self._read_manifest()
+        items, missing = self._items(built, manifest.layout), uploads(changes)
         for item in items:
             if item.entry.path in missing:
                 self._send(item)
             self._storage.discard_partial(item.entry.path)
         planned = {change.path for change in changes}
-        for key, content in _companions(items, built, ledger).items():
+        for key, content in _sidecar_files(items, built, manifest).items():
             if key in planned:
                 self._create(key, content)
         self._log.stage("indexing")
         self._write_pages(self._record(items))
 
-    def _ledger(self) -> tuple[PublishedManifest, str | None]:
+    def _read_manifest(self) -> tuple[PublishedManifest, str | None]:
         found = read_published_manifest(self._storage)
-        ledger, version = found or (PublishedManifest(layout=self._layout or "index"), None)
-        if self._layout not in (None, ledger.layout):
+        manifest, version = found or (PublishedManifest(layout=self._layout or "index"), None)
+        if self._layout not in (None, manifest.layout):
             raise InputError(
-                f"{self._storage.address} has the layout {ledger.layout!r}, not {self._layout!r}",
+                f"{self._storage.address} has the layout {manifest.layout!r}, not {self._layout!r}",
                 "set the destination's layout back, or give it another url",
             )
-        return ledger, version
+        return manifest, version
 
     def _items(self, built: DistContents, layout: Layout) -> list[_Item]:
         for file in built.files:
@@ -138,18 +142,18 @@ class StaticIndex:
 
     def _record(self, items: Sequence[_Item]) -> PublishedManifest:
         for _ in self._attempts(MANIFEST):
-            ledger, version = self._ledger()
-            merged = ledger.adding(item.release for item in items)
-            if merged == ledger or self._storage.write(MANIFEST, merged.encode(), version):
+            manifest, version = self._read_manifest()
+            merged = manifest.adding(item.release for item in items)
+            if merged == manifest or self._storage.write(MANIFEST, merged.encode(), version):
                 break
         return merged
 
-    def _write_pages(self, ledger: PublishedManifest) -> None:
-        wanted = self._pages(ledger)
+    def _write_pages(self, manifest: PublishedManifest) -> None:
+        wanted = self._pages(manifest)
         for _ in self._attempts("the indexes"):
             # The pages are read before the manifest, so none of them is newer than it.
             found = self._read(list(wanted))
-            wanted = self._pages(self._ledger()[0])
+            wanted = self._pages(self._read_manifest()[0])
             self._refuse_foreign(found, wanted)
             if wanted.keys() <= found.keys() and all(
                 self._storage.write(key, wanted[key], old.version if (old := found[key]) else None)
@@ -173,8 +177,10 @@ class StaticIndex:
             Location(f"{self._storage.address}/{key}"),
         )
 
-    def _pages(self, ledger: PublishedManifest) -> dict[str, bytes]:
-        rendered = pages.render(list(ledger.entries.values())) if ledger.layout == "index" else {}
+    def _pages(self, manifest: PublishedManifest) -> dict[str, bytes]:
+        rendered = (
+            pages.render(list(manifest.entries.values())) if manifest.layout == "index" else {}
+        )
         keyed = {}
         for key, content in rendered.items():
             keyed[key] = content
@@ -208,7 +214,7 @@ def _item(file: DistFile, path: str, about: Description) -> _Item:
 
 
 def _bare_job(wheel: DistFile, about: Description) -> JobResult:
-    """Its id leaves the version out, as a real job's does."""
+    """Make up a job for a wheel that has no manifest. Like a real job's, its id has no version."""
     listing, tags = about.listing, wheel.file.stem.split("-")[-3:]
     point = "-".join(filter(None, [listing.toolchain_tag, listing.built_for, *tags]))
     return JobResult(
@@ -219,11 +225,11 @@ def _bare_job(wheel: DistFile, about: Description) -> JobResult:
     )
 
 
-def _companions(
-    items: Sequence[_Item], built: DistContents, ledger: PublishedManifest
+def _sidecar_files(
+    items: Sequence[_Item], built: DistContents, manifest: PublishedManifest
 ) -> dict[str, bytes]:
-    """What is written once, beside the files: wheels' metadata, and test results."""
-    if ledger.layout == "flat":
+    """Return the files written once beside the artifacts: wheel metadata and test results."""
+    if manifest.layout == "flat":
         return {}
     texts = {f"{item.entry.path}.metadata": item.metadata for item in items if item.metadata}
     hashes = {item.entry.sha256 for item in items}
@@ -237,7 +243,7 @@ def _companions(
 def _refuse_other_bytes(items: Sequence[_Item], published: dict[str, str]) -> None:
     entries = (item.entry for item in items)
     if names := [e.path for e in entries if published.get(e.path, e.sha256) != e.sha256]:
-        raise taken(names)
+        raise AlreadyPublished(names)
 
 
 def _stale(wanted: dict[str, bytes], found: dict[str, Stored | None]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a folder and a bucket have in common. Every write is whole, and conditional."""
+"""Defines the interface of a folder and a bucket. Every write is atomic and conditional."""
 
 import hashlib
 from collections.abc import Iterator
@@ -13,11 +13,15 @@ from cubake.log import JobLog
 
 @dataclass(frozen=True)
 class Stored:
+    """`Stored` holds a key's content, and the version that a conditional write must name."""
+
     content: bytes
     version: str
 
 
 class Storage(Protocol):
+    """A `Storage` holds a destination's files by key. `Folder` and `Bucket` implement it."""
+
     address: str
     finds_index_html: bool
     """Whether a request for `NAME/` gets `NAME/index.html`."""
@@ -25,22 +29,25 @@ class Storage(Protocol):
     def read(self, key: str) -> Stored | None: ...
 
     def write(self, key: str, content: bytes, version: str | None) -> bool:
-        """Replace that version, or with None create the key. False if it has changed since."""
+        """Replace `version` of the key, or create it if that is None. Return False on conflict."""
 
     def sha256(self, key: str) -> str | None: ...
 
     def send(self, key: str, file: Path, sha256: str, log: JobLog) -> bool:
-        """Create the key from a file of any size. False if someone else got in the way."""
+        """Create the key from a file of any size. Return False if another writer interfered."""
 
     def fetch(self, key: str, file: Path, log: JobLog) -> bool:
-        """False if there is no such key."""
+        """Download the key into `file`. Return False if there is no such key."""
 
     def discard_partial(self, key: str) -> None:
-        """Remove what unfinished sends left, now that the key exists."""
+        """Remove the remains of unfinished uploads, now that the key exists."""
 
 
 def pieces(file: Path, sha256: str, size: int, log: JobLog) -> Iterator[bytes]:
-    """The file's content. It raises instead of ending if that has changed since it was checked."""
+    """Yield the file's content in pieces.
+
+    At the end, raise an error if the file has changed since `sha256` was checked.
+    """
     digest, total = hashlib.sha256(), file.stat().st_size
     with file.open("rb") as stream:
         while piece := stream.read(size):
