@@ -17,7 +17,7 @@ from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned, selected
 from cubake.commands.publish import download_published, is_destination, published_jobs
 from cubake.commands.report import write_report
-from cubake.commands.test import Tester
+from cubake.commands.test import TargetTests
 from cubake.commands.test_environment import TestEnvironment
 from cubake.commands.test_matching import Matcher
 from cubake.dist.read import DistContents, DistFile, read_dist
@@ -110,7 +110,7 @@ def test(
             results = []
             for name in targets:
                 environment = TestEnvironment(name, workspace, services, resolver, built)
-                result = Tester(environment, output, progress, allow_unfit).run(jobs)
+                result = TargetTests(environment, output, progress, allow_unfit).run(jobs)
                 save_result(result, output)
                 annotations.summarise(as_markdown(result))
                 results.append(result)

@@ -1,1 +1,1 @@
-"""The logic of each command, apart from its options and its terminal output."""
+"""Holds the logic of each command. Its options and its terminal output are in `cubake.cli`."""

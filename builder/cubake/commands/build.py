@@ -1,4 +1,4 @@
-"""`cubake build`: puts a run together, chooses its worker, and keeps the output folder true."""
+"""Implements `cubake build`: chooses the worker, runs the jobs, and updates the dist folder."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,13 +24,13 @@ from cubake.spec.workspace import Workspace
 
 @dataclass(frozen=True)
 class BuildSummary:
-    """What a build did, for the command line to print."""
+    """A `BuildSummary` says what a build did, for the command line to print."""
 
     results: list[JobResult]
     exit_code: int
     written_locks: list[Path]
     unlisted: list[str]
-    """The ids of the jobs that have left the matrix, and so the manifest."""
+    """The ids of the jobs that have left the matrix, and were removed from the manifest."""
 
 
 @contextmanager

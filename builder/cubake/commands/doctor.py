@@ -1,4 +1,4 @@
-"""What this machine can build and run."""
+"""Implements `cubake doctor`: finds out what this machine can build and run."""
 
 import shutil
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ from cubake.spec.workspace import Workspace
 
 @dataclass(frozen=True)
 class Machine:
+    """A `Machine` describes this machine. Its fields are the keys of `cubake doctor --json`."""
+
     platform: str
     cores: int
     memory: int
@@ -36,20 +38,25 @@ class Machine:
     gpus: tuple[Gpu, ...]
     gpu_problem: str | None
     toolchains: list[str]
-    """Those whose output runs here."""
+    """The names of the toolchains whose artifacts can run on this machine."""
 
 
 def examine(workspace: Workspace, reporter: Reporter) -> Machine:
     host.require_linux()
     cache, devices, catalog = open_cache(), find_gpus(), workspace.catalog
-    problem = _sandbox_problem(workspace, cache, JobLog("doctor", reporter))
+    problem, also_lacking = None, []
+    try:
+        if not _can_sandbox(workspace, cache, JobLog("doctor", reporter)):
+            problem, also_lacking = FORBIDDEN, ["user namespaces"]
+    except CubakeError as error:
+        problem = f"bubblewrap could not be installed: {error}"
     return Machine(
         platform=host.machine(),
         cores=host.cores(),
         memory=host.memory(),
         sandbox=problem is None,
         sandbox_problem=problem,
-        images_lack=what_is_lacking() + ["user namespaces"] * (problem == FORBIDDEN),
+        images_lack=what_is_lacking() + also_lacking,
         cache=str(cache.root),
         cache_size=sum(usage(cache).values()),
         disk_free=shutil.disk_usage(cache.root).free,
@@ -61,12 +68,10 @@ def examine(workspace: Workspace, reporter: Reporter) -> Machine:
     )
 
 
-def _sandbox_problem(workspace: Workspace, cache: Cache, log: JobLog) -> str | None:
-    try:
-        base = ToolchainLocks(workspace, cache, LockMode.ADD_MISSING).base(log)
-        return None if find_bubblewrap(base, cache, log) else FORBIDDEN
-    except CubakeError as error:
-        return f"bubblewrap could not be installed: {error}"
+def _can_sandbox(workspace: Workspace, cache: Cache, log: JobLog) -> bool:
+    """Install bubblewrap, and tell whether this machine lets it make a sandbox."""
+    base = ToolchainLocks(workspace, cache, LockMode.ADD_MISSING).base(log)
+    return find_bubblewrap(base, cache, log) is not None
 
 
 def _runs(toolchain: Toolchain, devices: Devices, catalog: Catalog) -> bool:

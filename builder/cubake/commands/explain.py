@@ -1,4 +1,4 @@
-"""Why a job would be built again: its inputs now, against those of its last build."""
+"""Explains why a job would be rebuilt, by comparing its inputs with those of its last build."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -36,13 +36,15 @@ _NAMES = {
 
 @dataclass(frozen=True)
 class Explanation:
+    """An `Explanation` holds a job's cache key, if it is known, and the reasons to rebuild it."""
+
     digest: str | None
     reasons: list[str]
-    """Empty if the job would be restored."""
+    """This is empty if the job would be restored from the cache."""
 
 
 def why_rebuilt(job: Job, workspace: Workspace) -> Explanation:
-    """It downloads nothing, and changes no lock."""
+    """Explain why `job` would be rebuilt, without downloading anything or changing a lock file."""
     last = history.last_build(job, open_cache())
     if last is None:
         return Explanation(None, ["it has not been built with this cache"])
@@ -94,8 +96,9 @@ def _changed_files(key: str, old: str | None, new: str | None, cache: Cache) -> 
         for name in sorted({*before, *now})
         if before.get(name) != now.get(name)
     ]
-    more = [f"and {len(found) - _MOST_FILES} more files"] * (len(found) > _MOST_FILES)
-    return found[:_MOST_FILES] + more
+    if len(found) > _MOST_FILES:
+        return [*found[:_MOST_FILES], f"and {len(found) - _MOST_FILES} more files"]
+    return found
 
 
 def _contents(folder: Path) -> dict[str, str]:

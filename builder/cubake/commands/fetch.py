@@ -1,4 +1,4 @@
-"""`cubake fetch`: downloads all that a later `build --offline` needs, for its checks too."""
+"""Implements `cubake fetch`: downloads what a later `build --offline` and its checks need."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Auditing a file: anyone's, or one that a job has just made."""
+"""Implements `cubake inspect`: audits any package or library, whether or not cubake built it."""
 
 import functools
 from collections.abc import Collection
@@ -15,14 +15,14 @@ from cubake.log import JobLog
 from cubake.spec.catalog import Framework
 
 
-def inspect_file(path: Path, expected: AuditPolicy, allowed: Collection[str]) -> Inspection:
-    contents = read_contents(path, expected.symbols)
-    findings = [f for f in audit([contents], expected) if f.rule not in allowed]
-    return summarise(contents, findings, expected.catalog.hardware)
+def inspect_file(path: Path, policy: AuditPolicy, allowed: Collection[str]) -> Inspection:
+    contents = read_contents(path, policy.symbols)
+    findings = [f for f in audit([contents], policy) if f.rule not in allowed]
+    return summarise(contents, findings, policy.catalog.hardware)
 
 
 def fetch_framework(framework: Framework, log: JobLog) -> Path:
-    """A folder with the framework's own wheel in it, and none of its dependencies."""
+    """Return a folder in which the framework's wheel is installed without its dependencies."""
     cache, requirement = _cache(), f"{framework.module}=={framework.version}.*"
     platform = "aarch64" if host.machine() == "aarch64" else "x86_64"
     pythons = framework.release.pythons
@@ -37,5 +37,5 @@ def fetch_framework(framework: Framework, log: JobLog) -> Path:
 
 @functools.cache
 def _cache() -> Cache:
-    """It stays open, so that the framework cannot be pruned while it is read."""
+    """Open the cache and keep it open, so that the framework cannot be pruned while it is read."""
     return open_cache()

@@ -1,4 +1,4 @@
-"""`cubake lock`: pins all that a plan's jobs need, without building them."""
+"""Implements `cubake lock`: pins all that a plan's jobs need, without building them."""
 
 import itertools
 from pathlib import Path
@@ -83,12 +83,12 @@ def lock_toolchains(workspace: Workspace, reporter: Reporter, *, update: bool) -
 def _has_dynamic_requirements(
     inputs: JobInputs, resolver: InputResolver, services: Services
 ) -> bool:
-    """Whether the project keeps requirements in code, where only running it can find them."""
+    """Tell whether the project computes requirements in code, which must run to reveal them."""
     job, mode = inputs.job, resolver.mode
     if job.engine not in ("pep517", "sdist") or job.cell.build_platform != host.machine():
         return False
     if job.dependencies:
-        return False  # they are not built yet, so the job's first build must tell
+        return False  # they are not built yet, so the job's first build finds the requirements
     setup = services.trees.path(inputs.source.content_hash) / "setup.py"
     in_code = inputs.details.project.dependencies is None or (
         setup.is_file() and b"setup_requires" in setup.read_bytes()

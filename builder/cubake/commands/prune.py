@@ -1,4 +1,4 @@
-"""`cubake cache prune`: removes image layers, which needs a program from the toolchains."""
+"""Removes image layers for `cubake cache prune`, with the buildah that the toolchains pin."""
 
 from cubake.cache.cache import Cache
 from cubake.envs.lock_file import LockMode

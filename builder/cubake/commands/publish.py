@@ -1,4 +1,4 @@
-"""Finding a destination, choosing the files for it, and getting them back."""
+"""Implements `cubake publish`, and finds destinations for the commands that download from one."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -33,7 +33,7 @@ from cubake.spec.workspace import Destination, Workspace
 
 @dataclass(frozen=True)
 class Publication:
-    """What a publish would do. Nothing is written before `apply`."""
+    """A `Publication` lists what a publish would do. Nothing is written until `apply` is called."""
 
     address: str
     changes: Sequence[Change]
@@ -50,7 +50,7 @@ def plan_publication(
     log: JobLog,
     allowed: Allowances | None = None,
 ) -> Publication:
-    """With no `source`, the files come from `dist/`."""
+    """Choose the files for `destination`, and plan the changes. `source` defaults to `dist/`."""
     settings, allowed = _resolve(destination, workspace), allowed or Allowances()
     if settings.allow_unchecked:
         allowed = replace(allowed, unchecked=True)
@@ -67,7 +67,7 @@ def plan_publication(
         names = ", ".join(file.file.name for file in built.files[:5])
         message = f"no file in {source} is for this destination, which takes {takes}"
         raise InputError(message, f"check --from and --include; it holds such as {names}")
-    # Before --include narrows it, or an sdist could go out ahead of its failed wheels.
+    # This ignores --include. Otherwise an sdist could be published although its wheels failed.
     reasons = held_back(offered, built.tests, settings.require_tests)
     held = {path: reasons[path] for f in chosen if (path := f.artifact.path) in reasons}
     passed = replace(built, files=[file for file in chosen if file.artifact.path not in held])
@@ -96,7 +96,7 @@ def download_published(
 
 
 def published_jobs(destination: str, workspace: Workspace) -> Sequence[JobResult]:
-    """The latest release of each job that was ever published there."""
+    """Return the latest build of each job that was ever published to `destination`."""
     return list(latest_releases(_with_manifest(destination, workspace)).values())
 
 
@@ -109,7 +109,7 @@ def _with_manifest(destination: str, workspace: Workspace) -> Storage:
 
 
 def is_destination(text: str, workspace: Workspace) -> bool:
-    """A workspace's name, an `s3://` address, or a folder that was published to."""
+    """Tell whether `text` is a destination's name, an `s3://` address or a published folder."""
     if text in workspace.settings.destination or text.startswith("s3://"):
         return True
     try:
@@ -119,7 +119,7 @@ def is_destination(text: str, workspace: Workspace) -> bool:
 
 
 def image_repository(text: str, workspace: Workspace) -> str | None:
-    """The registry's repository that a destination's name or address stands for."""
+    """Return the OCI repository that a destination's name or address stands for, if any."""
     named = workspace.settings.destination.get(text)
     url = named.url if named else text
     return repository_of(url) if url.startswith(SCHEME) else None

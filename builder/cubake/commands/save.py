@@ -1,4 +1,4 @@
-"""Putting a job's image into an archive that `docker load` reads."""
+"""Implements `cubake save`: writes a job's image into an archive that `docker load` reads."""
 
 import json
 import re
@@ -19,7 +19,10 @@ _INDEXES = ("manifest.json", "repositories", "index.json", "oci-layout")
 
 
 def save_local(image: DistFile, name: str, file: Path, skopeo: Skopeo) -> bool:
-    """Whether `file` had to be written. `name` is what Docker will call the image."""
+    """Save a built image in `file`, where Docker calls it `name`.
+
+    Return False if the file already holds the image.
+    """
     if _holds(file, oci.parts(image.file)[0].name, name):
         return False
     image.verify()
@@ -29,6 +32,7 @@ def save_local(image: DistFile, name: str, file: Path, skopeo: Skopeo) -> bool:
 
 
 def save_remote(name: str, file: Path, skopeo: Skopeo) -> bool:
+    """Save the registry's image `name` in `file`. Return False if the file already holds it."""
     if (manifest := skopeo.manifest(name)) is None:
         hint = "publish it first; if its tag holds another day's date, give --date"
         raise CubakeError(f"the registry has no {name}", hint)
@@ -40,10 +44,13 @@ def save_remote(name: str, file: Path, skopeo: Skopeo) -> bool:
 
 
 def _holds(file: Path, config: str, name: str) -> bool:
-    """An image is known by its configuration's hash, which covers its layers."""
+    """Tell whether the archive holds the image.
+
+    An image is identified by its configuration's hash, which covers its layers.
+    """
     try:
         with tarfile.open(file, "r:") as archive:
-            archive.getmembers()  # which fails if it is cut short
+            archive.getmembers()  # this fails if the archive is truncated
             (entry,) = json.load(archive.extractfile("manifest.json"))  # type: ignore[arg-type]
         tagged = any(tag.endswith(name) for tag in entry["RepoTags"])
         return tagged and Path(entry["Config"]).stem == config
@@ -52,7 +59,7 @@ def _holds(file: Path, config: str, name: str) -> bool:
 
 
 def _is_image_archive(file: Path) -> bool:
-    """Whether it holds an image's files and no others. One that is cut short counts too."""
+    """Tell whether `file` holds an image's files and no others. A truncated archive counts too."""
     names = []
     with suppress(tarfile.TarError), tarfile.open(file, "r:") as archive:
         for member in archive:
@@ -68,7 +75,7 @@ def _write(source: str, name: str, file: Path, skopeo: Skopeo) -> None:
         hint = "move it away, or name another file"
         raise InputError("is not an image archive, and would be lost", hint, Location(file))
     file.parent.mkdir(parents=True, exist_ok=True)
-    # One fixed name, so that a killed run's gigabytes are removed by the next.
+    # The name is fixed, so that the next run removes the gigabytes that a killed run left.
     partial = file.with_name(f".{file.name}{_PARTIAL}")
     with skopeo.cache.exclusive(file.resolve()):
         files.remove(partial)

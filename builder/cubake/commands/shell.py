@@ -1,4 +1,4 @@
-"""`cubake shell`: opens the sandbox that a failed job left behind."""
+"""Implements `cubake shell`: opens the sandbox that a failed job left behind."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack

@@ -1,4 +1,7 @@
-"""`cubake test`: runs the test stages on built files, on one target. Nothing is compiled."""
+"""Implements `cubake test`: runs the test stages of built files on one target.
+
+It compiles nothing.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +28,7 @@ from cubake.spec.recipe import Stage
 
 
 @dataclass(frozen=True)
-class Tester:
+class TargetTests:
     """Runs the test stages of built files on one target, and collects their results.
 
     It writes logs under `output`. With `allow_unfit`, it is no error if no file fits the target.

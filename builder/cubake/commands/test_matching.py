@@ -1,4 +1,4 @@
-"""Which built files belong to which jobs, and whether a GPU can run them."""
+"""Matches built files to their jobs, and tells whether a GPU can run them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,13 +37,13 @@ class Matcher:
     date: str | None
 
     def wanted(self, entries: Sequence[JobResult]) -> set[str]:
-        """The ids of the entries whose files a test needs."""
+        """Return the ids of the manifest entries whose files the tests need."""
         jobs = self._chosen(self._jobs(entries))
         ids = {each.id for job in jobs for each in (job, *job.all_dependencies)}
         return ids | {entry.id for entry in entries if not entry.axes}
 
     def match(self, built: DistContents) -> tuple[dict[Job, list[DistFile]], list[Job]]:
-        """The files by job, and the jobs to test. The other jobs are there to be installed."""
+        """Return the files by job, and the jobs to test. The other jobs are only installed."""
         entries = {f.job.id: f.job for f in built.files if f.job and f.job.axes}
         jobs = self._jobs(list(entries.values()))
         found: dict[Job, list[DistFile]] = {}
@@ -59,7 +59,7 @@ class Matcher:
         return found, self._chosen({job.id: job for job in found})
 
     def require_all_planned(self, built: DistContents) -> None:
-        """Refuse a chosen recipe's file that no job of it makes, rather than leave it untested."""
+        """Raise an error for a chosen recipe's file that no job makes, as it would go untested."""
         selection = self.selection
         if selection.axes or selection.only or selection.assigned.matrix:
             return
@@ -72,7 +72,10 @@ class Matcher:
                     f"{entry.id} was built, but its recipe no longer has that job",
                     "build again, or choose the jobs to test with selectors",
                 )
-        for wheel in (file.file for file in built.files if not file.job):
+        for file in built.files:
+            if file.job:
+                continue
+            wheel = file.file
             project = canonicalize_name(wheel.name.partition("-")[0])
             own = [job for job in self._planned if canonicalize_name(job.wheel_name) == project]
             if own and not _by_name(wheel.name, own):
@@ -80,11 +83,11 @@ class Matcher:
                 raise InputError("is made by no job of the matrix", hint, Location(wheel))
 
     def _jobs(self, entries: Sequence[JobResult]) -> dict[str, Job]:
-        """By id, the entries' jobs and those that they need."""
+        """Return the entries' jobs and their dependencies, by id."""
         own = [entry for entry in entries if entry.axes and self._replanner.has_recipe(entry)]
         planned = [job for entry in own if (job := self._replanner.job(entry, self.date))]
         by_id = {entry.id: entry for entry in entries}
-        jobs = [_with_built_needs(job, by_id) for job in planned]
+        jobs = [_with_built_dependencies(job, by_id) for job in planned]
         return {
             dependency.id: dependency for job in jobs for dependency in job.all_dependencies
         } | {j.id: j for j in jobs}
@@ -114,6 +117,7 @@ class Matcher:
 
 
 def why_unfit(job: Job, binaries: Callable[[], Mapping[str, Elf]], arch: str | None) -> str:
+    """Return why this machine and the GPU `arch` cannot run a job's file, or "" if they can."""
     if job.cell.platform != host.machine():
         return f"it is for {job.cell.platform}"
     if arch is None:
@@ -127,13 +131,16 @@ def why_unfit(job: Job, binaries: Callable[[], Mapping[str, Elf]], arch: str | N
     return f"it holds {', '.join(kernel_archs(with_code.values()))}, and nothing for {arch}"
 
 
-def _with_built_needs(job: Job, entries: Mapping[str, JobResult]) -> Job:
-    """Where one file serves several Pythons or frameworks, need the job that built it."""
-    needs = [
-        _with_built_needs(_built_as(dependency, entries), entries)
+def _with_built_dependencies(job: Job, entries: Mapping[str, JobResult]) -> Job:
+    """Return `job` with each dependency replaced by the job that built its file.
+
+    The two differ where one file serves several Pythons or frameworks.
+    """
+    dependencies = [
+        _with_built_dependencies(_built_as(dependency, entries), entries)
         for dependency in job.dependencies
     ]
-    return replace(job, dependencies=tuple(needs)) if needs else job
+    return replace(job, dependencies=tuple(dependencies)) if dependencies else job
 
 
 def _built_as(job: Job, entries: Mapping[str, JobResult]) -> Job:
@@ -149,12 +156,17 @@ def _built_as(job: Job, entries: Mapping[str, JobResult]) -> Job:
 
 
 def _by_name(name: str, jobs: Sequence[Job]) -> Job | None:
-    """Of any version, since a nightly's holds another day's date."""
+    """Return the job that makes the wheel `name`.
+
+    The public version is ignored, since a nightly's version holds another day's date.
+    """
     try:
         project, version, _, tags = parse_wheel_filename(name)
     except InvalidWheelFilename:
         return None
-    for job in (job for job in jobs if "wheel" in job.outputs):
+    for job in jobs:
+        if "wheel" not in job.outputs:
+            continue
         planned = project == canonicalize_name(job.wheel_name)
         planned &= (version.local or "") == wheel_version(job).partition("+")[2]
         abis = ("none", "abi3", f"cp{job.cell.python}".replace(".", ""))

@@ -1,4 +1,4 @@
-"""`cubake verify`: builds an artifact again from the record that it carries, and compares."""
+"""Implements `cubake verify`: rebuilds an artifact from its provenance, and compares the two."""
 
 import tempfile
 from dataclasses import replace
@@ -19,7 +19,7 @@ from cubake.spec.workspace import Workspace
 
 def verify(
     file: Path,
-    given: VerifyOptions,
+    verify_options: VerifyOptions,
     workspace: Workspace,
     options: BuildOptions,
     reporter: Reporter,
@@ -31,15 +31,17 @@ def verify(
     services = open_services(replace(options, reuse=False, check=False))
     with tempfile.TemporaryDirectory(dir=services.cache.area("tmp")) as name:
         scratch = Path(name)
-        inputs = inputs_from_provenance(file, record, given, workspace, services, scratch, reporter)
+        inputs = inputs_from_provenance(
+            file, record, verify_options, workspace, services, scratch, reporter
+        )
         built = _rebuild(replace(inputs, provenance=text), {}, services, scratch, reporter)
         if built is None:
             raise CubakeError(f"{file.name} could not be built again")
         folder = services.trees.path(built.files_hash)
-        made = [folder / a.path for a in built.artifacts if a.path.endswith(file.suffix)]
-        if not made:
+        artifacts = [folder / a.path for a in built.artifacts if a.path.endswith(file.suffix)]
+        if not artifacts:
             raise CubakeError(f"the recipe in {file.name} makes no {file.suffix} file")
-        rebuilt = next((path for path in made if path.name == file.name), made[0])
+        rebuilt = next((path for path in artifacts if path.name == file.name), artifacts[0])
         return [] if files.sha256(rebuilt) == files.sha256(file) else differences(file, rebuilt)
 
 
