@@ -1,1 +1,1 @@
-"""The commands, and all terminal output."""
+"""Defines each command's options and help, and writes all terminal output."""

@@ -1,4 +1,4 @@
-"""What a CI system shows: folded logs, errors at their lines, and a step's summary."""
+"""Writes what a CI system displays: folded logs, error annotations and a step's summary."""
 
 import os
 import secrets
@@ -10,6 +10,7 @@ from cubake import host
 from cubake.errors import CubakeError
 from cubake.records.manifest import JobResult
 from cubake.redaction import redact
+from cubake.report.builds import as_markdown
 
 _MOST_LINES = 2000
 
@@ -20,11 +21,10 @@ def report_build(results: Sequence[JobResult], output: Path) -> None:
             _fold(number, f"{job.id}: {job.status}", output / job.log)
         if job.status == "failed":
             _annotate("error", job.error, title=job.id)
-        for finding in (finding for finding in job.findings if finding.severity == "warning"):
-            _annotate("warning", str(finding), title=job.id)
+        for finding in job.findings:
+            if finding.severity == "warning":
+                _annotate("warning", str(finding), title=job.id)
     if host.variable("GITHUB_STEP_SUMMARY"):
-        from cubake.report.builds import as_markdown
-
         summarise(as_markdown(results))
 
 

@@ -1,4 +1,4 @@
-"""`cubake build`."""
+"""Defines `cubake build`, which builds the chosen jobs and prints a table of their results."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -118,19 +118,22 @@ def _remote(text: str | None, *, offline: bool) -> RemoteCache | None:
 def _summarise(results: Sequence[JobResult], output: Path) -> None:
     def row(result: JobResult) -> list[str]:
         hits, total = result.compiles.hits, result.compiles.hits + result.compiles.misses
-        paths = [artifact.path for artifact in result.artifacts] or [result.log] * bool(result.log)
+        paths = [artifact.path for artifact in result.artifacts]
+        if not paths and result.log:
+            paths = [result.log]
         files = "\n".join(str(output / path) for path in paths)
         return [
             result.id,
             result.status,
             f"{result.seconds:.0f} s",
-            f"{hits}/{total}" * bool(total),
+            f"{hits}/{total}" if total else "",
             files,
         ]
 
     for result in results:
-        for finding in (f for f in result.findings if f.severity == "warning"):
-            terminal.warn(f"{result.id}: {finding}")
+        for finding in result.findings:
+            if finding.severity == "warning":
+                terminal.warn(f"{result.id}: {finding}")
     terminal.message("")
     terminal.table(["job", "status", "time", "cache hits", "artifacts, or log"], map(row, results))
     hits = sum(result.compiles.hits for result in results)

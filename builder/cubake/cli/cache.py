@@ -1,14 +1,16 @@
-"""`cubake cache`."""
+"""Defines `cubake cache info` and `cubake cache prune`, which show and limit the cache's size."""
 
 from dataclasses import asdict
 from pathlib import Path
 
 from cyclopts import App
 
-from cubake.cache import prune as upkeep
 from cubake.cache.cache import Cache, open_cache
+from cubake.cache.prune import prune as prune_cache
+from cubake.cache.prune import usage
 from cubake.cli import terminal
 from cubake.cli.options import parsed
+from cubake.commands.prune import forget_layers
 from cubake.spec.document import SCHEMA
 from cubake.spec.model import parse_size
 from cubake.spec.workspace import load_workspace
@@ -30,26 +32,24 @@ def info(*, json: bool = False) -> None:
         Print the sizes as JSON, in bytes.
     """
     opened = open_cache()
-    areas = upkeep.usage(opened)
+    sizes = usage(opened)
     if json:
         terminal.print_json(
             {
                 "schema": SCHEMA,
                 "path": str(opened.root),
-                "size": sum(areas.values()),
-                "areas": areas,
+                "size": sum(sizes.values()),
+                "areas": sizes,
             }
         )
         return
-    terminal.message(terminal.size(sum(areas.values())), str(opened.root))
+    terminal.message(terminal.size(sum(sizes.values())), str(opened.root))
     terminal.table(
-        ["area", "size"], ([area, terminal.size(size)] for area, size in areas.items() if size)
+        ["area", "size"], ([folder, terminal.size(size)] for folder, size in sizes.items() if size)
     )
 
 
 def _forget_images(opened: Cache) -> None:
-    from cubake.commands.prune import forget_layers
-
     forget_layers(load_workspace(Path.cwd()), opened)
 
 
@@ -67,7 +67,7 @@ def prune(*, max_size: str = "20G", json: bool = False) -> None:
         Print the outcome as JSON.
     """
     budget = 0 if max_size == "0" else parsed("--max-size", max_size, parse_size)
-    pruned = upkeep.prune(open_cache(), budget, _forget_images)
+    pruned = prune_cache(open_cache(), budget, _forget_images)
     if json:
         terminal.print_json({"schema": SCHEMA, **asdict(pruned)})
     terminal.message(

@@ -1,9 +1,12 @@
-"""`cubake ci`."""
+"""Defines `cubake ci`, which writes or checks the workspace's GitHub Actions workflow."""
 
 import difflib
 from pathlib import Path
 
 from cubake import files
+from cubake.ci.matrix import make_matrix
+from cubake.ci.steps import INSTALL
+from cubake.ci.workflow import HEADER, workflow_path, workflow_text
 from cubake.cli import terminal
 from cubake.errors import CubakeError, InputError, Location
 from cubake.plan.planner import make_plan
@@ -23,10 +26,6 @@ def ci(*, check: bool = False) -> None:
     check
         Write nothing, and fail if the workflow is missing or stale.
     """
-    from cubake.ci.matrix import make_matrix
-    from cubake.ci.steps import INSTALL
-    from cubake.ci.workflow import HEADER, workflow_path, workflow_text
-
     workspace = load_workspace(Path.cwd())
     path, root, settings = workflow_path(workspace), workspace.root, workspace.settings.ci
     recipes = find_recipes(settings.recipes, root, root)
@@ -41,8 +40,9 @@ def ci(*, check: bool = False) -> None:
         terminal.message(str(path), "current", "green")
     elif check:
         lines = difflib.unified_diff(old.splitlines(), new.splitlines(), "is", "should be", n=1)
-        for line in lines if old else ():
-            terminal.message(line.rstrip())
+        if old:
+            for line in lines:
+                terminal.message(line.rstrip())
         problem = "is stale" if old else "is missing"
         raise CubakeError(problem, "run `cubake ci`, and commit the file", Location(path))
     elif old and not old.startswith(HEADER.partition(".")[0]):

@@ -1,4 +1,4 @@
-"""`cubake completion`."""
+"""Defines `cubake completion`, which prints a shell's completion script."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""`cubake doctor`."""
+"""Defines `cubake doctor`, which describes what this machine can build and run."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +11,7 @@ from cubake.spec.workspace import load_workspace
 
 
 def doctor(*, json: bool = False) -> None:
-    """Describe this machine: its GPUs, whether it can sandbox a build, and its room.
+    """Describe this machine: its GPUs, whether it can sandbox a build, and its disk space.
 
     Example: `cubake doctor --json`
 

@@ -1,4 +1,4 @@
-"""`cubake fetch`."""
+"""Defines `cubake fetch`, which downloads what an offline build needs."""
 
 from cubake.build.options import BuildOptions
 from cubake.build.resolve import InputResolver

@@ -1,4 +1,4 @@
-"""`cubake init`."""
+"""Defines `cubake init`, which writes a recipe for an existing project."""
 
 import os
 import shlex
@@ -32,13 +32,13 @@ def init(path: Path = Path(), /) -> None:
         raise InputError("already exists", "edit it, or move it away first", Location(file))
     workspace = load_workspace(Path.cwd())
     text = generate_recipe(source, workspace.catalog)
-    # Planned first, so that a recipe which would not plan is never left behind.
+    # The recipe is planned before it is written, so that an invalid one is never left behind.
     recipe = read_recipe(parse_toml(text, folder.resolve() / RECIPE_FILE), workspace.root)
     jobs = make_plan([recipe], workspace, Selection()).jobs
     with file.open("x", encoding="utf-8") as stream:
         stream.write(text)
     terminal.message(str(file), "wrote")
-    named = f" {shlex.quote(str(file))}" * (folder != Path())
+    named = f" {shlex.quote(str(file))}" if folder != Path() else ""
     pythons = [job.cell.python for job in jobs if job.cell.python]
     usual = workspace.catalog.base.default_python
     one = f" --python {nearest(usual, pythons)}" if len(pythons) > 1 else ""

@@ -1,4 +1,4 @@
-"""`cubake inspect`."""
+"""Defines `cubake inspect`, which audits files and prints their device code and findings."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from cubake.spec.model import InvalidValue, parse_size
 from cubake.spec.recipe import RULES
 from cubake.spec.workspace import load_workspace
 
-_COVER = {"native": "native", "jit": "by JIT", "none": "not at all"}
+_SUPPORT_LABELS = {"native": "native", "jit": "by JIT", "none": "not at all"}
 
 
 def inspect(
@@ -70,7 +70,7 @@ def inspect(
         gpus = [*(name for name in gpus if name != "native"), *(each.arch for each in here.gpus)]
         driver = driver or here.driver
     release = _framework(framework, catalog) if framework else None
-    expected = AuditPolicy(
+    policy = AuditPolicy(
         catalog,
         codes=[code for text in split(arch or []) for code in parsed("--arch", text, _codes)],
         gpus=list(dict.fromkeys(parsed("--gpu", name, catalog.hardware.find) for name in gpus)),
@@ -82,15 +82,16 @@ def inspect(
     reports, errors = [], []
     for path in files:
         try:
-            reports.append(inspect_file(path, expected, allowed))
+            reports.append(inspect_file(path, policy, allowed))
         except InputError as error:
             errors.append(error)
     if json:
         terminal.print_json(
             {"schema": SCHEMA, "files": [report.model_dump() for report in reports]}
         )
-    for report in () if json else reports:
-        _show(report)
+    else:
+        for report in reports:
+            _show(report)
     if errors:
         raise InputErrors(errors)
     return any(finding.severity == "error" for report in reports for finding in report.findings)
@@ -152,12 +153,12 @@ def _show(report: Inspection) -> None:
     ]
     if rows:
         terminal.table(["library", "device code"], rows)
-        by_cover = {
-            text: [n for n, c in report.gpus.items() if c == cover]
-            for cover, text in _COVER.items()
+        by_support = {
+            text: [n for n, c in report.gpus.items() if c == support]
+            for support, text in _SUPPORT_LABELS.items()
         }
         terminal.table(
-            ["runs", "on"], ([text, ", ".join(gpus)] for text, gpus in by_cover.items() if gpus)
+            ["runs", "on"], ([text, ", ".join(gpus)] for text, gpus in by_support.items() if gpus)
         )
     else:
         terminal.message("no device code")

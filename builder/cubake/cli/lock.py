@@ -1,4 +1,4 @@
-"""`cubake lock`."""
+"""Defines `cubake lock`, which writes or checks the recipes' lock files."""
 
 from cubake.build.options import BuildOptions
 from cubake.build.resolve import InputResolver
@@ -33,6 +33,6 @@ def lock(
     try:
         with watching(len(plan.all_jobs)) as progress:
             changed = lock_plan(plan, InputResolver(workspace, services, mode), services, progress)
-    except StaleLock as error:  # here it is the answer to a question, not bad input
+    except StaleLock as error:  # for --check, a stale lock is a failed check and not bad input
         raise CubakeError(error.message, error.hint, error.location) from None
     terminal.message("\n".join(f"wrote {path}" for path in changed) or "the locks are up to date")

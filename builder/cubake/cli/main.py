@@ -1,9 +1,10 @@
-"""The `cubake` command, and the one place where errors become messages and exit codes."""
+"""Defines the `cubake` command. This is the one place where errors become exit codes."""
 
 from cyclopts import App, CycloptsError, Parameter
 
 from cubake import __version__, host
 from cubake.cli import terminal
+from cubake.cli.annotations import report_error
 from cubake.errors import CubakeError, InputError, InputErrors, Interrupted
 
 app = App(
@@ -18,12 +19,12 @@ COMMANDS = (
     *("publish", "save", "ci", "doctor", "toolchains", "cache", "schema", "completion"),
 )
 for _number, _name in enumerate(COMMANDS):
-    # By name, so that only the one that runs is imported.
+    # Commands are registered by name, so that only the one that runs is imported.
     app.command(f"cubake.cli.{_name}:{_name}", name=_name, sort_key=_number)
 
 
 def load_commands() -> None:
-    """For what describes them all."""
+    """Import every command's module, for the help page and the completion script."""
     for name in COMMANDS:
         app[name]
 
@@ -47,7 +48,5 @@ def run(arguments: list[str]) -> int:
     for each in failure.errors if isinstance(failure, InputErrors) else [failure]:
         terminal.message(str(each), "error", "bold red")
         if host.variable("GITHUB_ACTIONS"):
-            from cubake.cli.annotations import report_error
-
             report_error(each)
     return failure.exit_code

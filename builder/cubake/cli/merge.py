@@ -1,4 +1,4 @@
-"""`cubake merge`."""
+"""Defines `cubake merge`, which joins several dist folders into one."""
 
 from pathlib import Path
 from typing import Annotated

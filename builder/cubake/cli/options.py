@@ -1,4 +1,4 @@
-"""Reading the values of options."""
+"""Parses the values of command-line options."""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, TypeVar
@@ -17,7 +17,8 @@ def split(values: Sequence[str]) -> list[str]:
 
 
 def parsed(option: str, text: str, parse: Callable[[str], T]) -> T:
+    """Return `parse(text)`. If the value is invalid, raise an error that points at `option`."""
     try:
         return parse(text)
-    except InvalidValue as mistake:
-        raise InputError(str(mistake), mistake.hint, Location(option)) from None
+    except InvalidValue as error:
+        raise InputError(str(error), error.hint, Location(option)) from None

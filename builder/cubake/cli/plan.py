@@ -1,9 +1,12 @@
-"""`cubake plan`."""
+"""Defines `cubake plan`, which lists the jobs, explains one, or prints the CI matrix."""
 
 from json import dumps
 
+from cubake.ci.credentials import refuse_credentials
+from cubake.ci.matrix import make_matrix
 from cubake.cli import terminal
 from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
+from cubake.commands.explain import why_rebuilt
 from cubake.errors import InputError, Location, suggest
 from cubake.plan import images
 from cubake.plan.artifacts import file_names
@@ -38,60 +41,58 @@ def plan(
         where = Location("--github-matrix")
         raise InputError("cannot be used with --json or --explain", "keep one", where)
     # The runners have toolkits that this machine may lack.
-    made, workspace = planned(recipes, selectors, building=not github_matrix)
+    job_plan, workspace = planned(recipes, selectors, building=not github_matrix)
     if github_matrix:
-        _print_matrix(made, workspace)
+        _print_matrix(job_plan, workspace)
     elif explain:
-        job = find_job(made, explain)
+        job = find_job(job_plan, explain)
         resolved = {"id": job.id, **job.identity(), "placeholders": job.values()}
         resolved = without_secrets(resolved, job)
-        terminal.print_json({"schema": SCHEMA, **resolved, **_outlook(job, workspace)})
+        terminal.print_json({"schema": SCHEMA, **resolved, **_explain_rebuild(job, workspace)})
     elif json:
         excluded = [
-            {"id": id, "reason": f"{c.reason}; {c.nearest}"} for id, c in made.excluded.items()
+            {"id": id, "reason": f"{c.reason}; {c.nearest}"} for id, c in job_plan.excluded.items()
         ]
         terminal.print_json(
-            {"schema": SCHEMA, "jobs": list(map(_describe, made.jobs)), "excluded": excluded}
+            {"schema": SCHEMA, "jobs": list(map(_describe, job_plan.jobs)), "excluded": excluded}
         )
-    elif made.jobs:
+    elif job_plan.jobs:
         rows = (
             [job.id, " ".join(map(str, job.archs)), "\n".join([*file_names(job), *_tags(job)])]
-            for job in made.jobs
+            for job in job_plan.jobs
         )
         terminal.table(["job", "architectures", "artifacts"], rows)
-        for job in (job for job in made.jobs if job.merged_ids):
-            terminal.message(f"{', '.join(job.merged_ids)}: the file of {job.id} serves", "merged")
-        report_excluded(made)
+        for job in job_plan.jobs:
+            if job.merged_ids:
+                terminal.message(
+                    f"{', '.join(job.merged_ids)}: the file of {job.id} serves", "merged"
+                )
+        report_excluded(job_plan)
 
 
-def find_job(made: Plan, id: str) -> Job:
-    jobs = {job.id: job for job in (*made.all_jobs, *made.jobs)}
+def find_job(job_plan: Plan, id: str) -> Job:
+    jobs = {job.id: job for job in (*job_plan.all_jobs, *job_plan.jobs)}
     if id not in jobs:
         raise InputError(f"there is no job {id!r}", suggest(id, list(jobs)[:50]))
     return jobs[id]
 
 
-def _print_matrix(made: Plan, workspace: Workspace) -> None:
-    from cubake.ci.credentials import refuse_credentials
-    from cubake.ci.matrix import make_matrix
-
+def _print_matrix(job_plan: Plan, workspace: Workspace) -> None:
     refuse_credentials(workspace)
-    entries, left_out = make_matrix(made.jobs, workspace.settings.ci)
-    report_excluded(made)
+    entries, left_out = make_matrix(job_plan.jobs, workspace.settings.ci)
+    report_excluded(job_plan)
     for id, reason in left_out.items():
         terminal.message(f"{id}: {reason}", "left out", "yellow")
     print(dumps({"include": entries}, separators=(",", ":")))
 
 
-def _outlook(job: Job, workspace: Workspace) -> dict[str, object]:
-    from cubake.commands.explain import why_rebuilt
-
-    verdict = why_rebuilt(job, workspace)
-    for reason in verdict.reasons:
+def _explain_rebuild(job: Job, workspace: Workspace) -> dict[str, object]:
+    explanation = why_rebuilt(job, workspace)
+    for reason in explanation.reasons:
         terminal.message(reason, "rebuild", "yellow")
-    if not verdict.reasons:
+    if not explanation.reasons:
         terminal.message(f"nothing has changed, so {job.id} would be restored")
-    return {"digest": verdict.digest, "rebuild": verdict.reasons}
+    return {"digest": explanation.digest, "rebuild": explanation.reasons}
 
 
 def _tags(job: Job) -> list[str]:

@@ -1,4 +1,4 @@
-"""Progress by job and stage: a live view on a terminal, plain lines in a pipe."""
+"""Shows each job's current stage, as a live view on a terminal and as plain lines in a pipe."""
 
 import threading
 import time
@@ -18,6 +18,8 @@ _QUIET_SECONDS = 15
 
 @dataclass
 class _Row:
+    """A `_Row` holds what the progress display shows of one running job."""
+
     stage: str = ""
     detail: str = ""
     started: float = field(default_factory=time.monotonic)
@@ -25,6 +27,11 @@ class _Row:
 
 
 class Progress(Reporter):
+    """`Progress` is the `Reporter` that writes to stderr. Jobs call it from their own threads.
+
+    `watching` makes one for a command. With `live`, rich draws it as a table of the running jobs.
+    """
+
     def __init__(self, total: int, *, live: bool) -> None:
         self._total = total
         self._finished = 0
@@ -54,11 +61,11 @@ class Progress(Reporter):
         with self._mutex:
             self._rows.pop(job_id, None)
             self._finished += 1
-            text = (
-                job_id
-                + f" [{self._finished}/{self._total}]" * bool(self._total)
-                + f": {error}" * bool(error)
-            )
+            text = job_id
+            if self._total:
+                text += f" [{self._finished}/{self._total}]"
+            if error:
+                text += f": {error}"
             terminal.message(text, status, terminal.STYLES.get(status, ""))
 
     def __rich__(self) -> "Table":
@@ -81,11 +88,12 @@ class Progress(Reporter):
     def _print(self, job_id: str, row: _Row) -> None:
         if not self._live:
             row.printed = time.monotonic()
-            terminal.message(row.stage + f": {row.detail}" * bool(row.detail), job_id)
+            terminal.message(f"{row.stage}: {row.detail}" if row.detail else row.stage, job_id)
 
 
 @contextmanager
 def watching(total: int) -> Iterator[Progress]:
+    """Show progress for the duration of the block. A `total` of 0 hides the count of jobs."""
     screen = terminal.console()
     if not (screen and screen.is_interactive):
         yield Progress(total, live=False)

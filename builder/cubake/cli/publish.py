@@ -1,4 +1,4 @@
-"""`cubake publish`."""
+"""Defines `cubake publish`, which lists the changes to a destination and can apply them."""
 
 from pathlib import Path
 from typing import Annotated
@@ -45,7 +45,7 @@ def publish(
     allow_unchecked
         Publish files that were neither checked nor tested.
     allow_uncommitted
-        Publish files that were built from edits which git has no commit of.
+        Publish files that were built from uncommitted edits.
     json
         Print the changes, and the files that were held back.
     """
@@ -75,7 +75,7 @@ def _summarise(publication: Publication, *, applied: bool) -> None:
     if publication.held:
         terminal.message("a file must first pass `cubake test --target NAME`", "  hint")
     count = sum(change.action == "upload" for change in changes)
-    files = f"{count} file{'s' * (count != 1)}"
+    files = "1 file" if count == 1 else f"{count} files"
     if all(change.action == "keep" for change in changes):
         terminal.message(f"nothing to change in {address}")
     elif applied:

@@ -1,4 +1,4 @@
-"""`cubake save`."""
+"""Defines `cubake save`, which writes a job's image into an archive for `docker load`."""
 
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -38,7 +38,7 @@ def save(
     job
         A job's id, or a glob that matches one.
     file
-        The archive. It is replaced only once the new one is whole.
+        The archive. It is replaced only once the new one is complete.
     origin
         A build's output, or a registry that it was published to. Default: dist.
     """
@@ -59,7 +59,10 @@ def save(
 
 
 def _tag(glob: str, selectors: Selectors) -> str:
-    """As it was built, if dist/ says: the date may have changed since."""
+    """Return the image's tag.
+
+    The tag in `dist/manifest.json` is preferred, since the date may have changed since the build.
+    """
     entries = () if selectors.date else read_manifest(Path("dist", MANIFEST)).jobs
     built = {e.id: a.tags[0] for e in entries for a in e.artifacts if a.kind == "image"}
     if any(fnmatchcase(id, glob) for id in built):

@@ -1,4 +1,4 @@
-"""`cubake schema`."""
+"""Defines `cubake schema`, which prints the JSON Schemas and the reference of keys."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The arguments that choose jobs, which several commands share."""
+"""Defines the arguments that choose jobs, which several commands share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -33,6 +33,11 @@ Recipes = Annotated[
 @Parameter(name="*", group="Selectors")
 @dataclass(kw_only=True)
 class Selectors:
+    """`Selectors` holds the options that choose jobs and override recipes.
+
+    cyclopts fills it from the command line, and shows each field's docstring in `--help`.
+    """
+
     toolchain: Repeated = field(default_factory=list)
     """Such as cuda12.8. Selectors take globs, repeat, and split at commas."""
     framework: Repeated = field(default_factory=list)
@@ -42,7 +47,7 @@ class Selectors:
     platform: Repeated = field(default_factory=list)
     """x86_64 or aarch64."""
     axis: Repeated = field(default_factory=list)
-    """KEY=VALUE of an axis of the recipe's own."""
+    """KEY=VALUE of one of the recipe's custom axes."""
     only: Repeated = field(default_factory=list)
     """A job's id."""
     changed_since: str | None = None
@@ -74,7 +79,9 @@ class Selectors:
                         f"{text!r} is not KEY=VALUE", "write flavor=all", Location("--axis")
                     )
                 axes.setdefault(f"axis.{key}", []).append(part)
-        assignments = [*self.set, *["build.force-archs=true"] * self.force_archs]
+        assignments = list(self.set)
+        if self.force_archs:
+            assignments.append("build.force-archs=true")
         if self.arch:
             archs = [arch for arch in split(self.arch) if arch != "native"]
             if "native" in split(self.arch):
@@ -89,6 +96,7 @@ class Selectors:
 
 
 def selected(selectors: Selectors, *, building: bool) -> tuple[Selection, Workspace]:
+    """Load the workspace, and turn the selectors into the planner's `Selection`."""
     workspace = load_workspace(Path.cwd())
     selection = replace(selectors.selection(), building=building)
     if (ref := selectors.changed_since) is not None:
@@ -106,6 +114,7 @@ def selected(selectors: Selectors, *, building: bool) -> tuple[Selection, Worksp
 def planned(
     recipes: Sequence[str], selectors: Selectors | None, *, building: bool = True
 ) -> tuple[Plan, Workspace]:
+    """Plan the chosen jobs of `recipes`, and print the plan's warnings."""
     selectors = selectors or Selectors()
     selection, workspace = selected(selectors, building=building)
     plan = make_plan(find_recipes(recipes, Path.cwd(), workspace.root), workspace, selection)

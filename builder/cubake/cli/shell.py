@@ -1,4 +1,4 @@
-"""`cubake shell`."""
+"""Defines `cubake shell`, which opens the saved sandbox of a failed job."""
 
 from typing import Annotated
 
@@ -20,9 +20,9 @@ def shell(job: str, /, *command: Annotated[str, Parameter(allow_leading_hyphen=T
     command
         What to run there, after `--`. Default: bash.
     """
-    kept = find_failed(job)
+    saved = find_failed(job)
     if not command:
         terminal.message(
-            f"This is {kept.job}. Edits here go to a copy, which the next build discards."
+            f"This is {saved.job}. Edits here go to a copy, which the next build discards."
         )
-    return open_shell(kept, command)
+    return open_shell(saved, command)

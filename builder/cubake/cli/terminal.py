@@ -1,4 +1,4 @@
-"""Text for people goes to stderr, and JSON to stdout."""
+"""Writes the command line's output: text for people to stderr, and JSON to stdout."""
 
 import functools
 import json
@@ -18,7 +18,10 @@ STYLES |= dict.fromkeys(("skipped", "flaky"), "yellow")
 
 
 def console() -> "Console | None":
-    """None for a log or a pipe, where text is plain, and rich is not worth its loading time."""
+    """Return rich's console, or None for a log or a pipe.
+
+    Text is plain there, so rich is not worth its import time.
+    """
     forced = any(map(host.variable, ("FORCE_COLOR", "TTY_COMPATIBLE")))
     return _console() if (forced or sys.stderr.isatty()) and _console().is_terminal else None
 
@@ -65,7 +68,10 @@ def _fitted(screen: "Console", headings: Sequence[str], rows: Iterable[Sequence[
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Nothing is folded: a log has no width, and its lines are searched."""
+    """Pad the cells into columns.
+
+    No line is wrapped, since a log has no width and people search its lines.
+    """
     lines = [
         line
         for row in rows

@@ -1,4 +1,4 @@
-"""`cubake test`."""
+"""Defines `cubake test`, which finds or downloads built files and tests them on each target."""
 
 import tempfile
 from collections.abc import Sequence
@@ -79,9 +79,10 @@ def test(
         raise InputErrors(unknown)
     matcher = Matcher(chosen, workspace, selection, selection.date if selectors.date else None)
     targets = list(dict.fromkeys(split(target or [CPU])))
-    for name in (name for name in targets if name not in workspace.settings.targets):
-        hint = suggest(name, workspace.settings.targets)
-        raise InputError(f"{name!r} is not a target", hint, Location("--target"))
+    for name in targets:
+        if name not in workspace.settings.targets:
+            hint = suggest(name, workspace.settings.targets)
+            raise InputError(f"{name!r} is not a target", hint, Location("--target"))
     if selection.changed is not None and not planned(recipes, selectors, building=False)[0].jobs:
         if json:
             terminal.print_json({"schema": SCHEMA, "targets": []})
@@ -124,14 +125,15 @@ def test(
 
 
 def _chosen(
-    matcher: Matcher, found: DistContents, shown: str
+    matcher: Matcher, found: DistContents, origin: str
 ) -> tuple[dict[Job, list[DistFile]], list[Job]]:
     built, jobs = matcher.match(found)
     if not jobs:
         hint = "name the recipe that it was built from; for bare wheels, also give its selectors"
-        raise InputError("holds no file of the chosen jobs", hint, Location(shown))
-    for file in (file for made in built.values() for file in made):
-        file.verify()
+        raise InputError("holds no file of the chosen jobs", hint, Location(origin))
+    for artifacts in built.values():
+        for file in artifacts:
+            file.verify()
     return built, jobs
 
 
@@ -142,7 +144,7 @@ def _summarise(results: Sequence[TargetResult], output: Path) -> None:
             Path(file.path).name,
             file.status,
             ", ".join(f"{stage.name} {stage.status}" for stage in file.stages) or file.reason,
-            str(output / file.log) * (file.status == "failed"),
+            str(output / file.log) if file.status == "failed" else "",
         ]
         for result in results
         for file in result.artifacts

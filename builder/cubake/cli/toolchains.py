@@ -1,9 +1,10 @@
-"""`cubake toolchains`."""
+"""Defines `cubake toolchains`, which lists the toolchains and can write their lock files."""
 
 from pathlib import Path
 
 from cubake.cli import terminal
 from cubake.cli.progress import watching
+from cubake.commands.lock import lock_toolchains
 from cubake.spec.catalog import Catalog, Toolchain
 from cubake.spec.document import SCHEMA
 from cubake.spec.workspace import load_workspace
@@ -26,8 +27,6 @@ def toolchains(*, json: bool = False, lock: bool = False, update: bool = False) 
     workspace = load_workspace(Path.cwd())
     catalog = workspace.catalog
     if lock or update:
-        from cubake.commands.lock import lock_toolchains
-
         with watching(1) as progress:
             for path in lock_toolchains(workspace, progress, update=update):
                 terminal.message(str(path), "wrote")
@@ -46,9 +45,7 @@ def toolchains(*, json: bool = False, lock: bool = False, update: bool = False) 
         return
     rows = (
         [
-            t.name
-            + " (with --toolkit)" * t.config.needs_toolkit
-            + " (experimental)" * bool(t.config.experimental),
+            _label(t),
             " ".join(t.config.default_archs),
             " ".join(t.config.archs),
             " ".join(_frameworks(t, catalog)),
@@ -56,9 +53,19 @@ def toolchains(*, json: bool = False, lock: bool = False, update: bool = False) 
         for t in catalog.toolchains.values()
     )
     terminal.table(["toolchain", "default architectures", "all architectures", "frameworks"], rows)
-    for toolchain in (t for t in catalog.toolchains.values() if t.config.experimental):
-        terminal.message(f"\n{toolchain.name} is experimental: {toolchain.config.experimental}")
+    for toolchain in catalog.toolchains.values():
+        if toolchain.config.experimental:
+            terminal.message(f"\n{toolchain.name} is experimental: {toolchain.config.experimental}")
     terminal.message(f"\nPython {', '.join(catalog.base.pythons)}")
+
+
+def _label(toolchain: Toolchain) -> str:
+    label = toolchain.name
+    if toolchain.config.needs_toolkit:
+        label += " (with --toolkit)"
+    if toolchain.config.experimental:
+        label += " (experimental)"
+    return label
 
 
 def _frameworks(toolchain: Toolchain, catalog: Catalog) -> list[str]:

@@ -1,4 +1,4 @@
-"""`cubake verify`."""
+"""Defines `cubake verify`, which rebuilds artifacts and prints how they differ."""
 
 from pathlib import Path
 from typing import Annotated
@@ -48,7 +48,7 @@ def verify(
     if not files:
         raise InputError("no file is named", "name a wheel or a conda package")
     workspace = load_workspace(Path.cwd())
-    given = VerifyOptions(
+    verify_options = VerifyOptions(
         source or (),
         find_toolkit(toolkit, workspace.catalog) if toolkit else None,
         find_framework(framework_from, None, workspace.catalog) if framework_from else None,
@@ -57,7 +57,7 @@ def verify(
     reports = []
     for file in files:
         with watching(0) as progress:
-            found = rebuild_and_compare(file, given, workspace, options, progress)
+            found = rebuild_and_compare(file, verify_options, workspace, options, progress)
         terminal.message(str(file), *(("differs", "bold red") if found else ("identical", "green")))
         for difference in found:
             terminal.message(f"  {difference}")
