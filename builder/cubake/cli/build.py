@@ -9,7 +9,8 @@ from cyclopts import Parameter, validators
 from cubake import host
 from cubake.build.options import BuildOptions
 from cubake.build.services import open_services
-from cubake.cli import annotations, terminal
+from cubake.cli import terminal
+from cubake.cli.build_annotations import report_build
 from cubake.cli.options import parsed
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
@@ -103,7 +104,7 @@ def build(
     for id in summary.unlisted:
         terminal.message(f"{id} is no longer in the matrix", "unlisted", "yellow")
     _summarise(summary.results, output)
-    annotations.report_build(summary.results, output)
+    report_build(summary.results, output)
     if json:
         terminal.print_json(Manifest(jobs=tuple(summary.results)).model_dump(mode="json"))
     return summary.exit_code

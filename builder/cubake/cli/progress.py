@@ -25,6 +25,13 @@ class _Row:
     started: float = field(default_factory=time.monotonic)
     printed: float = 0
 
+    def update(self, stage: str, detail: str) -> None:
+        self.stage, self.detail = stage, detail
+
+    def print_line(self, job_id: str) -> None:
+        self.printed = time.monotonic()
+        terminal.message(f"{self.stage}: {self.detail}" if self.detail else self.stage, job_id)
+
 
 class Progress(Reporter):
     """`Progress` is the `Reporter` that writes to stderr. Jobs call it from their own threads.
@@ -42,12 +49,12 @@ class Progress(Reporter):
 
     def stage(self, job_id: str, name: str) -> None:
         row = self._rows.setdefault(job_id, _Row())
-        row.stage, row.detail = name, ""
+        row.update(name, "")
         self._print(job_id, row)
 
     def detail(self, job_id: str, text: str) -> None:
         if text and (row := self._rows.get(job_id)):
-            row.detail = text[:160]
+            row.update(row.stage, text[:160])
             if time.monotonic() - row.printed > _QUIET_SECONDS or text.startswith("Downloading"):
                 self._print(job_id, row)
 
@@ -87,8 +94,7 @@ class Progress(Reporter):
 
     def _print(self, job_id: str, row: _Row) -> None:
         if not self._live:
-            row.printed = time.monotonic()
-            terminal.message(f"{row.stage}: {row.detail}" if row.detail else row.stage, job_id)
+            row.print_line(job_id)
 
 
 @contextmanager

@@ -54,12 +54,11 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def _fitted(screen: "Console", headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    from rich.table import Table
+    from rich.table import Column, Table
     from rich.text import Text
 
-    grid = Table(*headings, box=None, pad_edge=False, header_style="bold")
-    for column in grid.columns:
-        column.overflow = "fold"
+    columns = [Column(heading, overflow="fold") for heading in headings]
+    grid = Table(*columns, box=None, pad_edge=False, header_style="bold")
     for row in rows:
         grid.add_row(*(Text(cell, STYLES.get(cell, "")) for cell in row))
     with screen.capture() as captured:

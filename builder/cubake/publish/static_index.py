@@ -47,7 +47,7 @@ class _Item:
 
 
 class StaticIndex:
-    """`StaticIndex` is the `Publisher` that keeps pip indexes and a conda channel in a `Storage`."""
+    """`StaticIndex` is the `Publisher` that keeps pip and conda indexes in a `Storage`."""
 
     kinds = ("wheel", "sdist", "conda")
 
