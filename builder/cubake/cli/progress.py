@@ -1,4 +1,4 @@
-"""Progress by job and stage: a live view on a terminal, plain lines in a pipe."""
+"""Shows each job's current stage, as a live view on a terminal and as plain lines in a pipe."""
 
 import threading
 import time
@@ -18,13 +18,27 @@ _QUIET_SECONDS = 15
 
 @dataclass
 class _Row:
+    """A `_Row` holds what the progress display shows of one running job."""
+
     stage: str = ""
     detail: str = ""
     started: float = field(default_factory=time.monotonic)
     printed: float = 0
 
+    def update(self, stage: str, detail: str) -> None:
+        self.stage, self.detail = stage, detail
+
+    def print_line(self, job_id: str) -> None:
+        self.printed = time.monotonic()
+        terminal.message(f"{self.stage}: {self.detail}" if self.detail else self.stage, job_id)
+
 
 class Progress(Reporter):
+    """`Progress` is the `Reporter` that writes to stderr. Jobs call it from their own threads.
+
+    `watching` makes one for a command. With `live`, rich draws it as a table of the running jobs.
+    """
+
     def __init__(self, total: int, *, live: bool) -> None:
         self._total = total
         self._finished = 0
@@ -35,12 +49,12 @@ class Progress(Reporter):
 
     def stage(self, job_id: str, name: str) -> None:
         row = self._rows.setdefault(job_id, _Row())
-        row.stage, row.detail = name, ""
+        row.update(name, "")
         self._print(job_id, row)
 
     def detail(self, job_id: str, text: str) -> None:
         if text and (row := self._rows.get(job_id)):
-            row.detail = text[:160]
+            row.update(row.stage, text[:160])
             if time.monotonic() - row.printed > _QUIET_SECONDS or text.startswith("Downloading"):
                 self._print(job_id, row)
 
@@ -54,11 +68,11 @@ class Progress(Reporter):
         with self._mutex:
             self._rows.pop(job_id, None)
             self._finished += 1
-            text = (
-                job_id
-                + f" [{self._finished}/{self._total}]" * bool(self._total)
-                + f": {error}" * bool(error)
-            )
+            text = job_id
+            if self._total:
+                text += f" [{self._finished}/{self._total}]"
+            if error:
+                text += f": {error}"
             terminal.message(text, status, terminal.STYLES.get(status, ""))
 
     def __rich__(self) -> "Table":
@@ -80,12 +94,12 @@ class Progress(Reporter):
 
     def _print(self, job_id: str, row: _Row) -> None:
         if not self._live:
-            row.printed = time.monotonic()
-            terminal.message(row.stage + f": {row.detail}" * bool(row.detail), job_id)
+            row.print_line(job_id)
 
 
 @contextmanager
 def watching(total: int) -> Iterator[Progress]:
+    """Show progress for the duration of the block. A `total` of 0 hides the count of jobs."""
     screen = terminal.console()
     if not (screen and screen.is_interactive):
         yield Progress(total, live=False)
