@@ -45,8 +45,8 @@ def main() -> int:
 def _run(name: str, options: argparse.Namespace, report: Report) -> bool:
     say(name)
     usual = open_cache()
-    scratch = Path(tempfile.mkdtemp(dir=usual.area("tmp"), prefix="bench-"))
-    usual.hold(scratch)
+    scratch = Path(tempfile.mkdtemp(dir=usual.subfolder("tmp"), prefix="bench-"))
+    usual.lock_shared(scratch)
     try:
         report.results[name] = _ALL[name](Workbench(usual, scratch, options.runs, options.tiny))
     except (Invalid, CubakeError) as error:

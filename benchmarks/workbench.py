@@ -34,7 +34,7 @@ class Workbench:
 
     def kept(self, name: str) -> Path:
         """For downloads that later runs can use, until `cubake cache prune` takes them."""
-        return self.usual.area(f"tmp/benchmarks/{name}")
+        return self.usual.subfolder(f"tmp/benchmarks/{name}")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Cubake:
         self._cache, self._output = bench.folder(), bench.folder()
         (self._cache / "CACHEDIR.TAG").touch()
         for area in _DOWNLOADED:
-            (self._cache / area).symlink_to(bench.usual.area(area))
+            (self._cache / area).symlink_to(bench.usual.subfolder(area))
         self._env = os.environ | {"CUBAKE_CACHE": str(self._cache)}
         self._env.pop("PYTHONDONTWRITEBYTECODE", None)
 

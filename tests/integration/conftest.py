@@ -15,10 +15,10 @@ _DOWNLOADED = ("conda", "conda-build", "downloads", "envs", "mutex", "repodata",
 def cache():
     """A cache with the user's downloads, but with nothing that was compiled before."""
     usual = open_cache()
-    root = Path(tempfile.mkdtemp(dir=usual.area("tmp"), prefix="tests-"))
+    root = Path(tempfile.mkdtemp(dir=usual.subfolder("tmp"), prefix="tests-"))
     claim_root(root)
     for area in _DOWNLOADED:
-        (root / area).symlink_to(usual.area(area))
+        (root / area).symlink_to(usual.subfolder(area))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUBAKE_CACHE", str(root))
         for name in ("SOURCE_DATE_EPOCH", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITLAB_CI"):

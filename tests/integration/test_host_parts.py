@@ -16,7 +16,7 @@ def run_uv(*arguments):
     output(
         uv.find_uv_bin(),
         *arguments,
-        env=uv_environment() | {"UV_CACHE_DIR": str(open_cache().area("uv"))},
+        env=uv_environment() | {"UV_CACHE_DIR": str(open_cache().subfolder("uv"))},
     )
 
 

@@ -264,7 +264,7 @@ def test_no_damage_crashes_the_elf_reader(tmp_path):
         for _ in range(8):
             data[chance.randrange(-2000, 1500)] = chance.choice([0, 1, 255, chance.randrange(256)])
         elf = read_stream(io.BytesIO(data))
-        verdicts.add(elf and bool(elf.damage))
+        verdicts.add(elf and bool(elf.corruption))
     assert verdicts == {None, False, True}
 
 

@@ -54,30 +54,41 @@ def test_cmake_compiles_an_edited_kernel_once_for_all_pythons(tmp_path):
     assert misses(build(tmp_path, *options)) == 1
 
 
-def test_probes_are_reused_only_where_the_answers_hold(tmp_path, cache):
-    def answers(name, before="", *options, **more):
-        lists = PROBED.format(name=name, before=before)
-        write(tmp_path, {"CMakeLists.txt": lists, "k.cu": "__global__ void k() {}", **more})
-        known = set(cache.glob("objects/probes/*"))
-        options = ("--toolchain", "cuda13.0", "--arch", "86", "--no-check", *options)
-        job = build(tmp_path, *options).job
-        said = (tmp_path / "dist" / job["log"]).read_text().partition("answers: ")[2]
-        return said.split()[:2], len(set(cache.glob("objects/probes/*")) - known), job["artifacts"]
+def detect(folder, cache, before="", *options, name="probed", **more):
+    """Build, and return what CMake detected, how many detections were new, and the artifacts."""
+    lists = PROBED.format(name=name, before=before)
+    write(folder, {"CMakeLists.txt": lists, "k.cu": "__global__ void k() {}", **more})
+    known = set(cache.glob("objects/probes/*"))
+    job = build(folder, "--toolchain", "cuda13.0", "--arch", "86", "--no-check", *options).job
+    said = (folder / "dist" / job["log"]).read_text().partition("answers: ")[2]
+    return said.split()[:2], len(set(cache.glob("objects/probes/*")) - known), job["artifacts"]
 
-    assert answers("first")[1] > 0
-    said, new, reused = answers("second")
+
+def test_compiler_detection_is_reused_by_another_project_with_the_same_bytes(tmp_path, cache):
+    detect(tmp_path, cache, name="first")
+    assert any(cache.glob("objects/probes/*"))
+    said, new, reused = detect(tmp_path, cache, "set(ANY 1)")
     assert (said, new) == (["STATIC", "17"], 0)
-    assert answers("second", "", "--no-cache") == (said, 0, reused)
-    assert answers("second", "set(ANY 1)")[:2] == (said, 0)
-    for setting in ("build.cmake-define.CMAKE_CXX_FLAGS", "build.env.CXXFLAGS"):
-        assert answers("second", "", "--set", f"{setting}=-std=c++14")[0] == ["STATIC", "14"]
+    assert detect(tmp_path, cache, "set(ANY 1)", "--no-cache") == (said, 0, reused)
+
+
+@pytest.mark.parametrize("setting", ["build.cmake-define.CMAKE_CXX_FLAGS", "build.env.CXXFLAGS"])
+def test_compiler_detection_sees_the_recipes_flags(tmp_path, cache, setting):
+    detect(tmp_path, cache)
+    assert detect(tmp_path, cache, "", "--set", f"{setting}=-std=c++14")[0] == ["STATIC", "14"]
+
+
+def test_compiler_detection_sees_flags_set_before_project(tmp_path, cache):
+    detect(tmp_path, cache)
     flags = 'set(CMAKE_CUDA_FLAGS "-cudart shared")\nset(CMAKE_CXX_FLAGS -std=c++20)'
-    assert answers("second", flags)[0] == ["SHARED", "20"]
-    # A header of the project's own is in no probe's key, so such a probe always runs.
+    assert detect(tmp_path, cache, flags)[0] == ["SHARED", "20"]
+
+
+def test_compiler_detection_that_reads_the_projects_header_always_runs(tmp_path, cache):
     own = 'set(CMAKE_CXX_FLAGS "-include ${CMAKE_SOURCE_DIR}/own.h")'
     for year, standard in (("201402L", "14"), ("202002L", "20")):
         header = {"own.h": f"#undef __cplusplus\n#define __cplusplus {year}"}
-        assert answers("second", own, **header)[0][1] == standard
+        assert detect(tmp_path, cache, own, **header)[0][1] == standard
 
 
 def test_explain_says_which_input_changed(tmp_path):

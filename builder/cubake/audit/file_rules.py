@@ -24,11 +24,11 @@ class _Platform(NamedTuple):
 
 def corrupt_binaries(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:
     for member, elf in contents.binaries.items():
-        if elf.damage:
+        if elf.corruption:
             fix = "Build or fetch it again"
             if elf.is_misaligned:
                 fix = "Strip before patchelf, never after"
-            yield error("elf-damaged", member, f"{elf.damage}. {fix}")
+            yield error("elf-damaged", member, f"{elf.corruption}. {fix}")
 
 
 def platform_tag(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:

@@ -117,7 +117,7 @@ def _base_image(
 ) -> tuple[BaseImage | None, Path | None]:
     """Return the image's base and its manifest. The base may be the last dependency's image."""
     job, base, trees = inputs.job, inputs.base_image, services.trees
-    if images.needed_base(job):
+    if images.base_dependency(job):
         dependency = inputs.dependencies[-1]
         (image,) = (artifact for artifact in dependency.artifacts if artifact.kind == "image")
         base = BaseImage(

@@ -111,7 +111,7 @@ class JobInputs:
         uses_recipe = any("dir.recipe" in used_in(text) for _, text in templates(job.settings))
         return {
             **self.tool_hashes,
-            "job": {"id": job.id, "kernels": job.expects_kernels, **job.identity()},
+            "job": {"id": job.id, "kernels": job.expects_kernels, **job.digest_fields()},
             "source": self.details.unpatched_hash,
             "git": git and git.state_hash,
             "patches": dict(self.source.patches),

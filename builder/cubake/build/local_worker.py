@@ -15,7 +15,7 @@ from cubake.build.job_slots import JobSlots, jobs_at_once
 from cubake.build.sandboxes import install_environments, work_folder
 from cubake.build.services import Services
 from cubake.build.worker import Outcome, failure_of
-from cubake.cache.prune import discard_damaged
+from cubake.cache.prune import discard_corrupt
 from cubake.compile.compiler_shims import read_cache_stats
 from cubake.envs.conda_install import MissingPins
 from cubake.errors import Interrupted
@@ -50,7 +50,7 @@ class LocalWorker:
 
         def compile_and_audit() -> Outcome:
             packages = ENGINES[job.engine](inputs, services, log)
-            scratch = services.cache.area("tmp")
+            scratch = services.cache.subfolder("tmp")
             return audit_packages(packages, self.artifact_folder(job), scratch, log)
 
         outcome = self._attempt(job, Outcome(), log, compile_and_audit)
@@ -116,7 +116,7 @@ class LocalWorker:
             outcome = replace(so_far, error=failure_of(error, log))
         if not (failure := outcome.error):
             return outcome
-        if corrupt := discard_damaged(cache):
+        if corrupt := discard_corrupt(cache):
             failure = replace(failure, hint=f"{corrupt[0]} is corrupt; run the same command again")
         saved = is_saved(self._work_folder(job))
         return replace(outcome, error=replace(failure, has_saved_sandbox=saved))

@@ -67,7 +67,7 @@ def _recorded_job(inputs: JobInputs) -> RecordedJob:
         framework_build=job.framework_build.name if job.framework_build else None,
         archs=tuple(map(str, job.archs)),
         abi=job.abi,
-        date=job.identity()["date"],
+        date=job.digest_fields()["date"],
         recipe=_portable_settings(job),
         source=details.local_source,
         recipe_folder=details.local_recipe_folder,

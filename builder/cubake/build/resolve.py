@@ -72,7 +72,7 @@ class InputResolver:
         job = inputs.job
         lock = self.locks.file_of(job)
         found = {kind: tuple(sorted(getattr(missing, kind))) for kind in missing.model_fields_set}
-        known = lock.asked(job.cell.name) or DynamicRequirements()
+        known = lock.dynamic_requirements(job.cell.name) or DynamicRequirements()
         lock.record(job.cell.name, known.model_copy(update=found))
         inherited = self.inherited_requirements(inputs.dependencies)
         return replace(inputs, locks=self.locks.of_job(job, inputs.details.project, inherited, log))

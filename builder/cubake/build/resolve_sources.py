@@ -106,7 +106,7 @@ class SourceResolver:
 
     def _patched(self, job: Job, content: str, patches: Mapping[str, bytes], log: JobLog) -> str:
         def run(command: Sequence[str], folder: Path, patch: bytes) -> None:
-            with tempfile.TemporaryDirectory(dir=self._trees.cache.area("tmp")) as scratch:
+            with tempfile.TemporaryDirectory(dir=self._trees.cache.subfolder("tmp")) as scratch:
                 sandbox = BuildSandbox.create(self._isolation(log), Path(scratch), 0)
                 (sandbox.host.tmp / "patch").write_bytes(patch)
                 sandbox = sandbox.with_mount("src", folder, writable=True)

@@ -174,7 +174,7 @@ class _Restorer:
             ("toolkit", record.toolkit),
             ("installed-framework", record.installed_framework),
         ):
-            if job.identity()[option] != wanted:
+            if job.digest_fields()[option] != wanted:
                 flag = "--toolkit" if option == "toolkit" else "--framework-from"
                 raise InputError(
                     f"was built with {flag}, version {wanted}",
@@ -184,7 +184,7 @@ class _Restorer:
         return with_index(job, self.workspace)
 
     def _archive(self, sha256: str, candidates: Sequence[Path]) -> Path | None:
-        known = (*candidates, self.services.cache.area("downloads") / sha256)
+        known = (*candidates, self.services.cache.subfolder("downloads") / sha256)
         return next((p.resolve() for p in known if p.is_file() and files.sha256(p) == sha256), None)
 
     def _find(

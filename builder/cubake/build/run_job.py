@@ -97,7 +97,7 @@ def run_job(job: Job, finished: Mapping[str, JobResult], run: BuildRun) -> Finis
 
 def skip_job(job: Job, reason: str, run: BuildRun) -> JobResult:
     """Record that `job` was not built."""
-    return run.dist.deliver(job, entry_of(job, "skipped", error=reason), {})
+    return run.dist.add(job, entry_of(job, "skipped", error=reason), {})
 
 
 def _require_platform(job: Job) -> None:
@@ -159,7 +159,7 @@ def _save(job: Job, inputs: JobInputs, outcome: Outcome, run: BuildRun) -> Finis
     saved = results.save(cache, result, made | image_parts(made) | log_file)
     last = history.LastBuild(seconds=result.seconds, inputs=inputs.digest_fields())
     history.record_build(job, cache, last)
-    return _deliver(job, result, saved, run)
+    return _add_to_dist(job, result, saved, run)
 
 
 def _restore(
@@ -168,14 +168,14 @@ def _restore(
     fields = {name: getattr(cached, name) for name in _FROM_THE_CACHE}
     result = _entry(job, "cached", inputs, Outcome(started=started), **fields)
     files.copy(folder / cached.log, run.dist.folder / result.log)
-    return _deliver(job, result, folder, run)
+    return _add_to_dist(job, result, folder, run)
 
 
-def _deliver(job: Job, result: JobResult, folder: Path, run: BuildRun) -> FinishedJob:
+def _add_to_dist(job: Job, result: JobResult, folder: Path, run: BuildRun) -> FinishedJob:
     """Dependents read the cache's `folder`, since another run may replace the output's files."""
     run.services.trees.register(artifacts_hash(result.artifacts), folder)
     made = {artifact.path: folder / artifact.path for artifact in result.artifacts}
-    return FinishedJob(run.dist.deliver(job, result, made))
+    return FinishedJob(run.dist.add(job, result, made))
 
 
 def _fail(
@@ -193,7 +193,7 @@ def _fail(
     if failure.has_saved_sandbox:
         text += f"\n  reopen: cubake shell {job.id}"
     result = _entry(job, "failed", inputs, outcome, error=text)
-    return FinishedJob(run.dist.deliver(job, result, {}), failure.exit_code)
+    return FinishedJob(run.dist.add(job, result, {}), failure.exit_code)
 
 
 def _entry(

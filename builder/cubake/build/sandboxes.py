@@ -29,7 +29,7 @@ def work_folder(job: Job, cache: Cache) -> Path:
 
     Without a sandbox, the compile cache's keys contain the real paths.
     """
-    return cache.area("work") / f"{job.slug}-{files.digest(job.recipe.document.origin)[:8]}"
+    return cache.subfolder("work") / f"{job.slug}-{files.digest(job.recipe.document.origin)[:8]}"
 
 
 def isolation_for(inputs: JobInputs, services: Services, log: JobLog) -> Isolation:
@@ -94,7 +94,7 @@ def compiling(inputs: JobInputs, services: Services, log: JobLog) -> Iterator[Co
     if packages := inputs.dependency_files("conda", services.trees):
         sandbox = mount_dependencies(sandbox, job, packages, cache, log)
     # A job that still uses a changed environment may be adding wrong objects right now.
-    reuse = options.reuse and not cache.damaged
+    reuse = options.reuse and not cache.corrupt
     history = services.compile_history(job)
     compile_options = CompileOptions(services.compile_slots, history, reuse, options.remote_cache)
     with start_compilation(job, sandbox, locks, compile_options, cache, log) as compilation:

@@ -49,7 +49,7 @@ class Cache:
     """Nothing may be downloaded into it."""
     in_use: dict[Path, IO[str]] = field(default_factory=dict)
     """The folders that this run holds, each with its locked file."""
-    damaged: set[Path] = field(default_factory=set)
+    corrupt: set[Path] = field(default_factory=set)
     """The folders that this run found changed, and that a job may still be using."""
     _subfolders: dict[str, Path] = field(default_factory=dict)
 
@@ -59,7 +59,7 @@ class Cache:
     def __exit__(self, *_: object) -> None:
         self.release()
 
-    def area(self, name: str) -> Path:
+    def subfolder(self, name: str) -> Path:
         """Return the cache's subfolder called `name`, and create it if it is missing."""
         if not (name in self._subfolders and self._subfolders[name].is_dir()):
             (self.root / name).mkdir(parents=True, exist_ok=True)
@@ -90,7 +90,7 @@ class Cache:
         A `content_hash` tells whether it has changed since; without one, its files' sizes and
         times do. A changed folder is made again, under another name if a job is still using it.
         """
-        first = self.area(subfolder) / key
+        first = self.subfolder(subfolder) / key
         later = (first.with_name(f"{key}-{number}") for number in itertools.count(1))
         with self.exclusive(first):
             candidates = itertools.chain([first], later)
@@ -127,13 +127,13 @@ class Cache:
         changed = file_states.changed_files(folder, before)
         with suppress(FileNotFoundError):
             if changed:
-                self.damaged.add(folder)
+                self.corrupt.add(folder)
                 self._discard_compiles_since(since or marker.stat().st_mtime)
             else:
                 os.utime(marker, (began, began))
         return changed
 
-    def hold(self, path: Path) -> None:
+    def lock_shared(self, path: Path) -> None:
         """Keep `path` from being deleted until this run ends."""
         if path not in self.in_use:
             self.in_use[path] = file = self._use_file(path).open("a")
@@ -161,7 +161,7 @@ class Cache:
     ) -> bool:
         """Lock `folder` and make it complete. Return False if it has changed but is in use."""
         was_in_use, marker = folder in self.in_use, marker_of(folder)
-        self.hold(folder)
+        self.lock_shared(folder)
         if content_hash is None and self._is_unchanged(folder):
             return True
         is_complete = marker.exists() and folder.exists()
@@ -180,8 +180,8 @@ class Cache:
                 return False
             files.remove(marker)
             files.remove(folder)
-            self.damaged.discard(folder)
-        self.hold(folder)
+            self.corrupt.discard(folder)
+        self.lock_shared(folder)
         try:
             fill(folder)
         except BaseException:
@@ -219,7 +219,7 @@ class Cache:
 
     def _discard_compiles_since(self, moment: float) -> None:
         """Delete newer objects, since the compile cache's keys trust an environment's content."""
-        objects = [path for top in self.area("objects").glob("*/") for path in files.walk(top)]
+        objects = [path for top in self.subfolder("objects").glob("*/") for path in files.walk(top)]
         for path in objects:
             with suppress(FileNotFoundError):
                 if path.lstat().st_mtime >= moment - _CLOCK_SLACK:
@@ -227,14 +227,14 @@ class Cache:
 
     @contextmanager
     def _locked(self, key: object, kind: int) -> Iterator[None]:
-        with (self.area("mutex") / files.digest(key)[:32]).open("a") as mutex:
+        with (self.subfolder("mutex") / files.digest(key)[:32]).open("a") as mutex:
             while not _try_lock(mutex, kind):
                 process.check_cancelled()
                 time.sleep(0.02)
             yield
 
     def _use_file(self, path: Path) -> Path:
-        return self.area("mutex") / f"{files.digest(path)[:32]}.use"
+        return self.subfolder("mutex") / f"{files.digest(path)[:32]}.use"
 
     def __del__(self) -> None:
         self.release()
@@ -245,7 +245,7 @@ def open_cache(*, offline: bool = False) -> Cache:
     root = Path(host.variable("CUBAKE_CACHE") or platformdirs.user_cache_path("cubake"))
     try:
         cache = Cache(claim_root(root.expanduser().resolve()), offline)
-        cache.hold(cache.root)
+        cache.lock_shared(cache.root)
     except OSError as error:
         raise InputError(
             f"the cache {root} cannot be written: {error.strerror}",

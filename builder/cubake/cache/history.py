@@ -43,11 +43,11 @@ R = TypeVar("R", bound=Record)
 
 
 def last_build(job: Job, cache: Cache) -> LastBuild | None:
-    return _read(LastBuild, cache.area("history") / f"{job.slug}.json")
+    return _read(LastBuild, cache.subfolder("history") / f"{job.slug}.json")
 
 
 def record_build(job: Job, cache: Cache, build: LastBuild) -> None:
-    files.write_text(cache.area("history") / f"{job.slug}.json", build.model_dump_json())
+    files.write_text(cache.subfolder("history") / f"{job.slug}.json", build.model_dump_json())
 
 
 class CompileHistory:
@@ -65,7 +65,7 @@ class CompileHistory:
     @staticmethod
     def file_of(job: Job, cache: Cache) -> Path:
         axes = [value for axis, value in job.cell.axes.items() if axis != "python"]
-        return cache.area("history") / f"{'-'.join([job.recipe.name, *axes])}.compiles"
+        return cache.subfolder("history") / f"{'-'.join([job.recipe.name, *axes])}.compiles"
 
     def estimate(self, name: str, assumed: int) -> CompileCost:
         """Estimate a compile. `assumed` is `build.memory`; raising it beats an earlier figure.

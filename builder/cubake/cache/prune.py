@@ -45,7 +45,7 @@ def usage(cache: Cache) -> dict[str, int]:
     seen: dict[int, int] = {}
     sizes = {}
     for subfolder in (*_PACKAGES, *_FOLDERS, *_OTHERS, _IMAGES):
-        found = files.inodes(cache.area(subfolder))
+        found = files.inodes(cache.subfolder(subfolder))
         sizes[subfolder] = sum(size for inode, size in found.items() if inode not in seen)
         seen |= found
     return sizes
@@ -58,7 +58,7 @@ def prune(
     before = size = sum(usage(cache).values())
     cache.unlock(cache.root)
     with cache.if_unused(cache.root) as idle:
-        if idle and size > budget and any(cache.area(_IMAGES).glob("*/*-images/*/")):
+        if idle and size > budget and any(cache.subfolder(_IMAGES).glob("*/*-images/*/")):
             forget_images(cache)
             cache.release()
             size = sum(usage(cache).values())
@@ -83,22 +83,22 @@ def prune(
     return Pruned(max(before - after, 0), after, not idle)
 
 
-def discard_damaged(cache: Cache) -> list[Path]:
+def discard_corrupt(cache: Cache) -> list[Path]:
     """Return the changed files of this run's environments, but for those already noticed.
 
     What was compiled since the change is discarded. The environment stays for the jobs that are
     using it, and the next job that asks for it gets a new one.
     """
     changed = []
-    for folder in set(cache.in_use) - cache.damaged:
-        if folder.parent == cache.area("envs") and (before := file_states.recorded(folder)):
+    for folder in set(cache.in_use) - cache.corrupt:
+        if folder.parent == cache.subfolder("envs") and (before := file_states.recorded(folder)):
             changed += cache.find_changes(folder, before)
     return sorted(changed)
 
 
 def _entries(cache: Cache, globs: dict[str, str]) -> Iterator[Path]:
     for subfolder, glob in globs.items():
-        for path in cache.area(subfolder).glob(glob):
+        for path in cache.subfolder(subfolder).glob(glob):
             if (path.is_dir() or not glob.endswith("/")) and is_own_entry(subfolder, path):
                 yield path
 

@@ -30,11 +30,11 @@ def save(cache: Cache, result: JobResult, paths: Mapping[str, Path]) -> Path:
             return found[1]
         existing = _entries(cache, result.digest)
         name = f"{result.digest}-{_number(existing[0]) + 1}" if existing else result.digest
-        with files.atomic(cache.area("results") / name) as partial:
+        with files.atomic(cache.subfolder("results") / name) as partial:
             for path, file in paths.items():
                 files.copy(file, partial / path)
             files.write_text(partial / _RECORD, result.model_dump_json())
-    return cache.area("results") / name
+    return cache.subfolder("results") / name
 
 
 def find(cache: Cache, digest: str) -> tuple[JobResult, Path] | None:
@@ -48,7 +48,7 @@ def _is_complete(result: JobResult, entry: Path) -> bool:
     try:
         return (
             all(files.sha256(entry / a.path) == a.sha256 for a in result.artifacts)
-            and all(map(oci.is_whole, images))
+            and all(map(oci.is_complete, images))
             and (entry / result.log).is_file()
         )
     except OSError:
@@ -63,7 +63,7 @@ def _stored(cache: Cache, digest: str) -> Iterator[tuple[JobResult, Path]]:
 
 def _entries(cache: Cache, digest: str) -> list[Path]:
     """List the cache entries of `digest`, newest first."""
-    return sorted(cache.area("results").glob(f"{digest}*"), key=_number, reverse=True)
+    return sorted(cache.subfolder("results").glob(f"{digest}*"), key=_number, reverse=True)
 
 
 def _number(entry: Path) -> int:

@@ -46,12 +46,13 @@ def plan(
         _print_matrix(job_plan, workspace)
     elif explain:
         job = find_job(job_plan, explain)
-        resolved = {"id": job.id, **job.identity(), "placeholders": job.values()}
+        resolved = {"id": job.id, **job.digest_fields(), "placeholders": job.values()}
         resolved = without_secrets(resolved, job)
         terminal.print_json({"schema": SCHEMA, **resolved, **_explain_rebuild(job, workspace)})
     elif json:
         excluded = [
-            {"id": id, "reason": f"{c.reason}; {c.nearest}"} for id, c in job_plan.excluded.items()
+            {"id": id, "reason": f"{c.reason}; {c.suggestion}"}
+            for id, c in job_plan.excluded.items()
         ]
         terminal.print_json(
             {"schema": SCHEMA, "jobs": list(map(_describe, job_plan.jobs)), "excluded": excluded}

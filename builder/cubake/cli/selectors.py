@@ -90,7 +90,7 @@ class Selectors:
         return Selection(
             axes={axis: values for axis, values in axes.items() if values},
             only=split(self.only),
-            assigned=parse_assignments(assignments),
+            set_overrides=parse_assignments(assignments),
             date=parse_date(self.date) if self.date else today(),
         )
 
@@ -130,4 +130,4 @@ def planned(
 
 def report_excluded(plan: Plan) -> None:
     for id, conflict in plan.excluded.items():
-        terminal.message(f"{id}: {conflict.reason}; {conflict.nearest}", "dropped", "yellow")
+        terminal.message(f"{id}: {conflict.reason}; {conflict.suggestion}", "dropped", "yellow")

@@ -94,7 +94,7 @@ def test(
     with watching(0) as progress:
         services = open_services(BuildOptions(isolate=not no_sandbox))
         resolver = InputResolver(workspace, services, mode, output)
-        with tempfile.TemporaryDirectory(dir=services.cache.area("tmp")) as scratch:
+        with tempfile.TemporaryDirectory(dir=services.cache.subfolder("tmp")) as scratch:
             log = JobLog(run or origin, progress)
             if run:
                 download_run(run, Path(scratch), log)

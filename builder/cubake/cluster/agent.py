@@ -31,9 +31,9 @@ class Agent:
     def __init__(self, options: BuildOptions) -> None:
         self._services = open_services(options)
         self._worker = LocalWorker(self._services)
-        area = self._services.cache.area("tmp")
+        area = self._services.cache.subfolder("tmp")
         self._scratch = Path(tempfile.mkdtemp(dir=area, prefix="agent-"))
-        self._services.cache.hold(self._scratch)
+        self._services.cache.lock_shared(self._scratch)
         self._jobs: dict[str, RunningJob] = {}
 
     def ping(self) -> None:

@@ -193,7 +193,7 @@ def connect(
     with (
         closing(Connection(address)) as connection,
         closing(Machines(connection, jobs, services.options, reporter)) as machines,
-        tempfile.TemporaryDirectory(dir=services.cache.area("tmp")) as scratch,
+        tempfile.TemporaryDirectory(dir=services.cache.subfolder("tmp")) as scratch,
     ):
         yield DaskWorker(machines, services, Path(scratch))
 

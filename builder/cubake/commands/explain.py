@@ -53,7 +53,7 @@ def why_rebuilt(job: Job, workspace: Workspace) -> Explanation:
     try:
         inputs = resolver.resolve_inputs(job, JobLog(job.id, Reporter()))
     except CubakeError as error:
-        before, now = last.inputs["job"]["recipe"], job.identity()["recipe"]
+        before, now = last.inputs["job"]["recipe"], job.digest_fields()["recipe"]
         return Explanation(
             None, [*_changes("job.recipe", before, now), str(error).partition("\n")[0]]
         )
@@ -87,7 +87,7 @@ def _changes(key: str, old: Any, new: Any) -> Iterator[str]:
 
 def _changed_files(key: str, old: str | None, new: str | None, cache: Cache) -> list[str]:
     what = key.replace("-", " ")
-    folders = [cache.area("sources") / str(digest) for digest in (old, new)]
+    folders = [cache.subfolder("sources") / str(digest) for digest in (old, new)]
     if not all(folder.is_dir() for folder in folders):
         return [f"the {what} changed"]
     before, now = map(_contents, folders)

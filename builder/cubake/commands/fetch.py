@@ -16,7 +16,7 @@ from cubake.plan.planner import Plan
 
 
 def fetch_plan(plan: Plan, resolver: InputResolver, services: Services, reporter: Reporter) -> None:
-    lock_plan(replace(plan, all_jobs=plan.jobs, is_whole=False), resolver, services, reporter)
+    lock_plan(replace(plan, all_jobs=plan.jobs, is_complete=False), resolver, services, reporter)
     for job in plan.jobs:
         log = JobLog(job.id, reporter)
         if job.engine == "conda-build":

@@ -38,7 +38,7 @@ def lock_plan(
             for stage, on_gpu in itertools.product(job.settings.test, (False, True)):
                 locks.of_stage(job, stage, inputs.details.project, inherited, log, on_gpu=on_gpu)
         reporter.done(job.id, "locked", "")
-    if plan.is_whole and resolver.mode is not LockMode.LOCKED:
+    if plan.is_complete and resolver.mode is not LockMode.LOCKED:
         for recipe in plan.recipes:
             jobs = [job for job in plan.all_jobs if job.recipe is recipe]
             if (lock := locks.of_recipe(recipe)).path.exists():
@@ -93,7 +93,7 @@ def _has_dynamic_requirements(
     in_code = inputs.details.project.dependencies is None or (
         setup.is_file() and b"setup_requires" in setup.read_bytes()
     )
-    known = resolver.locks.file_of(job).asked(job.cell.name) is not None
+    known = resolver.locks.file_of(job).dynamic_requirements(job.cell.name) is not None
     return in_code and mode is not LockMode.LOCKED and (mode is LockMode.UPDATE or not known)
 
 
@@ -109,7 +109,7 @@ def _requirements_key(inputs: JobInputs) -> object:
         inputs.source.content_hash,
         framework and framework.name,
         job.settings.build.model_dump_json(),
-        *job.cell.own.values(),
+        *job.cell.custom_axes.values(),
     )
 
 

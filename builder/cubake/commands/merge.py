@@ -38,7 +38,7 @@ def merge_outputs(folders: Sequence[Path], target: Path) -> list[JobResult]:
         files.copy(dist / log, target / log)
     output.begin(_unfinished(job) for job, _ in entries)
     for job, dist in entries:
-        output.add(job, {artifact.path: dist / artifact.path for artifact in job.artifacts})
+        output.add_entry(job, {artifact.path: dist / artifact.path for artifact in job.artifacts})
     output.index_channel()
     failures: set[tuple[str, str]] = set()
     for result, _ in results:

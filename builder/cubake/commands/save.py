@@ -26,7 +26,7 @@ def save_local(image: DistFile, name: str, file: Path, skopeo: Skopeo) -> bool:
     if _holds(file, oci.parts(image.file)[0].name, name):
         return False
     image.verify()
-    with tempfile.TemporaryDirectory(dir=skopeo.cache.area("tmp")) as scratch:
+    with tempfile.TemporaryDirectory(dir=skopeo.cache.subfolder("tmp")) as scratch:
         _write(oci.view(image.file, Path(scratch)), name, file, skopeo)
     return True
 

@@ -18,7 +18,7 @@ from cubake.sandbox.spec import network_secrets
 
 def find_failed(job: str) -> SavedSandbox:
     """Return the newest saved sandbox of the failed job that the id or pattern `job` names."""
-    failed = saved_sandboxes(open_cache().area("work"))
+    failed = saved_sandboxes(open_cache().subfolder("work"))
     found = [
         saved for saved in failed if fnmatchcase(saved.job, job) or saved.job.startswith(f"{job}/")
     ]

@@ -79,7 +79,7 @@ class TestEnvironment:
     ) -> BuildSandbox:
         """Add the target's cache folder, the stage's suite, and the GPU or the driver's stubs."""
         job, cache = inputs.job, self.services.cache
-        folder = cache.area("targets") / self.name
+        folder = cache.subfolder("targets") / self.name
         if self.target.cache:
             folder = self.workspace.root / Path(self.target.cache).expanduser()
         folder.mkdir(parents=True, exist_ok=True)

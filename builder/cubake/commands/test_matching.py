@@ -61,7 +61,7 @@ class Matcher:
     def require_all_planned(self, built: DistContents) -> None:
         """Raise an error for a chosen recipe's file that no job makes, as it would go untested."""
         selection = self.selection
-        if selection.axes or selection.only or selection.assigned.matrix:
+        if selection.axes or selection.only or selection.set_overrides.matrix:
             return
         entries = {f.job.id: f.job for f in built.files if f.job and f.job.axes}
         known = {*self._jobs(list(entries.values()))}

@@ -29,7 +29,7 @@ def verify(
     if record.cubake != __version__:
         reporter.warn(f"{file.name} was made by cubake {record.cubake}, whose bytes may differ")
     services = open_services(replace(options, reuse=False, check=False))
-    with tempfile.TemporaryDirectory(dir=services.cache.area("tmp")) as name:
+    with tempfile.TemporaryDirectory(dir=services.cache.subfolder("tmp")) as name:
         scratch = Path(name)
         inputs = inputs_from_provenance(
             file, record, verify_options, workspace, services, scratch, reporter

@@ -60,7 +60,7 @@ def install_shims(
     sandbox = sandbox.with_mount("kit", folder)
     sandbox = sandbox.with_path(sandbox.shims / "bin")
     if reuse_objects:
-        sandbox = sandbox.with_mount("objects", cache.area("objects"), writable=True)
+        sandbox = sandbox.with_mount("objects", cache.subfolder("objects"), writable=True)
     sandbox = write_compilers(sandbox, job, link_flags(sandbox, job))
     aliases = _link_aliases(sandbox, job)
     files.copy(folder / "inside/sitecustomize.py", folder / "pythonpath/sitecustomize.py")

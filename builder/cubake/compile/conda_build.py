@@ -53,7 +53,7 @@ def run_conda_build(
     }
     secrets = {"variables": secret, "values": sorted(secrets_of(job), key=len, reverse=True)}
     # conda's package cache is unsafe with two writers. Each toolchain has its own.
-    store = cache.area("conda-build") / toolchain.name
+    store = cache.subfolder("conda-build") / toolchain.name
     options: list[str | Path] = [recipe.parent, "-m", work / "variant.yaml", "--override-channels"]
     for name in (*(path.resolve().as_uri() for path in channels), CHANNEL):
         options += ["-c", name]

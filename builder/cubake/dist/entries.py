@@ -64,7 +64,7 @@ def _stale(
     recipes = list(plan.selections)
     replanner = Replanner(recipes, workspace, Selection())
     keys = {recipe_key(Path(file.document.origin)) for file in recipes}
-    fully_built = {file.name for file in plan.recipes} if plan.is_whole else set()
+    fully_built = {file.name for file in plan.recipes} if plan.is_complete else set()
     fully_built -= {result.recipe for result in results if not result.source}
     sources = {(result.recipe, result.source) for result in results}
 

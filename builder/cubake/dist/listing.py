@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from cubake.records.manifest import JobResult, Manifest
 
 
-class Listing:
+class JobListing:
     """The entries of one manifest, by job id and by artifact path. `DistFolder` edits it."""
 
     def __init__(self, jobs: Iterable[JobResult]) -> None:

@@ -38,7 +38,7 @@ class DistFile:
             raise CubakeError("is in the manifest, but missing", hint, Location(self.file))
         image = self.artifact.kind == "image"
         if files.sha256(self.file) != self.artifact.sha256 or (
-            image and not oci.is_whole(self.file)
+            image and not oci.is_complete(self.file)
         ):
             hint = "it was changed or corrupted after the build; build or download it again"
             raise CubakeError("does not have its recorded hash", hint, Location(self.file))

@@ -15,7 +15,7 @@ from cubake.plan.recipes import RecipeFile
 from cubake.plan.secrets import without_secrets
 from cubake.plan.selection import Selection
 from cubake.records.manifest import JobResult, RecordedSelection
-from cubake.spec.overrides import assigned_matrix, merge
+from cubake.spec.overrides import overridden_matrix, merge
 from cubake.spec.recipe import Recipe
 from cubake.spec.workspace import Workspace
 
@@ -32,7 +32,7 @@ def recipe_key(path: Path) -> str:
 
 
 def record_selection(job: Job, selection: Selection) -> RecordedSelection:
-    assigned = selection.assigned.model_dump(mode="json", exclude_unset=True, exclude=_UNRECORDED)
+    assigned = selection.set_overrides.model_dump(mode="json", exclude_unset=True, exclude=_UNRECORDED)
     return RecordedSelection(
         recipe=recipe_key(Path(job.recipe.document.origin)),
         axes={axis: tuple(globs) for axis, globs in selection.axes.items()},
@@ -64,7 +64,7 @@ class Replanner:
         key = files.digest(file.name, recorded.axes, recorded.set, date)
         if key not in self._graphs:
             assigned = self._assigned(recorded, entry)
-            selection = replace(self._given, axes=recorded.axes, assigned=assigned, date=date)
+            selection = replace(self._given, axes=recorded.axes, set_overrides=assigned, date=date)
             graph = Graph([file], self._workspace, selection)
             self._graphs[key] = graph, {cell.name: cell for cell in graph.resolver(file).cells()}
         graph, cells = self._graphs[key]
@@ -74,13 +74,13 @@ class Replanner:
         return None if conflict and not conflict.minor else graph.job(file, cell)
 
     def _assigned(self, recorded: RecordedSelection, entry: JobResult) -> Recipe:
-        given = self._given.assigned
+        given = self._given.set_overrides
         try:
             built_with = Recipe.model_validate(recorded.set)
             data = merge(
                 built_with.model_dump(exclude_unset=True), given.model_dump(exclude_unset=True)
             )
-            if matrix := assigned_matrix(built_with.matrix, given):
+            if matrix := overridden_matrix(built_with.matrix, given):
                 data["matrix"] = [table.model_dump(exclude_unset=True) for table in matrix]
             return Recipe.model_validate(data)
         except ValidationError:

@@ -11,7 +11,7 @@ from pathlib import Path
 from cubake import files
 from cubake.dist.indexes import CHANNEL, IMAGE_INDEX, INDEXED, channel_index, with_image_parts
 from cubake.dist.inventory import Inventory, open_inventory, prepare_output
-from cubake.dist.listing import Listing, checksums
+from cubake.dist.listing import JobListing, checksums
 from cubake.dist.read import MANIFEST, SUMS, read_manifest
 from cubake.errors import CubakeError
 from cubake.formats import oci
@@ -33,7 +33,7 @@ class DistFolder:
         self._index_channel = index_channel
         self.folder = folder
         self._manifest = folder / MANIFEST
-        self._known: tuple[bytes, Listing] | None = None
+        self._known: tuple[bytes, JobListing] | None = None
         prepare_output(folder)
 
     @staticmethod
@@ -43,14 +43,14 @@ class DistFolder:
     def read(self) -> Manifest:
         return read_manifest(self._manifest)
 
-    def _listing(self) -> Listing:
+    def _listing(self) -> JobListing:
         """Return the manifest, parsed again only if another run has changed it.
 
         The content is compared, since a file's size and mtime can hide a change.
         """
         content = read_record_file(self._manifest) if self._manifest.exists() else b""
         if not self._known or self._known[0] != content:
-            self._known = content, Listing(self.read().jobs)
+            self._known = content, JobListing(self.read().jobs)
         return self._known[1]
 
     def reserve(self, kinds: Collection[str], logs: Iterable[str]) -> None:
@@ -68,7 +68,7 @@ class DistFolder:
                 listing.add(_keeping_files(entry, listing))
             self._write(listing, inventory)
 
-    def deliver(self, job: Job, result: JobResult, paths: Mapping[str, Path]) -> JobResult:
+    def add(self, job: Job, result: JobResult, paths: Mapping[str, Path]) -> JobResult:
         """Complete the entry that `begin` made for the job, and return it."""
         with open_inventory(self.folder) as inventory:
             if begun := self._listing().jobs.get(result.id):
@@ -87,7 +87,7 @@ class DistFolder:
             ):
                 self._index_conda(inventory)
 
-    def add(self, result: JobResult, paths: Mapping[str, Path]) -> None:
+    def add_entry(self, result: JobResult, paths: Mapping[str, Path]) -> None:
         """Replace the job's entry. `paths` locates its files; with none, its old files stay."""
         with open_inventory(self.folder) as inventory:
             self._add(result, paths, inventory)
@@ -153,14 +153,14 @@ class DistFolder:
         files.copy(file, target)
         inventory.seal(path, sha256)
 
-    def _write(self, listing: Listing, inventory: Inventory) -> None:
+    def _write(self, listing: JobListing, inventory: Inventory) -> None:
         inventory.claim([SUMS])
         files.write_text(self._manifest, text := listing.manifest())
         self._known = text.encode(), listing
         inventory.write_text(SUMS, checksums(listing.jobs.values()))
 
     def _delete_unlisted(
-        self, candidates: Iterable[str], listing: Listing, inventory: Inventory
+        self, candidates: Iterable[str], listing: JobListing, inventory: Inventory
     ) -> None:
         """Delete those of the files that no job lists, and bring the indexes up to date."""
         artifacts = _files_of(listing, sorted(listing.jobs))
@@ -204,7 +204,7 @@ def image_parts(paths: Mapping[str, Path]) -> dict[str, Path]:
 
 
 def _replaced(
-    result: JobResult, listing: Listing, merged_ids: Collection[str], *, any_python: bool
+    result: JobResult, listing: JobListing, merged_ids: Collection[str], *, any_python: bool
 ) -> set[str]:
     """The jobs whose entries give way to `result`. Any other job's file is an error to replace."""
     replaced = {result.id, *(merged_ids if result.artifacts else ())}
@@ -222,13 +222,13 @@ def _replaced(
     return replaced
 
 
-def _keeping_files(result: JobResult, listing: Listing) -> JobResult:
+def _keeping_files(result: JobResult, listing: JobListing) -> JobResult:
     """The entry for `result`. If it made nothing, it remembers the job's last good files."""
     earlier = () if result.artifacts else tuple(_files_of(listing, [result.id]))
     return result.model_copy(update={"earlier": earlier})
 
 
-def _files_of(listing: Listing, ids: Iterable[str]) -> list[Artifact]:
+def _files_of(listing: JobListing, ids: Iterable[str]) -> list[Artifact]:
     """Earlier files come first, so that a current image wins a tag that both have."""
     jobs = [listing.jobs[id] for id in ids if id in listing.jobs]
     return [a for job in jobs for a in job.earlier] + [a for job in jobs for a in job.artifacts]

@@ -57,7 +57,7 @@ def solve(
         "prefer": sorted(prefer),
         "among": among,
         "virtual": _VIRTUAL,
-        "cache": str(cache.area("repodata")),
+        "cache": str(cache.subfolder("repodata")),
     }
     try:
         found = _rattler(task, cache, log, local)
@@ -105,7 +105,7 @@ def environment(
         if "python" in locked.versions and locked.env_spec.platform == host.machine():
             _compile_standard_library(prefix, log)
 
-    key = files.digest(locked.digest, mount_point or cache.area("envs"), [*without, *blocked])
+    key = files.digest(locked.digest, mount_point or cache.subfolder("envs"), [*without, *blocked])
     return cache.folder("envs", key[:24], fill)
 
 
@@ -119,7 +119,7 @@ def install(
 ) -> None:
     platform = locked.env_spec.platform
     # rattler's cache goes by a package's name, which two platforms can share.
-    packages = cache.area("conda" if platform == host.machine() else f"conda/{platform}")
+    packages = cache.subfolder("conda" if platform == host.machine() else f"conda/{platform}")
     task = {
         "action": "install",
         "files": locked.files,
@@ -218,7 +218,7 @@ def _rattler(
 ) -> Any:
     channels = {CHANNEL: channel_address(), **({LOCAL: local.as_uri()} if local else {})}
     variables = network_variables() | {"CUBAKE_CHANNELS": json.dumps(channels)}
-    return _run_child({**task, "offline": cache.offline}, log, variables, cache.area("tmp"))
+    return _run_child({**task, "offline": cache.offline}, log, variables, cache.subfolder("tmp"))
 
 
 def _run_child(

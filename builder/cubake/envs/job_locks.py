@@ -132,7 +132,7 @@ class RecipeLocks(ToolchainLocks):
         python = job.cell.python
         if python is None or settings.conda.recipe:
             return JobLocks(base, toolchain, nothing, nothing, nothing)
-        dynamic = lock.asked(job.cell.name) or DynamicRequirements()
+        dynamic = lock.dynamic_requirements(job.cell.name) or DynamicRequirements()
 
         def pypi(role: str, platform: str, *requires: str) -> LockedEnv:
             return self._pypi(job, role, platform, [*dependency_requirements, *requires], log)
@@ -175,7 +175,7 @@ class RecipeLocks(ToolchainLocks):
 
     def run_requirements(self, job: Job, project: Project) -> list[str]:
         """All that the job's wheel may turn out to require, but for the framework."""
-        dynamic = self.file_of(job).asked(job.cell.name) or DynamicRequirements()
+        dynamic = self.file_of(job).dynamic_requirements(job.cell.name) or DynamicRequirements()
         added = map(job.fill, job.settings.wheel.requires)
         return [
             *(project.dependencies or ()),
@@ -189,7 +189,7 @@ class RecipeLocks(ToolchainLocks):
     ) -> dict[str, LockedEnv]:
         """Pin what the recipe says that the conda packages need, and what a build has found."""
         lock, found = self.file_of(job), {}
-        dynamic = lock.asked(job.cell.name) or DynamicRequirements()
+        dynamic = lock.dynamic_requirements(job.cell.name) or DynamicRequirements()
         for python in pythons_of(job):
             suffix = f" py{python}" if python else ""
             specs = likely_dependencies(job, python, requires)

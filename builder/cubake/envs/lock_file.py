@@ -62,7 +62,7 @@ class LockFile:
         lock = self._lock()
         known = self._found.get(env_spec)
         if known is None or known[0] is not lock:
-            entry = next((entry for entry in lock.env if entry.answers(env_spec)), None)
+            entry = next((entry for entry in lock.env if entry.matches(env_spec)), None)
             locked = LockedEnv(env_spec, lock.files_of(entry)) if entry else None
             known = self._found[env_spec] = lock, locked
         return known[1]
@@ -104,16 +104,16 @@ class LockFile:
 
     def _is_listed_for(self, used_by: str, env_spec: EnvSpec) -> bool:
         return any(
-            used_by in entry.used_by and entry.answers(env_spec) for entry in self._lock().env
+            used_by in entry.used_by and entry.matches(env_spec) for entry in self._lock().env
         )
 
-    def asked(self, job: str) -> DynamicRequirements | None:
+    def dynamic_requirements(self, job: str) -> DynamicRequirements | None:
         return self._lock().asked.get(job) or (
-            self._fallback.asked(job) if self._fallback else None
+            self._fallback.dynamic_requirements(job) if self._fallback else None
         )
 
     def record(self, job: str, asked: DynamicRequirements) -> None:
-        if asked == self.asked(job):
+        if asked == self.dynamic_requirements(job):
             return
         check_lockable([*asked.build, *asked.run])  # once written, it would outlast its fix
         if self._mode is LockMode.LOCKED:
@@ -161,7 +161,7 @@ class LockFile:
             for entry in lock.env
             if (entry.kind, entry.platform, entry.index)
             == (env_spec.kind, env_spec.platform, env_spec.index)
-            and (self._mode is not LockMode.UPDATE or any(map(entry.answers, self._renewed)))
+            and (self._mode is not LockMode.UPDATE or any(map(entry.matches, self._renewed)))
         ]
         job = used_by.split()[0]
         entries.sort(
@@ -196,7 +196,7 @@ class LockFile:
 
 
 def _with(lock: Lock, used_by: str, locked: LockedEnv) -> Lock:
-    all_used_by = {used_by, *(u for e in lock.env if e.answers(locked.env_spec) for u in e.used_by)}
+    all_used_by = {used_by, *(u for e in lock.env if e.matches(locked.env_spec) for u in e.used_by)}
     new = Entry.model_validate(
         {
             **locked.env_spec.model_dump(),

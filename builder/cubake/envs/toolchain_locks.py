@@ -132,7 +132,7 @@ class ToolchainLocks:
         return lock.pins(f"{name} {env_spec.platform}", env_spec, solve)
 
     def _in_cache(self, owner: Path) -> Path:
-        return self._cache.area("locks") / f"{owner.stem}-{files.digest(owner)[:12]}.lock"
+        return self._cache.subfolder("locks") / f"{owner.stem}-{files.digest(owner)[:12]}.lock"
 
     def _file(self, path: Path, mode: LockMode, fallback: LockFile | None = None) -> LockFile:
         with self._mutex:

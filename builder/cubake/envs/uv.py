@@ -126,7 +126,7 @@ class Uv:
             return None
         file = package["sdist"]
         if not (url := file.get("url")):  # a path is relative to a folder in `tmp`
-            url = Path(self._cache.area("tmp"), "scratch", file["path"]).resolve().as_uri()
+            url = Path(self._cache.subfolder("tmp"), "scratch", file["path"]).resolve().as_uri()
         return Sdist(*_name_and_hash(file)), url
 
     def _passed_over(
@@ -212,7 +212,7 @@ class Uv:
 
     def _installing(self, lines: Iterable[str]) -> AbstractContextManager[None]:
         """Guard uv's unpacked copies of the packages that these requirement lines name."""
-        uv_cache = self._cache.area("uv")
+        uv_cache = self._cache.subfolder("uv")
         wanted = [Requirement(line.partition(" --hash")[0]) for line in lines]
         pinned = {
             canonicalize_name(each.name): Version(next(iter(each.specifier)).version)
@@ -293,10 +293,10 @@ class Uv:
 
         require_no_source_builds()
         # uv searches upwards for settings, and the cache may lie inside a project.
-        if not (stop := self._cache.area("tmp") / "pyproject.toml").exists():
+        if not (stop := self._cache.subfolder("tmp") / "pyproject.toml").exists():
             files.write_text(stop, "[tool.uv]\n")
         env = uv_environment() | {
-            "UV_CACHE_DIR": str(self._cache.area("uv")),
+            "UV_CACHE_DIR": str(self._cache.subfolder("uv")),
             "UV_PYTHON_DOWNLOADS": "never",
             "UV_COMPILE_BYTECODE": "0",
             "NO_COLOR": "1",
@@ -312,7 +312,7 @@ class Uv:
             env["UV_INDEX"] = f"{named} {env.get('UV_INDEX', '')}".strip()
             env["UV_INDEX_STRATEGY"] = "unsafe-best-match"
         elif self._index and self._index.installed:
-            excludes = self._cache.area("tmp") / f"{self._index.name}.txt"
+            excludes = self._cache.subfolder("tmp") / f"{self._index.name}.txt"
             files.write_text(excludes, "\n".join(self._index.installed))
             env["UV_EXCLUDE"] = str(excludes)
         elif self._index:
@@ -322,7 +322,7 @@ class Uv:
                 [uv.find_uv_bin(), *arguments],
                 env=env,
                 log=self._log,
-                cwd=cwd or self._cache.area("tmp"),
+                cwd=cwd or self._cache.subfolder("tmp"),
                 shown=["uv", *arguments],
             )
         except CommandError as error:
@@ -348,7 +348,7 @@ class Uv:
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(dir=self._cache.area("tmp")) as folder:
+        with tempfile.TemporaryDirectory(dir=self._cache.subfolder("tmp")) as folder:
             yield Path(folder)
 
 

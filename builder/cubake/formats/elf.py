@@ -60,7 +60,7 @@ class Elf:
     """`defined` and `undefined` hold only the symbols that match the caller's pattern."""
     device_code: Mapping[DeviceCode, int] = field(default_factory=dict)
     """The size in bytes of each kind of GPU code in the file."""
-    damage: str | None = None
+    corruption: str | None = None
     """How the file is corrupt, or None if it is not."""
     is_misaligned: bool = False
     """True if the file is corrupt because a segment is not aligned with its address."""
@@ -112,7 +112,7 @@ def read_stream(stream: IO[bytes], symbols: re.Pattern[bytes] | None = None) -> 
             machine = member.machine
         return Elf(machine, device_code=code)
     except CorruptFile as error:
-        return Elf(damage=str(error), is_misaligned=isinstance(error, _MisalignedSegment))
+        return Elf(corruption=str(error), is_misaligned=isinstance(error, _MisalignedSegment))
 
 
 def section_hashes(stream: IO[bytes]) -> dict[str, str]:

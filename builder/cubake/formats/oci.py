@@ -39,7 +39,7 @@ def parts(manifest: Path) -> list[Path]:
     return [manifest.with_name(hash_of(part)) for part in (content["config"], *content["layers"])]
 
 
-def is_whole(manifest: Path) -> bool:
+def is_complete(manifest: Path) -> bool:
     """Tell whether the image is complete: each of its blobs exists and matches its hash."""
     return all(blob.is_file() and files.sha256(blob) == blob.name for blob in parts(manifest))
 

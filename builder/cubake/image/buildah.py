@@ -116,12 +116,12 @@ class Buildah:
         )
 
     def _command(self, driver: str) -> list[str]:
-        root = self.cache.area("images") / driver
+        root = self.cache.subfolder("images") / driver
         places = [f"--root={root}", f"--runroot={root}-run", f"--storage-driver={driver}"]
         return [*self._unshare_prefix, str(self.tools / "bin/buildah"), *places]
 
     def _environment(self) -> dict[str, str]:
-        settings = self.cache.area("images") / f"{self.tools.name}.conf"
+        settings = self.cache.subfolder("images") / f"{self.tools.name}.conf"
         helpers = json.dumps([str(self.tools / "lib/podman")])
         files.write_text(
             settings, f'[engine]\nhelper_binaries_dir = {helpers}\ncgroup_manager = "cgroupfs"\n'
@@ -129,11 +129,11 @@ class Buildah:
         caller = host.environment()
         caller.pop("SOURCE_DATE_EPOCH", None)
         path = f"{self.tools}/bin:{caller.get('PATH', '')}"
-        scratch = str(self.cache.area("tmp"))
+        scratch = str(self.cache.subfolder("tmp"))
         return caller | {"PATH": path, "CONTAINERS_CONF": str(settings), "TMPDIR": scratch}
 
     def _policy(self) -> list[str]:
-        policy = self.cache.area("images") / "policy.json"
+        policy = self.cache.subfolder("images") / "policy.json"
         files.write_text(policy, '{"default": [{"type": "insecureAcceptAnything"}]}')
         return [f"--signature-policy={policy}"]
 

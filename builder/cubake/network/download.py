@@ -33,7 +33,7 @@ def download(
     again: bool = False,
 ) -> Path:
     """The file with this hash: from the cache, or from the first of `urls` that gives it."""
-    target = cache.area("downloads") / sha256
+    target = cache.subfolder("downloads") / sha256
     with cache.exclusive(target.name):
         if not again and target.exists() and files.sha256(target) == sha256:
             return target

@@ -54,7 +54,7 @@ class Skopeo:
         """Return skopeo's exact output. The logged copy has warnings mixed in, and is redacted."""
         if self.cache.offline and any(word.startswith("docker://") for word in arguments):
             raise CubakeError(f"{subject} is not in the cache", "run `cubake fetch` first")
-        with tempfile.TemporaryDirectory(dir=self.cache.area("tmp")) as scratch:
+        with tempfile.TemporaryDirectory(dir=self.cache.subfolder("tmp")) as scratch:
             command = [f"{self.tools}/bin/skopeo", "--insecure-policy", "--tmpdir", scratch]
             output = Path(scratch, "output")
             # A copy prints only its progress, which belongs in the log.

@@ -22,7 +22,7 @@ class MatrixCell:
     framework: Framework | None
     python: str | None
     platform: str
-    own: Mapping[str, str] = field(default_factory=dict)
+    custom_axes: Mapping[str, str] = field(default_factory=dict)
     """The values of the recipe's custom axes, by full name, such as `axis.flavor`."""
     sdist: bool = False
     """True for the one cell that builds the sdist. It has no axes, and uses another's
@@ -47,7 +47,7 @@ class MatrixCell:
             "python": self.python or "",
             "platform": self.platform,
         }
-        return {axis: value for axis, value in values.items() if value} | dict(self.own)
+        return {axis: value for axis, value in values.items() if value} | dict(self.custom_axes)
 
     @property
     def name(self) -> str:

@@ -17,7 +17,7 @@ class Incompatibility:
 
     axes: tuple[str, ...]
     reason: str
-    nearest: str
+    suggestion: str
     """A suggestion for the user, such as the nearest combination that works."""
     minor: bool = False
     """True if only the CUDA minor version differs, which usually works."""

@@ -9,7 +9,7 @@ from cubake.plan import images
 from cubake.plan.cell import MatrixCell
 from cubake.plan.compatibility import Incompatibility, conflict
 from cubake.plan.job import Job
-from cubake.plan.recipes import RecipeFile, find_needed
+from cubake.plan.recipes import RecipeFile, find_dependency
 from cubake.plan.resolver import Resolver
 from cubake.plan.selection import Selection
 from cubake.spec.recipe import RECIPE_BASE
@@ -28,7 +28,7 @@ class Graph:
         self._workspace = workspace
         self._named = {_key(file): selection for file in named}
         self._resolvers: dict[Path, Resolver] = {}
-        self._dependency_selection = selection.for_needed()
+        self._dependency_selection = selection.for_dependencies()
         self._found: dict[tuple[Path, str], RecipeFile] = {}
         self._jobs: dict[tuple[Path, str], Job] = {}
 
@@ -66,7 +66,7 @@ class Graph:
                 )
             if (theirs := self.conflict(needed, match, [*chain, file])) and not theirs.minor:
                 return Incompatibility(
-                    ("toolchain",), f"in {needed.name}, {theirs.reason}", theirs.nearest
+                    ("toolchain",), f"in {needed.name}, {theirs.reason}", theirs.suggestion
                 )
         return own
 
@@ -81,7 +81,7 @@ class Graph:
             ]
             dependencies = tuple(self.job(needed, match) for needed, match in matches if match)
             self._jobs[key] = job = replace(job, dependencies=dependencies) if dependencies else job
-            if (base := images.needed_base(job)) and "image" not in base.outputs:
+            if (base := images.base_dependency(job)) and "image" not in base.outputs:
                 where = file.document.locate("image", "base")
                 raise InputError(f"{base.id} makes no image", "give it an [image] table", where)
         return self._jobs[key]
@@ -96,7 +96,7 @@ class Graph:
                 names = [*(other for other in names if other != name), name]
         for name in names:
             if (_key(file), name) not in self._found:
-                needed = find_needed(name, file, self._workspace.root)
+                needed = find_dependency(name, file, self._workspace.root)
                 self._found[_key(file), name] = self.resolver(needed).file
         return [self._found[_key(file), name] for name in names]
 

@@ -22,7 +22,7 @@ def base_of(job: Job) -> str:
     return job.fill(job.settings.image.base or "")
 
 
-def needed_base(job: Job) -> Job | None:
+def base_dependency(job: Job) -> Job | None:
     """Return the job whose image is this job's base, if any. It is the last dependency."""
     chained = "image" in job.outputs and base_of(job).startswith(RECIPE_BASE)
     return job.dependencies[-1] if chained else None
@@ -31,7 +31,7 @@ def needed_base(job: Job) -> Job | None:
 def named_base(job: Job) -> str:
     """Return the image's base, unless that is empty or another job's image."""
     name = base_of(job) if "image" in job.outputs else ""
-    return "" if name == "scratch" or needed_base(job) else name
+    return "" if name == "scratch" or base_dependency(job) else name
 
 
 def tags(job: Job) -> list[str]:

@@ -149,7 +149,7 @@ class Job:
             "archs": arch_spelling.for_cmake(self.archs),
             "archs.torch": arch_spelling.for_torch(self.archs),
             "archs.gencode": " ".join(arch_spelling.for_compiler(self.archs)),
-            **self.cell.own,
+            **self.cell.custom_axes,
         }
 
     def fill(self, template: str) -> str:
@@ -171,7 +171,7 @@ class Job:
         modules = [self.fill(name) for name in named if name != DEFAULTS]
         return list(dict.fromkeys([*defaults, *modules])) if DEFAULTS in named else modules
 
-    def identity(self) -> dict[str, Any]:
+    def digest_fields(self) -> dict[str, Any]:
         """Return the job's digest fields: everything that planning decided about its artifacts."""
         used = {name for _, template in templates(self.settings) for name in used_in(template)}
         return {

@@ -9,7 +9,7 @@ from cubake.plan.selection import Selection
 from cubake.spec.catalog import Catalog
 from cubake.spec.document import Document
 from cubake.spec.names import SUBDIRS, is_glob, version_of
-from cubake.spec.overrides import assigned_matrix
+from cubake.spec.overrides import overridden_matrix
 from cubake.spec.recipe import NAME, Recipe, Settings
 
 _SET = Document("--set", {})
@@ -33,16 +33,16 @@ def expand(axis: str, glob: str, known: Sequence[str]) -> list[str]:
 def unknown_in_selectors(selection: Selection, catalog: Catalog) -> Iterator[InputError]:
     for axis, globs in selection.axes.items():
         yield from _unknown(axis, globs, catalog, Location(f"--{axis}"))
-    yield from _unknown_libraries(selection.assigned, catalog, _SET)
+    yield from _unknown_libraries(selection.set_overrides, catalog, _SET)
 
 
 def unknown_in_recipe(
     recipe: Recipe, document: Document, selection: Selection, catalog: Catalog
 ) -> Iterator[InputError]:
     tables: list[Patterns] = [
-        table.by_axis() for table in assigned_matrix(recipe.matrix, selection.assigned)
+        table.by_axis() for table in overridden_matrix(recipe.matrix, selection.set_overrides)
     ]
-    set_axes = {axis for table in selection.assigned.matrix for axis in table.by_axis()}
+    set_axes = {axis for table in selection.set_overrides.matrix for axis in table.by_axis()}
     custom = {axis for table in tables or [selection.axes] for axis in table if _is_custom(axis)}
 
     def condition(patterns: Patterns, *path: str | int) -> Iterator[InputError]:

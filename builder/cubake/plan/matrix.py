@@ -13,7 +13,7 @@ from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
 from cubake.spec.catalog import Catalog, Framework
 from cubake.spec.document import Document
-from cubake.spec.overrides import assigned_matrix
+from cubake.spec.overrides import overridden_matrix
 
 MAX_JOBS = 100_000
 
@@ -35,7 +35,7 @@ def cells(
     file: RecipeFile, selection: Selection, catalog: Catalog, defaults: Defaults
 ) -> list[MatrixCell]:
     """Return every cell of the recipe. `defaults` fill the axes that a table leaves out."""
-    tables = assigned_matrix(file.recipe.matrix, selection.assigned)
+    tables = overridden_matrix(file.recipe.matrix, selection.set_overrides)
     found: Iterator[MatrixCell]
     if tables:
         products = [(t.by_axis(), [e.by_axis() for e in t.exclude if e.by_axis()]) for t in tables]

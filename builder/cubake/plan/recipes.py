@@ -60,7 +60,7 @@ def find_recipes(arguments: Sequence[str], cwd: Path, root: Path) -> list[Recipe
     return list(found.values())
 
 
-def find_needed(name: str, by: RecipeFile, root: Path) -> RecipeFile:
+def find_dependency(name: str, by: RecipeFile, root: Path) -> RecipeFile:
     """Load a dependency of `by`. `name` is a path, a folder next to `by`, or one in `recipes/`."""
     for path in (by.folder / name, by.folder.parent / name, root / "recipes" / name):
         if _recipe_in(path).is_file() or ("/" in name and path.is_dir()):

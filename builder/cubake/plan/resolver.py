@@ -120,7 +120,7 @@ class Resolver:
     def _defaults(self) -> matrix.Defaults:
         settings, catalog, axes = self._settings(()), self._workspace.catalog, self._selection.axes
         project, folder = self._project(settings), self._folder(settings)
-        tables = [*self.file.recipe.matrix, *self._selection.assigned.matrix]
+        tables = [*self.file.recipe.matrix, *self._selection.set_overrides.matrix]
         gpu = (
             settings.build.archs
             or settings.build.libraries
@@ -150,11 +150,11 @@ class Resolver:
 
     def _layers(self, numbers: tuple[int, ...]) -> list[Settings]:
         recipe = self.file.recipe
-        return [recipe, *(recipe.override[n] for n in numbers), self._selection.assigned]
+        return [recipe, *(recipe.override[n] for n in numbers), self._selection.set_overrides]
 
     def _omits_framework(self, cell: MatrixCell) -> bool:
         """Tell whether no selector and no matrix table that gives `cell` names a framework."""
-        tables = overrides.assigned_matrix(self.file.recipe.matrix, self._selection.assigned)
+        tables = overrides.overridden_matrix(self.file.recipe.matrix, self._selection.set_overrides)
         named = any(table.framework and cell.fits(table.by_axis()) for table in tables)
         return not (named or "framework" in self._selection.axes)
 
@@ -206,7 +206,7 @@ class Resolver:
             return self._read_project(local)
         name, _, version = (settings.source.pypi or "").partition("==")
         # Planning downloads nothing, so only the recipe can say that this is not a Python project.
-        tables = [*self.file.recipe.matrix, *self._selection.assigned.matrix]
+        tables = [*self.file.recipe.matrix, *self._selection.set_overrides.matrix]
         python = (
             name
             or "wheel" in settings.model_fields_set
@@ -221,7 +221,7 @@ class Resolver:
 
     def _locate(self, cell: MatrixCell, key: tuple[str, ...]) -> Location:
         """Return the place where the job's value of `key` was last set."""
-        if _sets(self._selection.assigned, key):
+        if _sets(self._selection.set_overrides, key):
             return Location("--set", key=".".join(key))
         for number in reversed(self._overrides(cell)):
             override = self.file.recipe.override[number]

@@ -35,7 +35,7 @@ class Selection:
 
     axes: Patterns = field(default_factory=dict)
     only: Sequence[str] = ()
-    assigned: Recipe = field(default_factory=Recipe)
+    set_overrides: Recipe = field(default_factory=Recipe)
     """The keys that `--set` replaces."""
     date: str = field(default_factory=today)
     building: bool = True
@@ -46,15 +46,15 @@ class Selection:
     """With `--changed-since`, the files that differ."""
 
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         """Whether the plan holds every job of its recipes, as they are written."""
         narrowed = self.axes or self.only or self.changed is not None
-        return not (narrowed or self.assigned.model_fields_set or self.toolkit)
+        return not (narrowed or self.set_overrides.model_fields_set or self.toolkit)
 
-    def for_needed(self) -> Self:
+    def for_dependencies(self) -> Self:
         """Return the options that also apply to a recipe which is built only as a dependency."""
-        passed_on = self.assigned.model_dump(exclude_unset=True, include=_PASSED_ON)  # type: ignore[arg-type]
-        return replace(self, axes={}, only=(), assigned=Recipe.model_validate(passed_on))
+        passed_on = self.set_overrides.model_dump(exclude_unset=True, include=_PASSED_ON)  # type: ignore[arg-type]
+        return replace(self, axes={}, only=(), set_overrides=Recipe.model_validate(passed_on))
 
     def with_toolkit(self, toolkit: Toolkit) -> Self:
         self._agree("toolchain", toolkit.toolchain, f"--toolkit is {toolkit}")
@@ -70,9 +70,9 @@ class Selection:
                 f"--framework-from has {installed.name} on Python {installed.python}",
             )
         table["toolchain"] = list(self.axes.get("toolchain", ()))
-        assigned = self.assigned.model_dump(exclude_unset=True)
+        assigned = self.set_overrides.model_dump(exclude_unset=True)
         assigned["matrix"] = next(iter(assigned.get("matrix", ())), {}) | table
-        return replace(self, assigned=Recipe.model_validate(assigned), framework=installed)
+        return replace(self, set_overrides=Recipe.model_validate(assigned), framework=installed)
 
     def _agree(self, axis: str, value: str, reason: str) -> None:
         globs = self.axes.get(axis, ())

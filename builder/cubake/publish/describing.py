@@ -16,11 +16,11 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from cubake.dist.read import DistFile
 from cubake.errors import InputError, Location
 from cubake.formats import archives
+from cubake.formats.archives import READ_ERRORS
 from cubake.publish.framework_pins import pinned_minor
 from cubake.publish.published_manifest import IndexMetadata
 from cubake.spec.catalog import Catalog
 from cubake.spec.names import split_conda_name
-from cubake.spec.sdist import DAMAGE
 
 _MAX_METADATA = 16 << 20
 
@@ -41,7 +41,7 @@ def describe(built: DistFile, catalog: Catalog) -> Description:
         if built.artifact.kind == "wheel":
             return _wheel(built, catalog)
         return _sdist(built.file) if built.artifact.kind == "sdist" else _conda(built.file)
-    except (*DAMAGE, ValueError) as error:
+    except (*READ_ERRORS, ValueError) as error:
         reason = str(error).partition("\n")[0]
         hint = "build it again, or leave it out with --include"
         raise InputError(f"is not a valid package: {reason}", hint, Location(built.file)) from None

@@ -63,7 +63,7 @@ class Registry:
         wanted = {change.path for change in changes if change.action != "keep"}
         for file, tag in [(f, t) for f in built.files for t in f.artifact.tags if t in wanted]:
             self.skopeo.log.stage(f"pushing {tag}")
-            with tempfile.TemporaryDirectory(dir=self.skopeo.cache.area("tmp")) as scratch:
+            with tempfile.TemporaryDirectory(dir=self.skopeo.cache.subfolder("tmp")) as scratch:
                 self._push(oci.view(file.file, Path(scratch)), tag)
         for tag, images in _by_shared_tag(built).items():
             self._list(tag, images)
@@ -78,7 +78,7 @@ class Registry:
             listed = self._listed(tag)
             if (entries := _with(listed, images)) == listed:
                 return
-            with tempfile.TemporaryDirectory(dir=self.skopeo.cache.area("tmp")) as scratch:
+            with tempfile.TemporaryDirectory(dir=self.skopeo.cache.subfolder("tmp")) as scratch:
                 index = {"schemaVersion": 2, "mediaType": oci.INDEX, "manifests": entries}
                 blob = oci.write_blob(Path(scratch), index)
                 oci.write_index(Path(scratch), [("list", oci.describe(blob, oci.INDEX))])

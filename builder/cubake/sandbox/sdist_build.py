@@ -59,17 +59,17 @@ class SdistBuild:
 
     def declared_requirements(self) -> tuple[str, ...]:
         """Return the sdist's `build-system.requires`. Reading them runs none of its code."""
-        with tempfile.TemporaryDirectory(dir=self.cache.area("tmp")) as scratch:
+        with tempfile.TemporaryDirectory(dir=self.cache.subfolder("tmp")) as scratch:
             return read_project(self._unpack(Path(scratch))).build_requires
 
     def dynamic_requirements(self, installed: LockedEnv) -> list[str]:
         """Return what the back end needs besides the declared requirements, once `installed`."""
-        with tempfile.TemporaryDirectory(dir=self.cache.area("tmp")) as scratch:
+        with tempfile.TemporaryDirectory(dir=self.cache.subfolder("tmp")) as scratch:
             return list(self._hook("requires", installed, Path(scratch)))
 
     def build(self, installed: LockedEnv, folder: Path) -> None:
         """Build the wheel, and put it in `folder`."""
-        with tempfile.TemporaryDirectory(dir=self.cache.area("tmp")) as scratch:
+        with tempfile.TemporaryDirectory(dir=self.cache.subfolder("tmp")) as scratch:
             wheel = Path(scratch, "out", Path(self._hook("build", installed, Path(scratch))).name)
             if wheel.is_symlink() or wheel.suffix != ".whl" or not wheel.is_file():
                 raise CubakeError("its build back end wrote no wheel")

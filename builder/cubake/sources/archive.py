@@ -32,7 +32,7 @@ def unpack_download(
     Otherwise a recipe with a new version and the old hash would build the old source.
     """
     cache = trees.cache
-    note, known = cache.area("downloads") / f"{sha256}.origins", set()
+    note, known = cache.subfolder("downloads") / f"{sha256}.origins", set()
     with suppress(FileNotFoundError):
         known = set(note.read_text(errors="replace").split())
     named = set(map(files.digest, origins))

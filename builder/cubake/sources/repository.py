@@ -149,7 +149,7 @@ def _mirror(job: Job, trees: TreeStore, log: JobLog) -> Checkout | None:
     if not (source.git and (rev := source.rev)):
         return None
     address = git.address_of(source.git, job.recipe.folder)
-    last_seen = cache.area("downloads") / f"{files.digest(rev)}.tags"
+    last_seen = cache.subfolder("downloads") / f"{files.digest(rev)}.tags"
     offline = cache.offline and not address.startswith("/")
     missing = CubakeError(f"the history of {rev} is not in the cache", "run `cubake fetch` first")
     if offline and not last_seen.exists():
@@ -159,7 +159,7 @@ def _mirror(job: Job, trees: TreeStore, log: JobLog) -> Checkout | None:
     def fill(folder: Path) -> None:
         if offline:
             raise missing
-        with tempfile.TemporaryDirectory(dir=cache.area("tmp")) as scratch:
+        with tempfile.TemporaryDirectory(dir=cache.subfolder("tmp")) as scratch:
             clone = Checkout(Path(scratch, "clone"))
             git.clone(address, rev, clone.top, log, history=True)
             git_history.export_repository(

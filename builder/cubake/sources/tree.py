@@ -43,9 +43,9 @@ class TreeStore:
         self.cache = cache
         self._paths: dict[str, Path] = {}
 
-    def add(self, key: str, fill: Callable[[Path], None], area: str = "sources") -> str:
+    def add(self, key: str, fill: Callable[[Path], None], subfolder: str = "sources") -> str:
         """Have `fill` make the folder for `key` unless the cache has it, and return its hash."""
-        folder = self.cache.folder(area, key, fill, content_hash)
+        folder = self.cache.folder(subfolder, key, fill, content_hash)
         found: str = json.loads(marker_of(folder).read_bytes())
         self._paths[found] = folder
         return found

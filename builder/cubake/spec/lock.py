@@ -45,7 +45,7 @@ class Entry(EnvSpec):
     pins: tuple[Annotated[str, matching(r"\w[\w.+!=-]*", "a pin", "numpy==2.0.0")], ...]
     """File names for conda; `name==version` for PyPI."""
 
-    def answers(self, env_spec: EnvSpec) -> bool:
+    def matches(self, env_spec: EnvSpec) -> bool:
         """Tell whether this entry was locked for exactly `env_spec`."""
         return all(getattr(self, key) == getattr(env_spec, key) for key in EnvSpec.model_fields)
 

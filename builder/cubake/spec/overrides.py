@@ -102,7 +102,7 @@ def parse_assignments(assignments: Sequence[str]) -> Recipe:
     return validate(Recipe, data, Document("--set", data))
 
 
-def assigned_matrix(tables: Sequence[Matrix], set_overrides: Recipe) -> tuple[Matrix, ...]:
+def overridden_matrix(tables: Sequence[Matrix], set_overrides: Recipe) -> tuple[Matrix, ...]:
     """Return the recipe's matrix tables, each with its axes replaced by any that `--set` gives."""
     if len(set_overrides.matrix) != 1 or not tables:
         return set_overrides.matrix or tuple(tables)

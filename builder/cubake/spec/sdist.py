@@ -15,8 +15,6 @@ from cubake.spec.project import METADATA_FILES, Project, project_files, read_pro
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 
-DAMAGE = archives.READ_ERRORS
-
 
 class SourceFile(NamedTuple):
     """A file of a folder or an archive. It can be read only until the next one is taken."""

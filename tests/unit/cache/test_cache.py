@@ -6,7 +6,7 @@ import pytest
 from cubake import files
 from cubake.cache import results
 from cubake.cache.cache import open_cache
-from cubake.cache.prune import discard_damaged
+from cubake.cache.prune import discard_corrupt
 from cubake.errors import CubakeError
 from cubake.records.manifest import Artifact, JobResult
 from helpers import write
@@ -57,7 +57,7 @@ def test_pythons_own_bytecode_and_an_archivers_times_are_no_damage():
     mode = py_compile.PycInvalidationMode.TIMESTAMP
     bytecode = py_compile.compile(folder / "m.py", invalidation_mode=mode)
     os.utime(folder / "include/a.h", (1, 1))
-    assert discard_damaged(cache) == []
+    assert discard_corrupt(cache) == []
     assert environment(cache) == folder
     assert os.path.exists(bytecode)
 
@@ -67,7 +67,7 @@ def test_a_changed_environment_stays_for_the_job_that_is_using_it(same_run):
     running = open_cache()
     folder = environment(running)
     CHANGES["edited"](folder)
-    assert discard_damaged(running) == [folder / "include/a.h"]
+    assert discard_corrupt(running) == [folder / "include/a.h"]
     fresh = environment(running if same_run else open_cache())
     assert (fresh / "include/a.h").read_text() == "locked"
     assert (folder / "include/a.h").read_text() == "LOCKED"
@@ -75,7 +75,7 @@ def test_a_changed_environment_stays_for_the_job_that_is_using_it(same_run):
 
 def test_a_job_whose_environment_changes_fails_and_its_objects_go():
     cache = open_cache()
-    objects = write(cache.area("objects"), {"a/earlier": ""})
+    objects = write(cache.subfolder("objects"), {"a/earlier": ""})
     os.utime(objects / "a/earlier", (1, 1))
 
     def job():
@@ -86,7 +86,7 @@ def test_a_job_whose_environment_changes_fails_and_its_objects_go():
     with pytest.raises(CubakeError, match=r"b\.h changed while the job ran"):
         job()
     assert [path.name for path in files.walk(objects)] == ["earlier"]
-    assert discard_damaged(cache) == []
+    assert discard_corrupt(cache) == []
 
 
 def test_a_result_that_is_built_again_leaves_the_first_to_its_readers(tmp_path):
@@ -108,4 +108,4 @@ def test_a_result_that_is_built_again_leaves_the_first_to_its_readers(tmp_path):
     found, folder = results.find(cache, first.digest)
     assert (found, (folder / "wheelhouse/a.whl").read_text()) == (second, "second")
     save("second")
-    assert len(list(cache.area("results").iterdir())) == 2
+    assert len(list(cache.subfolder("results").iterdir())) == 2

@@ -38,7 +38,7 @@ def build(*recipes, source="first", fails=False, **selectors):
         path, file = f"wheelhouse/{job.slug}.whl", write(Path(), {"made": job.id}) / "made"
         made = [] if fails else [Artifact(kind="wheel", path=path, sha256=files.sha256(file))]
         results.append(entry_of(job, "failed" if fails else "built", artifacts=made, source=source))
-        output.deliver(job, results[-1], {path: file})
+        output.add(job, results[-1], {path: file})
     end_build(plan, results, workspace, output)
     return [f"{job.recipe} {job.axes['python']}" for job in output.read().jobs]
 

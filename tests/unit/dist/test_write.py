@@ -17,12 +17,12 @@ from cubake.report.test_files import reserve_results
 from helpers import write
 
 
-def deliver(folder, id, name=None, content="x", abi="cpython", **axes):
+def add_job(folder, id, name=None, content="x", abi="cpython", **axes):
     job = SimpleNamespace(merged_ids=(), abi=abi)
     file = write(folder.parent, {"made": content}) / "made"
     artifacts = [Artifact(kind="wheel", path=name, sha256=files.sha256(file))] if name else []
     result = JobResult(id=id, status="built" if name else "failed", artifacts=artifacts, axes=axes)
-    DistFolder(folder, None).deliver(job, result, {name: file} if name else {})
+    DistFolder(folder, None).add(job, result, {name: file} if name else {})
     return [job.id for job in DistFolder(folder, None).read().jobs], sorted(
         p.name for p in folder.glob("*.whl")
     )
@@ -30,40 +30,40 @@ def deliver(folder, id, name=None, content="x", abi="cpython", **axes):
 
 def test_a_later_build_adds_its_jobs_and_replaces_its_own_files(tmp_path):
     dist = tmp_path / "dist"
-    deliver(dist, "r/b", "b-1.whl")
-    assert deliver(dist, "r/a", "a-1.whl") == (["r/a", "r/b"], ["a-1.whl", "b-1.whl"])
-    assert deliver(dist, "r/a", "a-2.whl") == (["r/a", "r/b"], ["a-2.whl", "b-1.whl"])
+    add_job(dist, "r/b", "b-1.whl")
+    assert add_job(dist, "r/a", "a-1.whl") == (["r/a", "r/b"], ["a-1.whl", "b-1.whl"])
+    assert add_job(dist, "r/a", "a-2.whl") == (["r/a", "r/b"], ["a-2.whl", "b-1.whl"])
 
 
 def test_a_failed_job_keeps_its_files_unlisted_until_it_replaces_them(tmp_path):
     dist = tmp_path / "dist"
-    deliver(dist, "r/a", "a-1.whl")
+    add_job(dist, "r/a", "a-1.whl")
     for _ in range(2):
-        assert deliver(dist, "r/a") == (["r/a"], ["a-1.whl"])
+        assert add_job(dist, "r/a") == (["r/a"], ["a-1.whl"])
     assert (dist / "SHA256SUMS").read_text() == ""
     with pytest.raises(InputError, match="no built file, since r/a failed"):
         read_dist(dist)
     (dist / INVENTORY).unlink()  # as in a CI system's artifact
-    assert deliver(dist, "r/a", "a-2.whl") == (["r/a"], ["a-2.whl"])
+    assert add_job(dist, "r/a", "a-2.whl") == (["r/a"], ["a-2.whl"])
 
 
 @pytest.mark.parametrize("name", ["a.whl", "SHA256SUMS"])
 def test_a_file_of_the_users_is_not_replaced(tmp_path, name):
     dist = write(tmp_path / "dist", {name: "mine"})
     with pytest.raises(InputError, match=f"{name}: was not written by cubake"):
-        deliver(dist, "r/a", "a.whl")
+        add_job(dist, "r/a", "a.whl")
     assert (dist / name).read_text() == "mine"
     assert not (dist / ".gitignore").exists()
 
 
 def test_a_file_that_the_user_changed_is_kept(tmp_path):
     dist = tmp_path / "dist"
-    deliver(dist, "r/a", "a-1.whl")
+    add_job(dist, "r/a", "a-1.whl")
     write(dist, {"a-1.whl": "signed"})
-    deliver(dist, "r/a", "a-1.whl")
+    add_job(dist, "r/a", "a-1.whl")
     assert [file.read_text() for file in sorted(dist.glob("a-1.*"))] == ["x", "signed"]
     write(dist, {"a-1.whl": "signed again"})
-    assert deliver(dist, "r/a", "a-2.whl")[1] == ["a-1.whl", "a-2.whl"]
+    assert add_job(dist, "r/a", "a-2.whl")[1] == ["a-1.whl", "a-2.whl"]
 
 
 THEIRS = {
@@ -89,7 +89,7 @@ def test_the_log_of_a_stopped_job_is_recognised_without_an_inventory(tmp_path):
 
 
 def test_sums_that_grew_huge_are_refused_unread(tmp_path, monkeypatch):
-    deliver(tmp_path / "dist", "r/a", "a.whl")
+    add_job(tmp_path / "dist", "r/a", "a.whl")
     os.truncate(tmp_path / "dist/SHA256SUMS", 3 << 30)
     monkeypatch.delattr(files, "sha256")
     with pytest.raises(InputError, match="SHA256SUMS: was changed after cubake wrote it"):
@@ -99,7 +99,7 @@ def test_sums_that_grew_huge_are_refused_unread(tmp_path, monkeypatch):
 def test_a_wheel_leaves_a_channel_and_images_of_the_users_alone(tmp_path):
     names = [*THEIRS.values(), "images/blobs/sha256/abc", "wheelhouse/theirs.whl", ".gitignore"]
     dist = write(tmp_path / "dist", dict.fromkeys(names, "mine"))
-    deliver(dist, "r/a", "wheelhouse/a.whl")
+    add_job(dist, "r/a", "wheelhouse/a.whl")
     DistFolder(dist, None).drop(["r/a"], delete=True)
     assert not (dist / "wheelhouse/a.whl").exists()
     assert {(dist / name).read_text() for name in names} == {"mine"}
@@ -113,9 +113,9 @@ def test_only_an_images_own_blobs_go_when_it_is_replaced(tmp_path):
         path = f"images/blobs/sha256/{image.name}"
         artifact = Artifact(kind="image", path=path, sha256=image.name, tags=["v1"])
         result = JobResult(id="r/a", status="built", artifacts=[artifact])
-        DistFolder(dist, None).add(result, {path: image})
+        DistFolder(dist, None).add_entry(result, {path: image})
         (dist / INVENTORY).unlink()
-    DistFolder(dist, None).add(JobResult(id="r/a", status="failed"), {})
+    DistFolder(dist, None).add_entry(JobResult(id="r/a", status="failed"), {})
     blobs = {blob.name for blob in dist.glob("images/blobs/sha256/*")}
     assert blobs == {"theirs", config.name, image.name}
 
@@ -143,9 +143,9 @@ def test_a_huge_record_is_refused_unread(tmp_path, name):
 
 
 def test_one_job_cannot_overwrite_anothers_file(tmp_path):
-    deliver(tmp_path / "dist", "r/a", "a.whl", "first")
+    add_job(tmp_path / "dist", "r/a", "a.whl", "first")
     with pytest.raises(CubakeError, match="r/a has already made a different"):
-        deliver(tmp_path / "dist", "r/b", "a.whl", "second")
+        add_job(tmp_path / "dist", "r/b", "a.whl", "second")
     assert (tmp_path / "dist/a.whl").read_text() == "first"
 
 
@@ -167,7 +167,7 @@ def test_a_manifest_that_is_not_ours_is_left_alone(tmp_path, text, expected):
 
 def test_a_wheel_for_all_pythons_replaces_only_its_twin(tmp_path):
     dist = tmp_path / "dist"
-    deliver(
+    add_job(
         dist,
         "r/a",
         "a.whl",
@@ -178,9 +178,9 @@ def test_a_wheel_for_all_pythons_replaces_only_its_twin(tmp_path):
         python="3.11",
     )
     newer = {"framework": "torch2.11", "python": "3.12"}
-    assert deliver(dist, "r/b", "a.whl", "2", "abi3", toolchain="cuda12.8", **newer) == (
+    assert add_job(dist, "r/b", "a.whl", "2", "abi3", toolchain="cuda12.8", **newer) == (
         ["r/b"],
         ["a.whl"],
     )
     with pytest.raises(CubakeError, match="has already made a different"):
-        deliver(dist, "r/c", "a.whl", "3", "abi3", toolchain="cuda13.0", **newer)
+        add_job(dist, "r/c", "a.whl", "3", "abi3", toolchain="cuda13.0", **newer)
