@@ -59,7 +59,7 @@ def install_conda(
         except MissingPins as missing:
             if locked:
                 raise
-            solved = missing.unlocked
+            solved = missing.from_channel
         conda.install(
             solved, sandbox.host.prefix, sandbox.mount_point("prefix"), cache, log, channel
         )

@@ -65,7 +65,7 @@ def build(
     no_check
         Skip installing and importing. The audit still runs.
     no_sandbox
-        Run on this machine's own paths, with a clean environment.
+        Run without the sandbox, but with a clean environment.
     fail_fast
         Stop at the first job that fails.
     json

@@ -10,7 +10,7 @@ from cubake.cache.prune import prune as prune_cache
 from cubake.cache.prune import usage
 from cubake.cli import terminal
 from cubake.cli.options import parsed
-from cubake.commands.prune import forget_layers
+from cubake.commands.prune import delete_layers
 from cubake.spec.document import SCHEMA
 from cubake.spec.model import parse_size
 from cubake.spec.workspace import load_workspace
@@ -50,7 +50,7 @@ def info(*, json: bool = False) -> None:
 
 
 def _forget_images(opened: Cache) -> None:
-    forget_layers(load_workspace(Path.cwd()), opened)
+    delete_layers(load_workspace(Path.cwd()), opened)
 
 
 @cache.command

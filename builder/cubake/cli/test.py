@@ -64,7 +64,7 @@ def test(
     locked
         Fail if a lock is missing or stale, instead of writing it.
     no_sandbox
-        Run on this machine's own paths, with a clean environment.
+        Run without the sandbox, but with a clean environment.
     allow_unfit
         Do not fail on a target that none of the files fits.
     json

@@ -41,7 +41,7 @@ def verify(
     offline
         Download nothing.
     no_sandbox
-        Rebuild on this machine's own paths.
+        Rebuild without the sandbox.
     json
         Print the outcome as JSON.
     """

@@ -11,7 +11,7 @@ from cubake.compat.nvml import Devices, Gpu
 from cubake.envs.lock_file import LockMode
 from cubake.envs.toolchain_locks import ToolchainLocks
 from cubake.errors import CubakeError
-from cubake.image.buildah import what_is_lacking
+from cubake.image.buildah import missing_prerequisites
 from cubake.log import JobLog, Reporter
 from cubake.sandbox.bubblewrap import FORBIDDEN, find_bubblewrap
 from cubake.spec.catalog import Catalog, Toolchain
@@ -56,7 +56,7 @@ def examine(workspace: Workspace, reporter: Reporter) -> Machine:
         memory=host.memory(),
         sandbox=problem is None,
         sandbox_problem=problem,
-        images_lack=what_is_lacking() + also_lacking,
+        images_lack=missing_prerequisites() + also_lacking,
         cache=str(cache.root),
         cache_size=sum(usage(cache).values()),
         disk_free=shutil.disk_usage(cache.root).free,

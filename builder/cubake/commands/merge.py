@@ -13,9 +13,9 @@ from cubake.records.manifest import JobResult
 from cubake.report.test_files import reserve_results, save_result
 
 
-def merge_outputs(folders: Sequence[Path], target: Path) -> list[JobResult]:
+def merge_outputs(folders: Sequence[Path], dist_folder: Path) -> list[JobResult]:
     dists = [dist for folder in folders for dist in dist_folders_in(folder)]
-    dists = [dist for dist in dists if dist.resolve() != target.resolve()]
+    dists = [dist for dist in dists if dist.resolve() != dist_folder.resolve()]
     entries = _entries(dists)
     tests = [file for dist in dists for file in sorted(dist.glob(f"{test_results.FOLDER}/*.json"))]
     if not (entries or tests):
@@ -27,15 +27,15 @@ def merge_outputs(folders: Sequence[Path], target: Path) -> list[JobResult]:
             DistFile(artifact, dist / artifact.path, job).verify()
     results = [(test_results.read_result(file), file.parents[1]) for file in tests]
     logs = {job.log: dist for job, dist in entries}
-    # A file that passed in one run on a target and failed in another has failed.
+    # Failures are saved last, so that a file's failure on a target replaces another run's pass.
     results.sort(key=lambda found: found[0].failed)
     logs |= {tested.log: dist for result, dist in results for tested in result.artifacts}
     logs = {log: dist for log, dist in logs.items() if log and (dist / log).is_file()}
-    output = DistFolder(target, conda.index)
+    output = DistFolder(dist_folder, conda.index)
     output.reserve({a.kind for job, _ in entries for a in job.artifacts}, logs)
-    reserve_results([result.target for result, _ in results], target)
+    reserve_results([result.target for result, _ in results], dist_folder)
     for log, dist in logs.items():
-        files.copy(dist / log, target / log)
+        files.copy(dist / log, dist_folder / log)
     output.begin(_unfinished(job) for job, _ in entries)
     for job, dist in entries:
         output.add_entry(job, {artifact.path: dist / artifact.path for artifact in job.artifacts})
@@ -43,7 +43,7 @@ def merge_outputs(folders: Sequence[Path], target: Path) -> list[JobResult]:
     failures: set[tuple[str, str]] = set()
     for result, _ in results:
         to_save = tuple(f for f in result.artifacts if (result.target, f.sha256) not in failures)
-        save_result(result.model_copy(update={"artifacts": to_save}), target)
+        save_result(result.model_copy(update={"artifacts": to_save}), dist_folder)
         failures |= {(result.target, f.sha256) for f in to_save if f.status == "failed"}
     return [job for job, _ in entries]
 

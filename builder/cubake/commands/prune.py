@@ -1,4 +1,4 @@
-"""Removes image layers for `cubake cache prune`, with the buildah that the toolchains pin."""
+"""Deletes image layers for `cubake cache prune`, with the buildah that `base.lock` pins."""
 
 from cubake.cache.cache import Cache
 from cubake.envs.lock_file import LockMode
@@ -8,8 +8,8 @@ from cubake.log import JobLog, Reporter
 from cubake.spec.workspace import Workspace
 
 
-def forget_layers(workspace: Workspace, cache: Cache) -> None:
+def delete_layers(workspace: Workspace, cache: Cache) -> None:
     """Empty the cache's store of image layers, which only buildah can do."""
     log = JobLog("prune", Reporter())
     tools = ToolchainLocks(workspace, cache, LockMode.ADD_MISSING).programs("images", log)
-    Buildah(tools, cache, log).forget()
+    Buildah(tools, cache, log).delete_layers()

@@ -27,7 +27,7 @@ def save_local(image: DistFile, name: str, file: Path, skopeo: Skopeo) -> bool:
         return False
     image.verify()
     with tempfile.TemporaryDirectory(dir=skopeo.cache.subfolder("tmp")) as scratch:
-        _write(oci.view(image.file, Path(scratch)), name, file, skopeo)
+        _write(oci.make_layout(image.file, Path(scratch)), name, file, skopeo)
     return True
 
 

@@ -39,10 +39,10 @@ def open_shell(saved: SavedSandbox, command: Sequence[str]) -> int:
     if saved.has_network:  # proxies' logins are never saved, so they come from this shell
         env = network_secrets(network_variables()) | env
     with ExitStack() as stack:
-        if saved.turns:
-            Path(saved.turns).mkdir(mode=0o700)
-            stack.callback(files.remove, Path(saved.turns))
-            slots, socket = CompileSlots(host.cores(), host.memory()), Path(saved.turns, "socket")
+        if saved.sockets:
+            Path(saved.sockets).mkdir(mode=0o700)
+            stack.callback(files.remove, Path(saved.sockets))
+            slots, socket = CompileSlots(host.cores(), host.memory()), Path(saved.sockets, "socket")
             stack.enter_context(compile_server(socket, slots, CompileHistory(None), 1))
         return process.attach(
             [*saved.command, *(command or ["bash", "--norc"])], env=env, cwd=saved.cwd

@@ -52,7 +52,7 @@ class Compilation:
     @property
     def packaging_sandbox(self) -> BuildSandbox:
         """The sandbox without the mounts that last only as long as the compilation."""
-        return self.sandbox.without_mounts("turns", "remote")
+        return self.sandbox.without_mounts("sockets", "remote")
 
     def with_variables(self, variables: Mapping[str, object]) -> "Compilation":
         return replace(self, sandbox=self.sandbox.with_variables(variables))
@@ -108,7 +108,7 @@ def start_compilation(
     with ExitStack() as stack:
         # A socket's path must be short, which one in the cache may not be.
         sockets = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cubake-")))
-        sandbox, remote = sandbox.with_mount("turns", sockets), ""
+        sandbox, remote = sandbox.with_mount("sockets", sockets), ""
         if options.remote_cache and options.reuse_objects:
             sandbox, remote = stack.enter_context(attach(options.remote_cache, sandbox, log))
         sandbox = install_shims(

@@ -56,14 +56,14 @@ def install_shims(
     key = files.digest(code_hash("compile"), locks.toolchain.digest, toolkit, *fixed, sandbox.epoch)
     sandbox = mount_linker_scripts(sandbox, job, locks.toolchain.digest, cache, log)
     folder = sandbox.scratch / "kit"
-    shutil.copytree(_programs(sandbox, cache, log), folder / "inside")
+    shutil.copytree(_programs(sandbox, cache, log), folder / "wrapper")
     sandbox = sandbox.with_mount("kit", folder)
     sandbox = sandbox.with_path(sandbox.shims / "bin")
     if reuse_objects:
         sandbox = sandbox.with_mount("objects", cache.subfolder("objects"), writable=True)
     sandbox = write_compilers(sandbox, job, link_flags(sandbox, job))
     aliases = _link_aliases(sandbox, job)
-    files.copy(folder / "inside/sitecustomize.py", folder / "pythonpath/sitecustomize.py")
+    files.copy(folder / "wrapper/sitecustomize.py", folder / "pythonpath/sitecustomize.py")
     (folder / "module_id.h").write_text(_MODULE_ID)
     compilers = _compilers_key(sandbox, key)
     settings = _wrapper_settings(sandbox, job, key, aliases)
@@ -79,7 +79,7 @@ def _programs(sandbox: BuildSandbox, cache: Cache, log: JobLog) -> Path:
     def fill(folder: Path) -> None:
         for source in sources:
             files.copy(source, folder / source.name)
-        conda.compile_bytecode(sandbox.host.tools, folder, log, "-d", "inside")
+        conda.compile_bytecode(sandbox.host.tools, folder, log, "-d", "wrapper")
 
     key = files.digest(sandbox.host.tools.name, {s.name: s.read_text() for s in sources})
     return cache.folder("envs", key[:20], fill)

@@ -29,7 +29,8 @@ _BINUTILS = (
 )
 
 # A project's configure checks are many, small and never the same twice, so they skip the wrapper.
-# Only CMake's compiler detection repeats, and `wrapper/probe.py` caches it.
+# Only CMake's compiler detection repeats, and `wrapper/probe.py` caches it. CUBAKE_NESTED marks the
+# calls that a compiler makes itself, as when nvcc runs g++. These and mere queries skip it too.
 _SHIM = """\
 case "$CUBAKE_NESTED:$*" in
   1:*|:--version|:-print-sysroot|*__cmake_determine_cuda|*-DetectStdlib.h*)
@@ -44,7 +45,7 @@ esac
 exec {wrapper} "$@"
 """
 
-# With a linker option, a bare -v would try to link. The map tells the SBOM what was linked.
+# With a linker option, a bare -v would try to link. The SBOM reads the linker's map file.
 _REAL = """\
 [ "$*" = -v ] && exec {program} -v
 exec {program} {flags} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} "$@"
@@ -58,7 +59,7 @@ exec {clang} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} --end-no-unused-a
 def program(sandbox: BuildSandbox, module: str) -> list[str]:
     """Return the command that runs one of the modules of `wrapper/` in the sandbox."""
     start = f"import sys; sys.path.append({str(sandbox.shims)!r}); "
-    start += f"from inside.{module} import main; main()"
+    start += f"from wrapper.{module} import main; main()"
     return [str(sandbox.tools / "bin/python"), "-I", "-S", "-B", "-X", "utf8", "-c", start]
 
 
@@ -68,7 +69,7 @@ def write_compilers(sandbox: BuildSandbox, job: Job, link_flags: list[str]) -> B
     prefixed = f"{toolchain}/bin/{triple(job)}-"
     flags = [*link_flags, "-idirafter", f"{toolchain}/include", f"-Wl,-rpath-link,{toolchain}/lib"]
     if job.cell.is_cross:
-        flags = list(link_flags)  # the toolchain's own libraries are this machine's
+        flags = list(link_flags)  # the toolchain's libraries are for the wrong processor
     for prefix in library_prefixes(sandbox):
         flags += [f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib"]
     flags += [f"-ffile-prefix-map={real}={fixed}" for real, fixed in path_maps(sandbox).items()]
@@ -95,7 +96,7 @@ def write_compilers(sandbox: BuildSandbox, job: Job, link_flags: list[str]) -> B
     for name in _BINUTILS:
         (folder / "bin" / name).symlink_to(prefixed + name)
     for name in ("ar", "ranlib"):
-        forward(f"bin/{name}", prefixed + name, "-D")  # conda's stamp members with time and owner
+        forward(f"bin/{name}", prefixed + name, "-D")  # or archives hold times and owners
     # ccache puts this in front of the compiler, so that only a cache miss waits for a slot.
     forward("bin/cubake-slot", *program(sandbox, "slot"), str(sandbox.sockets / "socket"))
     if job.cell.is_cross:
@@ -104,8 +105,8 @@ def write_compilers(sandbox: BuildSandbox, job: Job, link_flags: list[str]) -> B
     if job.cell.toolchain.is_rocm:
         for name, text in make_rocm_home(folder / "rocm", sandbox, job).items():
             script(f"rocm/{name}", text)
-        own = [flag for flag in flags if not flag.startswith("-specs")]
-        clang = shlex.join([*clang_command(sandbox, job), *own])
+        clang_flags = [flag for flag in flags if not flag.startswith("-specs")]  # only gcc has it
+        clang = shlex.join([*clang_command(sandbox, job), *clang_flags])
         script("real/clang++", _CLANG.format(clang=clang))
         for name in ("llvm/bin/clang++", "bin/amdclang++"):
             wrapped(f"rocm/{name}", "clang++")
@@ -127,5 +128,5 @@ def path_maps(sandbox: BuildSandbox) -> dict[str, str]:
     return {
         str(m.host): str(ROOT / name)
         for name, m in sandbox.mounts.items()
-        if "/" not in name and name != "turns"
+        if "/" not in name and name != "sockets"
     }

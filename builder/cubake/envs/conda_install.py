@@ -20,12 +20,12 @@ from cubake.spec.lock import EnvSpec
 class MissingPins(CubakeError):
     """The built packages need conda packages that exist, but that the job's locks do not pin."""
 
-    def __init__(self, specs: list[str], cause: str, unlocked: LockedEnv) -> None:
+    def __init__(self, specs: list[str], cause: str, from_channel: LockedEnv) -> None:
         super().__init__(f"with only the locked packages, {cause}", "run `cubake lock --update`")
         self.specs = specs
         """The packages' dependencies."""
-        self.unlocked = unlocked
-        """What conda chooses from the whole channel."""
+        self.from_channel = from_channel
+        """The solution that conda finds when it may use the whole channel."""
 
 
 def solve_locked(
@@ -37,10 +37,10 @@ def solve_locked(
     try:
         return conda.solve(env_spec, locks.preferred(), cache, log, local=channel, among=among)
     except conda.Unsolvable as error:
-        # If this fails too, the fault is the package's, and no lock should remember it.
-        unlocked = conda.solve(env_spec, locks.preferred(), cache, log, local=channel)
+        # If this fails too, the package's dependencies are wrong, and must not reach a lock file.
+        from_channel = conda.solve(env_spec, locks.preferred(), cache, log, local=channel)
         depends = conda.dependencies_in(channel)
         if job.cell.python and not job.settings.conda.recipe:
-            # The job's packages for its other Pythons have the same ones, but for these.
+            # One list serves all of the job's Pythons, so it must not name one of them.
             depends = [spec for spec in depends if spec.split()[0] not in ("python", "python_abi")]
-        raise MissingPins(depends, error.message, unlocked) from None
+        raise MissingPins(depends, error.message, from_channel) from None

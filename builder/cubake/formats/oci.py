@@ -26,10 +26,12 @@ def read(blob: Path) -> Any:
 
 
 def only_manifest(layout: Path) -> Path:
+    """Return the manifest of a layout that was written with exactly one image."""
     return layout / BLOBS / hash_of(read(layout / "index.json")["manifests"][0])
 
 
 def hash_of(descriptor: Descriptor) -> str:
+    """Return a blob's file name. A digest that holds a path cannot lead out of the layout."""
     return Path(descriptor["digest"].removeprefix("sha256:")).name
 
 
@@ -63,7 +65,7 @@ def write_index(layout: Path, named: Iterable[tuple[str, Descriptor]]) -> None:
     files.write_text(layout / "index.json", json.dumps(index, indent=2) + "\n")
 
 
-def view(manifest: Path, folder: Path) -> str:
+def make_layout(manifest: Path, folder: Path) -> str:
     """Make a layout in `folder` of just this image, and return its name for skopeo and buildah."""
     (folder / "blobs").mkdir(parents=True)
     (folder / BLOBS).symlink_to(manifest.parent.resolve())
@@ -86,7 +88,7 @@ def amend(manifest: Path, name: str, content: bytes, labels: Mapping[str, str], 
         member = tarfile.TarInfo(name)
         member.size, member.mtime = len(content), epoch
         archive.addfile(member, io.BytesIO(content))
-    # Not compressed, so that its bytes do not depend on this machine's zlib.
+    # Level 0 stores without compressing, so that the bytes do not depend on the local zlib.
     layer = write_blob(layout, gzip.compress(packed.getvalue(), 0, mtime=0))
     unpacked = f"sha256:{hashlib.sha256(packed.getvalue()).hexdigest()}"
     config["rootfs"]["diff_ids"] = [*(config["rootfs"].get("diff_ids") or ()), unpacked]

@@ -59,7 +59,7 @@ class Buildah:
     def load(self, manifest: Path, scratch: Path) -> str:
         """Import an image into the store, and return a name that is made of its digest."""
         name = f"localhost/cubake:{manifest.name}"
-        source = oci.view(manifest, scratch / f"view-{secrets.token_hex(4)}")
+        source = oci.make_layout(manifest, scratch / f"view-{secrets.token_hex(4)}")
         id = self._run("pull", *self._policy(), "--quiet", source).split()[-1]
         self._run("tag", id, name)
         return name
@@ -100,7 +100,7 @@ class Buildah:
             with suppress(CubakeError):
                 self._run("rm", container)
 
-    def forget(self) -> None:
+    def delete_layers(self) -> None:
         """Empty the image store. A user cannot just delete it: subordinate ids own its files."""
         with suppress(CommandError):
             self._run("rm", "--all")
@@ -159,7 +159,7 @@ def _limits() -> list[str]:
     ]
 
 
-def what_is_lacking() -> list[str]:
+def missing_prerequisites() -> list[str]:
     """Return what this user lacks for running an image's steps without root."""
     if os.geteuid() == 0:
         return []

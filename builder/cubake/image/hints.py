@@ -4,7 +4,7 @@ import re
 
 from cubake import host
 from cubake.errors import CommandError
-from cubake.image.buildah import what_is_lacking
+from cubake.image.buildah import missing_prerequisites
 from cubake.plan.job import Job
 
 _NO_NETWORK = "(?i)name resolution|network is unreachable|could not resolve|failure resolving"
@@ -18,5 +18,5 @@ def hint_for(job: Job, error: CommandError) -> str:
         return "name the image in image.base, or give its registry in FROM"
     if re.search(_NO_NETWORK, error.output) and not job.settings.image.network:
         return "RUN has no network unless image.network = true"
-    lacking = what_is_lacking()
+    lacking = missing_prerequisites()
     return f"this user lacks {' and '.join(lacking)}" if lacking else ""

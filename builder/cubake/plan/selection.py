@@ -35,12 +35,14 @@ class Selection:
 
     axes: Patterns = field(default_factory=dict)
     only: Sequence[str] = ()
+    """The globs of job ids that `--only` gives."""
     set_overrides: Recipe = field(default_factory=Recipe)
     """The keys that `--set` replaces."""
     date: str = field(default_factory=today)
     building: bool = True
     """False for commands that use built files, and so need no toolkit."""
     toolkit: Toolkit | None = None
+    """The CUDA or ROCm installation that `--toolkit` names."""
     framework: InstalledFramework | None = None
     changed: frozenset[Path] | None = None
     """With `--changed-since`, the files that differ."""
@@ -80,13 +82,17 @@ class Selection:
             raise InputError(f"{reason}, not {', '.join(globs)}", f"leave --{axis} out")
 
     def takes(self, recipe: str, cell: MatrixCell, *, narrowing: bool) -> bool:
-        """Tell whether a job is selected. The axis selectors count only with `narrowing`."""
+        """Tell whether a job is selected.
+
+        `narrowing` is false for a recipe with no matrix. There a selector such as `--python`
+        supplies the axis's values, and so does not filter.
+        """
         ids = (f"{recipe}/{cell.name}", cell.name, recipe)
         wanted = not self.only or any(fnmatchcase(id, glob) for id in ids for glob in self.only)
         return wanted and (cell.fits(self.axes) or not narrowing)
 
     def names(self, recipe: str, cell: MatrixCell, axes: Sequence[str]) -> bool:
-        """Tell whether this very job, or its value on each of `axes`, was selected by name."""
+        """Tell whether the user typed the job's id, or its value on all `axes`, with no glob."""
         if {f"{recipe}/{cell.name}", cell.name} & set(self.only):
             return True
         return all(self.named(axis) == cell.axes.get(axis, "") for axis in axes)

@@ -64,7 +64,7 @@ class Registry:
         for file, tag in [(f, t) for f in built.files for t in f.artifact.tags if t in wanted]:
             self.skopeo.log.stage(f"pushing {tag}")
             with tempfile.TemporaryDirectory(dir=self.skopeo.cache.subfolder("tmp")) as scratch:
-                self._push(oci.view(file.file, Path(scratch)), tag)
+                self._push(oci.make_layout(file.file, Path(scratch)), tag)
         for tag, images in _by_shared_tag(built).items():
             self._list(tag, images)
 

@@ -50,7 +50,7 @@ class MountPaths:
     """The Python packages `build` and `auditwheel`."""
     shims = _Mounted("kit")
     """The scripts that a project takes for its compilers, and the wrapper that they start."""
-    sockets = _Mounted("turns")
+    sockets = _Mounted("sockets")
     """The sockets of the compile server and of the cache proxy."""
     baseline_libstdcxx = _Mounted("old-runtime")
     linker_scripts = _Mounted("runtime")

@@ -1,7 +1,7 @@
 """Saves a job's sandbox in its work folder, so that `cubake shell` can open it after a failure."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from cubake import files
@@ -19,9 +19,10 @@ class SavedSandbox:
     """The bubblewrap command line, to be followed by the command to run inside."""
     env: dict[str, str]
     cwd: str | None
+    """The folder to start in, or None if bubblewrap changes to it."""
     mounted: list[str]
     """The host's paths that must still exist."""
-    turns: str | None
+    sockets: str | None
     """The folder in which compiles look for the compile server's socket."""
 
     @property
@@ -31,14 +32,14 @@ class SavedSandbox:
 
 def save_sandbox(spec: SandboxSpec, job: str, cwd: Path) -> None:
     """Save `spec` in the work folder that holds its scratch folder. A shell starts in `cwd`."""
-    sockets = spec.mounts.get("turns")
+    sockets = spec.mounts.get("sockets")
     saved = SavedSandbox(
         job=job,
         command=list(map(str, spec.command_line([], cwd))),
         env=spec.environment(),
         cwd=None if spec.isolated else str(cwd),
         mounted=[str(mount.host) for mount in spec.mounts.values() if mount is not sockets],
-        turns=str(sockets.host) if sockets else None,
+        sockets=str(sockets.host) if sockets else None,
     )
     files.write_text(spec.scratch.parent / _FILE, json.dumps(vars(saved)))
 
@@ -50,4 +51,7 @@ def is_saved(work: Path) -> bool:
 def saved_sandboxes(folder: Path) -> list[SavedSandbox]:
     """Return the saved sandboxes of the work folders in `folder`, newest first."""
     found = sorted(folder.glob(f"*/{_FILE}"), key=lambda file: -file.stat().st_mtime)
-    return [SavedSandbox(**json.loads(file.read_bytes())) for file in found]
+    saved = (json.loads(file.read_bytes()) for file in found)
+    keys = {field.name for field in fields(SavedSandbox)}
+    # Another release of cubake may have left a file with other keys in the cache.
+    return [SavedSandbox(**data) for data in saved if data.keys() == keys]

@@ -1,1 +1,4 @@
-"""Fetches, lists and patches the files that a job is built from."""
+"""Fetches, lists and patches the files that a job is built from.
+
+`fetch.py` chooses the module for each kind of source, so a new kind starts there.
+"""

@@ -41,9 +41,10 @@ def _check_pattern(text: str) -> None:
 
 
 RECIPE_BASE = "recipe:"
+"""With this prefix, `image.base` names another recipe, whose image is then the base."""
 DEFAULTS = "..."
-"""In `check.imports`, `image.tags` and `package.license-files`, it stands for the default items,
-which only the build can tell. `append` puts it there."""
+"""Stands for the default items of `check.imports`, `image.tags` and `package.license-files`.
+They are known only after the build, so an override that appends to such a list leaves this mark."""
 
 Name = Annotated[Text, matching(NAME, "a name", '"my-ops": letters, digits, ".", "_" and "-"')]
 Variable = Annotated[str, matching(r"[A-Za-z_]\w*", "a variable's name", "MAX_SIZE")]
@@ -152,6 +153,7 @@ class Source(Model):
 
 
 def is_fetched(source: Source) -> bool:
+    """Tell whether the source must be downloaded. `sources/fetch.py` has a branch for each kind."""
     return bool(source.pypi or source.url or source.git)
 
 
@@ -187,8 +189,8 @@ class Build(Model):
     """The `[build]` table says how the source is compiled."""
 
     archs: Archs = ()
-    """GPU architectures: `80`, `90a`, `100f`, `120+ptx`, `compute_90`, `gfx942`. Of a list
-    with both vendors', each toolchain takes its own. Default: the toolchain's."""
+    """GPU architectures: `80`, `90a`, `100f`, `120+ptx`, `compute_90`, `gfx942`. If the list
+    has both NVIDIA's and AMD's, each toolchain takes its own. Default: the toolchain's."""
     force_archs: bool = False
     """Replace the `-gencode` or `--offload-arch` flags that the project hard-codes."""
     libraries: SplitList[Annotated[Text, AfterValidator(str.lower)]] = ()
@@ -264,7 +266,7 @@ class Image(Model):
     """The Containerfile's stage to stop at. Default: the last."""
     base: Text | None = None
     """An image's name, an archive or OCI folder, or `recipe:NAME` for that recipe's image.
-    It is `{image.base}` in `args`; if none uses that, it replaces the first `FROM`."""
+    It replaces the first `FROM`, unless one of `args` passes it on as `{image.base}`."""
     args: dict[Variable, Value] = {}
     """Build arguments."""
     network: bool = False
