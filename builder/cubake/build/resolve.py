@@ -147,7 +147,7 @@ class InputResolver:
         catalog, framework = job.catalog, job.cell.framework
         tables = catalog.base, catalog.libraries, catalog.hardware, catalog.manylinux
         return {
-            "cubake": code_hash(),
+            "cubake": self._memo.get("code", code_hash),
             "data": self._memo.get(
                 id(catalog), lambda: files.digest([t.model_dump(mode="json") for t in tables])
             ),

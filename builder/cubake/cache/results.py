@@ -4,6 +4,7 @@ An entry appears by rename and never changes, since another run may be reading i
 is built again gets a further entry, `DIGEST-1`, and only pruning removes the earlier one.
 """
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -63,7 +64,9 @@ def _stored(cache: Cache, digest: str) -> Iterator[tuple[JobResult, Path]]:
 
 def _entries(cache: Cache, digest: str) -> list[Path]:
     """List the cache entries of `digest`, newest first."""
-    return sorted(cache.subfolder("results").glob(f"{digest}*"), key=_number, reverse=True)
+    folder = cache.subfolder("results")
+    found = [folder / name for name in os.listdir(folder) if name.startswith(digest)]
+    return sorted(found, key=_number, reverse=True)
 
 
 def _number(entry: Path) -> int:

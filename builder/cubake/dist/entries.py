@@ -46,6 +46,7 @@ def end_build(
 
     Their files are deleted only once a build has succeeded.
     """
+    output.flush()
     entries = {entry.id: entry for entry in output.read().jobs}
     planned = {job.id for job in plan.jobs}
     others = [entry for entry in entries.values() if entry.id not in planned]

@@ -1,10 +1,11 @@
 """Adds finished jobs to a dist folder.
 
-A file appears there only when it is complete, and the manifest always matches the files.
+A file appears there only when it is complete, and each file that the manifest lists is as listed.
 """
 
 import re
 import string
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -20,6 +21,9 @@ from cubake.plan.job import Job
 from cubake.records.manifest import PAGE, Artifact, JobResult, Manifest, read_record_file
 
 _ARTIFACT = re.compile(rf"wheelhouse/.+|{images.BLOBS}/.+|{CHANNEL}/.+\.(conda|tar\.bz2)")
+_PAUSE_PER_WRITE = 20
+"""After a write of the manifest, new jobs are only queued for this many times its duration.
+Otherwise thousands of quick jobs would each write an ever longer file."""
 
 
 class DistFolder:
@@ -34,6 +38,8 @@ class DistFolder:
         self.folder = folder
         self._manifest = folder / MANIFEST
         self._known: tuple[bytes, JobListing] | None = None
+        self._queued: list[JobResult] = []
+        self._next_write = 0.0
         prepare_output(folder)
 
     @staticmethod
@@ -50,7 +56,7 @@ class DistFolder:
         """
         content = read_record_file(self._manifest) if self._manifest.exists() else b""
         if not self._known or self._known[0] != content:
-            self._known = content, JobListing(self.read().jobs)
+            self._known = content, JobListing([*self.read().jobs, *self._queued])
         return self._known[1]
 
     def reserve(self, kinds: Collection[str], logs: Iterable[str]) -> None:
@@ -76,8 +82,15 @@ class DistFolder:
             self._add(result, paths, inventory, job.merged_ids, any_python=job.abi != "cpython")
         return result
 
+    def flush(self) -> None:
+        """Write the entries that are still queued."""
+        with open_inventory(self.folder) as inventory:
+            if self._queued:
+                self._write(self._listing(), inventory)
+
     def index_channel(self) -> None:
         """Index the conda channel if its packages have changed. A run does this at its end."""
+        self.flush()
         with open_inventory(self.folder) as inventory:
             is_ours = any(path.startswith(f"{CHANNEL}/") for path in inventory)
             if (
@@ -114,14 +127,23 @@ class DistFolder:
         any_python: bool = False,
     ) -> None:
         listing = self._listing()
+        may_queue = result.id in listing.jobs and not listing.jobs[result.id].artifacts
+        may_queue &= bool(result.artifacts) and all(a.kind != "image" for a in result.artifacts)
         replaced = _replaced(result, listing, merged_ids, any_python=any_python)
         inventory.require_replaceable(self._indexes({a.kind for a in result.artifacts}))
         for path, file in image_parts(paths).items():
             self._place(file, path, file.name, inventory)
         for artifact in result.artifacts:
             self._place(paths[artifact.path], artifact.path, artifact.sha256, inventory)
-        old = with_image_parts(self.folder, _files_of(listing, replaced))
+        old_files = _files_of(listing, replaced)
+        old = with_image_parts(self.folder, old_files)
         entry = _keeping_files(result, listing)
+        # Until it is written, the job is listed as unfinished, which is safe if the run dies.
+        only_adds = replaced == {result.id} and all(a in entry.artifacts for a in old_files)
+        if may_queue and only_adds and time.monotonic() < self._next_write:
+            listing.add(entry)
+            self._queued.append(entry)
+            return
         self._known = None
         for id in replaced:
             listing.drop(id)
@@ -154,10 +176,13 @@ class DistFolder:
         inventory.seal(path, sha256)
 
     def _write(self, listing: JobListing, inventory: Inventory) -> None:
+        started = time.monotonic()
         inventory.claim([SUMS])
         files.write_text(self._manifest, text := listing.manifest())
         self._known = text.encode(), listing
         inventory.write_text(SUMS, checksums(listing.jobs.values()))
+        self._queued, now = [], time.monotonic()
+        self._next_write = now + _PAUSE_PER_WRITE * (now - started)
 
     def _delete_unlisted(
         self, candidates: Iterable[str], listing: JobListing, inventory: Inventory

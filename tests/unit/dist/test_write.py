@@ -184,3 +184,17 @@ def test_a_wheel_for_all_pythons_replaces_only_its_twin(tmp_path):
     )
     with pytest.raises(CubakeError, match="has already made a different"):
         add_job(dist, "r/c", "a.whl", "3", "abi3", toolchain="cuda13.0", **newer)
+
+
+def test_quick_jobs_share_a_write_and_another_runs_entries_survive(tmp_path, monkeypatch):
+    clock = iter([0, 1, *[2] * 20])  # the first write takes a second, and then time stands still
+    monkeypatch.setattr("cubake.dist.write.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    dist, file = tmp_path / "dist", write(tmp_path, {"a": "a"}) / "a"
+    output, job = DistFolder(dist, None), SimpleNamespace(merged_ids=(), abi="cpython")
+    output.begin([JobResult(id="r/a", status="skipped")])
+    wheel = Artifact(kind="wheel", path="a.whl", sha256=files.sha256(file))
+    output.add(job, JobResult(id="r/a", status="built", artifacts=[wheel]), {"a.whl": file})
+    assert [entry.status for entry in output.read().jobs] == ["skipped"]
+    add_job(dist, "r/b", "b.whl")
+    output.flush()
+    assert [entry.status for entry in output.read().jobs] == ["built", "built"]
