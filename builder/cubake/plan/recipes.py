@@ -9,6 +9,7 @@ from pathlib import Path
 from cubake.errors import InputError, InputErrors, Location, suggest
 from cubake.plan.inference import frameworks_used
 from cubake.plan.known_names import unknown_in_recipe
+from cubake.plan.monorepo import project_folder
 from cubake.plan.selection import Selection
 from cubake.spec.document import Document, read_toml
 from cubake.spec.model import by_line, valid_subset, validate
@@ -132,7 +133,7 @@ def _name_of(folder: Path, recipe: Recipe) -> str | None:
         return recipe.source.pypi.partition("==")[0]
     if is_fetched(recipe.source):
         return None
-    return read_source(folder / (recipe.source.path or ".")).name
+    return read_source(project_folder(recipe.source, folder)).name
 
 
 def _bare_project(folder: Path, root: Path) -> RecipeFile:

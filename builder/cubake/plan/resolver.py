@@ -14,6 +14,7 @@ from cubake.plan.identity import with_name_and_version
 from cubake.plan.inference import default_python, infer_framework
 from cubake.plan.job import Job, with_index
 from cubake.plan.known_names import unknown_in_recipe
+from cubake.plan.monorepo import project_folder, with_repository
 from cubake.plan.recipes import RecipeFile
 from cubake.plan.selection import Selection
 from cubake.plan.validation import problems
@@ -160,7 +161,7 @@ class Resolver:
 
     def _layered(self, numbers: tuple[int, ...]) -> Settings:
         layers = self._layers(numbers)
-        settings = overrides.resolve(layers)
+        settings = with_repository(overrides.resolve(layers), self.file.folder)
         added: tuple[Output, ...] = ()
         if overrides.extends_default(layers, "outputs"):
             added = settings.outputs
@@ -195,14 +196,15 @@ class Resolver:
 
     def _folder(self, settings: Settings) -> Path | None:
         """Return the source's folder, if it can be read without a download."""
-        folder = self.file.folder / (settings.source.path or ".")
+        folder = project_folder(settings.source, self.file.folder)
         return folder if not is_fetched(settings.source) and folder.is_dir() else None
 
     def _project(self, settings: Settings) -> Project:
         if settings.conda.recipe:
             return Project(is_python=False)
-        local = self.file.folder / (settings.source.path or ".")
-        if local.exists() and not is_fetched(settings.source):
+        local = project_folder(settings.source, self.file.folder)
+        is_readable = local.is_dir() or (local.exists() and not settings.source.subdir)
+        if is_readable and not is_fetched(settings.source):
             return self._read_project(local)
         name, _, version = (settings.source.pypi or "").partition("==")
         # Planning downloads nothing, so only the recipe can say that this is not a Python project.

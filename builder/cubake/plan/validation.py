@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from cubake.plan import images
 from cubake.plan.compatibility import check_archs
 from cubake.plan.job import Job
+from cubake.plan.monorepo import project_folder
 from cubake.redaction import redact
 from cubake.spec.model import InvalidValue, parse_requirement
 from cubake.spec.overrides import ORIGINS
 from cubake.spec.placeholders import fill, used_in
-from cubake.spec.recipe import NAME
+from cubake.spec.recipe import NAME, ExtraSource, is_fetched
 from cubake.spec.templates import COMMANDS, REQUIREMENTS, stage_templates, templates
 
 Problem = tuple[tuple[str, ...], InvalidValue]
@@ -85,6 +86,25 @@ def _source(job: Job) -> Iterator[Problem]:
     if source.path and not (job.recipe.folder / source.path).exists():
         hint = "give a path relative to the recipe's folder"
         yield ("source", "path"), InvalidValue(f"{source.path!r} does not exist", hint)
+    elif not is_fetched(source) and not project_folder(source, job.recipe.folder).exists():
+        hint = "give the project's folder, relative to source.path"
+        yield ("source", "subdir"), InvalidValue(f"{source.subdir!r} does not exist", hint)
+    for extra in source.extra:
+        if problem := _extra_problem(job, extra):
+            yield ("source", "extra"), InvalidValue(f"{extra.folder}: {problem[0]}", problem[1])
+
+
+def _extra_problem(job: Job, extra: ExtraSource) -> tuple[str, str] | None:
+    """Return what is wrong with one `[[source.extra]]` table, and the fix."""
+    if sum(map(bool, (extra.path, extra.url, extra.git))) != 1:
+        return "needs exactly one of path, url and git", "give one"
+    if extra.url and not extra.sha256:
+        return "has no hash to check the download by", 'add sha256 = "…", as sha256sum prints it'
+    if extra.git and not extra.rev:
+        return "has no commit", 'add rev = "…", a full commit hash'
+    if extra.path and not (job.recipe.folder / extra.path).exists():
+        return f"{extra.path!r} does not exist", "give a path relative to the recipe's folder"
+    return None
 
 
 def _conda_build(job: Job) -> Iterator[Problem]:

@@ -121,6 +121,32 @@ class Package(Model):
     puts in its wheel; in a conda package, `LICENSE*`, `COPYING*` and `NOTICE*`."""
 
 
+def _check_inside(text: str) -> None:
+    if text.startswith("/") or ".." in text.split("/"):
+        raise InvalidValue(f"{text!r} leads out of the source", 'write a path such as "libs/core"')
+
+
+Address = Annotated[Text, matching(r"(https?|file)://\S.*", "an address", '"https://…"')]
+Subfolder = Annotated[PathText, parsed_by(_check_inside)]
+
+
+class ExtraSource(Model):
+    """A `[[source.extra]]` table adds files from elsewhere to the source, before it is patched."""
+
+    folder: Subfolder
+    """Where the files go, relative to the project. It must not hold files yet."""
+    path: PathText | None = None
+    """A folder or an archive, relative to the recipe."""
+    url: OneOrMany[Address] = ()
+    """An archive to unpack, or any other file to put into the folder. Needs `sha256`."""
+    sha256: Sha256 | None = None
+    """The hash of the downloaded file."""
+    git: Repository | None = None
+    """A git repository's address or folder. Needs `rev`."""
+    rev: Commit | None = None
+    """The commit to take, with its submodules."""
+
+
 class Source(Model):
     """The `[source]` table says where the source comes from, and how it is patched."""
 
@@ -136,14 +162,21 @@ class Source(Model):
         | None
     ) = None
     """An sdist on the package index, as `name==version`. Needs `sha256`."""
-    url: OneOrMany[
-        Annotated[Text, matching(r"(https?|file)://\S.*", "an address", '"https://…"')]
-    ] = ()
+    url: OneOrMany[Address] = ()
     """A tar or zip archive; several addresses are mirrors, tried in order. Needs `sha256`."""
     git: Repository | None = None
     """A git repository's address or folder. Needs `rev`."""
     rev: Commit | None = None
     """The commit to take, with its submodules."""
+    subdir: Subfolder | None = None
+    """The project's folder within the source. The build may read the rest of the source too."""
+    extra: OneOrMany[ExtraSource] = ()
+    """More sources, each with a folder and one of `path`, `url` and `git`."""
+    allow_fetch: OneOrMany[Text] = ()
+    """Globs of addresses that the build may fetch though they are local, private or need your
+    credentials, or though a Python script asks for them."""
+    deny_fetch: OneOrMany[Text] = ()
+    """Globs of addresses that the build is told do not exist."""
     patches: OneOrMany[Text] = ()
     """Patch files to apply, in order."""
     sha256: Sha256 | None = None
@@ -199,6 +232,8 @@ class Build(Model):
     """More conda-forge packages to build with."""
     pypi: OneOrMany[Text] = ()
     """Python packages to build with, on top of `build-system.requires`."""
+    drop_requires: SplitList[Name] = ()
+    """Python packages that the project asks to be built with, but does not need for this job."""
     recipes: OneOrMany[PathText] = ()
     """Other recipes, by name or path, to build first on the same toolchain and build against."""
     before: OneOrMany[Text] = ()
@@ -207,6 +242,8 @@ class Build(Model):
     """Environment variables of the build."""
     cmake_define: dict[str, Value] = {}
     """`-D` options for CMake."""
+    cmake_targets: SplitList[Text] = ()
+    """The CMake targets to build in place of all, in a CMake or scikit-build-core project."""
     config_settings: dict[str, OneOrMany[Value]] = {}
     """Settings for the PEP 517 back end."""
     memory: Size = "2G"
