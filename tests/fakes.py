@@ -54,6 +54,12 @@ class FakeResolver:
         trees = (SourceTree("source", "source"),)
         return JobInputs(job, trees, details, locks, dependencies, 10**9, True, {})
 
+    def add_downloads(self, inputs, requests, log):
+        return None
+
+    def drop_unused_downloads(self, inputs, requests):
+        return inputs
+
     def add_requirements(self, inputs, missing, log):
         role = "build" if missing.build else "check"
         locks = replace(inputs.locks, **{role: locked(*missing.build, *missing.run)})

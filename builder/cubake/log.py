@@ -21,6 +21,9 @@ class Reporter:
     def detail(self, job_id: str, text: str) -> None:
         """Report short-lived progress within the stage, such as bytes downloaded."""
 
+    def note(self, text: str) -> None:
+        """Report something that the user should see, and that is no fault."""
+
     def warn(self, text: str) -> None:
         """Report a warning, which the user should see once."""
 
@@ -74,6 +77,10 @@ class JobLog:
 
     def detail(self, text: str) -> None:
         self._reporter.detail(self.job_id, redact(self.mask(text)))
+
+    def note(self, text: str) -> None:
+        self.write(text)
+        self._reporter.note(redact(self.mask(text)))
 
     def warn(self, text: str) -> None:
         self.write(f"warning: {text}")

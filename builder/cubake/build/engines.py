@@ -1,17 +1,20 @@
 """Compiles and packages a job. There is one function for each value of `Job.engine`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cubake import files
 from cubake.build.inputs import JobInputs
 from cubake.build.provenance import provenance_of
+from cubake.build.resolve_downloads import used_downloads
 from cubake.build.sandboxes import compiling, copy_source, work_folder
 from cubake.build.services import Services
 from cubake.check.modules import default_imports
 from cubake.compile import cmake
+from cubake.compile.compilation import Compilation
 from cubake.compile.conda_build import run_conda_build
+from cubake.compile.downloads import read_requests
 from cubake.compile.pep517 import Backend
 from cubake.envs import conda
 from cubake.errors import InputError
@@ -62,7 +65,7 @@ def build_pep517(inputs: JobInputs, services: Services, log: JobLog) -> Packages
     job = _built_as(inputs, unpacked.metadata.get("Name"), own_version)
     if own_version and job.version:
         stamp_modules(unpacked.root, own_version, job.version)
-    imports, metadata = job.imports(default_imports(unpacked)), _metadata(inputs)
+    imports, metadata = job.imports(default_imports(unpacked)), _metadata(inputs, services)
     packages, wheel = [], None
     if "conda" in job.outputs:  # first, since finishing the wheel changes the unpacked files
         packages = [
@@ -91,7 +94,9 @@ def build_cmake(inputs: JobInputs, services: Services, log: JobLog) -> Packages:
         project = cmake.build_and_install(compilation)
     log.stage("package")
     job = _built_as(inputs, project.name, project.version)
-    package = conda_from_prefix(job, _metadata(inputs), compilation.packaging_sandbox, log)
+    package = conda_from_prefix(
+        job, _metadata(inputs, services), compilation.packaging_sandbox, log
+    )
     return Packages(job, conda=[[package]])
 
 
@@ -152,12 +157,18 @@ ENGINES: dict[Engine, Callable[[JobInputs, Services, JobLog], Packages]] = {
 }
 
 
+def backend_with_requirements(compilation: Compilation, inputs: JobInputs) -> Backend:
+    """Return the project's back end, once the job's locks are seen to have all that it requires."""
+    backend = Backend(compilation, inputs.details.project)
+    wanted = from_index(inputs.job, backend.build_requirements())
+    if inputs.locks.build.unmet(wanted):
+        raise MissingRequirements(DynamicRequirements.model_construct(build=tuple(wanted)))
+    return backend
+
+
 def _run_backend(inputs: JobInputs, services: Services, log: JobLog) -> tuple[BuildSandbox, Path]:
     with compiling(inputs, services, log) as compilation:
-        backend = Backend(compilation, inputs.details.project)
-        wanted = from_index(inputs.job, backend.build_requirements())
-        if inputs.locks.build.unmet(wanted):
-            raise MissingRequirements(DynamicRequirements.model_construct(build=tuple(wanted)))
+        backend = backend_with_requirements(compilation, inputs)
         git, variables = inputs.details.repository, {}
         if git and git.versioned and inputs.job.settings.package.version_suffix:
             # setuptools-scm and its kin get the version with its suffix, which may be compiled in.
@@ -173,5 +184,9 @@ def _built_as(inputs: JobInputs, name: str | None, version: str | None) -> Job:
     return with_built_version(inputs.job, name, version, edited=edited)
 
 
-def _metadata(inputs: JobInputs) -> EmbeddedMetadata:
-    return EmbeddedMetadata(provenance_of(inputs), inputs.locks)
+def _metadata(inputs: JobInputs, services: Services) -> EmbeddedMetadata:
+    """Only the downloads that the build used are recorded, whatever else it was offered."""
+    requests = read_requests(work_folder(inputs.job, services.cache) / "build")
+    used = used_downloads(inputs, requests, services.trees)
+    provenance = provenance_of(replace(inputs, downloads=used))
+    return EmbeddedMetadata(provenance, inputs.locks, [download.pin for download in used])

@@ -1,7 +1,7 @@
 """Everything that goes into one job, as a value that can be hashed and sent to another machine."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from cubake.records.manifest import Artifact
 from cubake.records.provenance import LocalFolder
 from cubake.sources.repository import Repository
 from cubake.sources.tree import Role, SourceTree, TreeStore
+from cubake.spec.downloads import FetchedDownload
 from cubake.spec.names import conda_stem
 from cubake.spec.placeholders import used_in
 from cubake.spec.project import Project
@@ -38,6 +39,8 @@ class SourceDetails:
     """How `verify` recognises a source that has no address."""
     local_recipe_folder: LocalFolder | None = None
     """How `verify` recognises the recipe's folder, if the build uses it."""
+    extra_hashes: Mapping[str, str] = field(default_factory=dict)
+    """By folder, the hash of each `[[source.extra]]`."""
     patches: tuple[str, ...] = ()
     """The content of the patches, in base64."""
 
@@ -76,6 +79,8 @@ class JobInputs:
     tool_hashes: Mapping[str, str | None]
     """The hashes of cubake's code, its data, and an installed toolkit or framework."""
     base_image: BaseImage | None = None
+    downloads: tuple[FetchedDownload, ...] = ()
+    """The commits and files that the build is served when it asks for them."""
     provenance: str = ""
     """The record that a rebuild embeds as it is, in place of a new one."""
 
@@ -86,6 +91,10 @@ class JobInputs:
     def source(self) -> SourceTree:
         """The project's own files, patched."""
         return next(tree for tree in self.sources if tree.role == "source")
+
+    def project_folder(self, trees: TreeStore) -> Path:
+        """Return the project's own folder within the cached source."""
+        return trees.path(self.source.content_hash) / (self.job.settings.source.subdir or ".")
 
     @property
     def all_dependencies(self) -> list[Dependency]:
@@ -119,6 +128,11 @@ class JobInputs:
             "base": self.base_image and self.base_image.digest,
             "image-context": hashes.get("image-context"),
             "containerfile": hashes.get("containerfile"),
+            "extra-sources": self.details.extra_hashes,
+            "downloads": {
+                " ".join(pin.key).strip(): pin.commit or pin.sha256
+                for pin in (download.pin for download in self.downloads)
+            },
             "locks": self.locks.digests(),
             "needs": {each.inputs.job.id: each.digest for each in self.dependencies},
             "epoch": self.epoch,

@@ -17,6 +17,7 @@ from cubake.build.services import Services
 from cubake.build.worker import Outcome, failure_of
 from cubake.cache.prune import discard_corrupt
 from cubake.compile.compiler_shims import read_cache_stats
+from cubake.compile.downloads import read_requests
 from cubake.envs.conda_install import MissingPins
 from cubake.errors import Interrupted
 from cubake.log import JobLog
@@ -55,7 +56,8 @@ class LocalWorker:
 
         outcome = self._attempt(job, Outcome(), log, compile_and_audit)
         stats = read_cache_stats(self._work_folder(job) / "build")
-        return replace(outcome, compiles=stats, started=waited.started)
+        requests = read_requests(self._work_folder(job) / "build")
+        return replace(outcome, compiles=stats, requests=requests, started=waited.started)
 
     def finish(self, inputs: JobInputs, built: Outcome, log: JobLog) -> Outcome:
         folder = self.artifact_folder(inputs.job)

@@ -13,8 +13,9 @@ from cubake.errors import InputError, Location
 from cubake.formats import archives
 from cubake.plan.job import Job
 from cubake.plan.secrets import without_secrets
-from cubake.records.provenance import FILE, Provenance, RecordedJob, RecordedPins
+from cubake.records.provenance import FILE, LocalFolder, Provenance, RecordedJob, RecordedPins
 from cubake.spec.document import SCHEMA
+from cubake.spec.downloads import Download
 from cubake.spec.lock import EnvSpec
 from cubake.spec.recipe import Settings
 
@@ -77,9 +78,20 @@ def _recorded_job(inputs: JobInputs) -> RecordedJob:
         locks={name: _recorded_pins(environments[name]) for name in sorted(environments)},
         needs=tuple(_recorded_job(each) for each in dependencies if each.job.engine != "none"),
     )
-    if details.repository:
-        return record.model_copy(update={"git": details.repository.record})
-    return record
+    # A key that has no value is left out, as it is in the records of earlier releases.
+    optional = {
+        "git": details.repository and details.repository.record,
+        "downloads": tuple(
+            Download.model_validate(each.pin.model_dump(exclude_defaults=True))
+            for each in inputs.downloads
+        ),
+        "extra_folders": {
+            extra.folder: LocalFolder(digest=details.extra_hashes[extra.folder])
+            for extra in job.settings.source.extra
+            if extra.path
+        },
+    }
+    return record.model_copy(update={key: value for key, value in optional.items() if value})
 
 
 def _recorded_pins(env: LockedEnv) -> RecordedPins:
@@ -91,7 +103,8 @@ def _recorded_pins(env: LockedEnv) -> RecordedPins:
 
 def _portable_settings(job: Job) -> Settings:
     """Leave out what does not shape the package, what names this machine, and secrets."""
-    left_out = {"check": True, "test": True, "image": True, "source": {"path"}}
+    paths = {"path": True, "extra": {"__all__": {"path"}}}
+    left_out = {"check": True, "test": True, "image": True, "source": paths}
     data = job.settings.model_dump(exclude_defaults=True, exclude=left_out)  # type: ignore[arg-type]
     data["outputs"] = [output for output in job.outputs if output != "image"]
     data.setdefault("source", {})

@@ -1,12 +1,13 @@
 """Turns a planned job into `JobInputs`. No other part of a build writes lock files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from cubake import files, host
 from cubake.build.inputs import Dependency, JobInputs
 from cubake.build.memo import Memo
+from cubake.build.resolve_downloads import DownloadResolver, used_downloads
 from cubake.build.resolve_sources import SourceResolver
 from cubake.build.services import Services
 from cubake.envs.job_locks import RecipeLocks
@@ -20,6 +21,7 @@ from cubake.plan.job import Job
 from cubake.records.manifest import JobResult
 from cubake.sandbox.sdist_build import SdistBuild
 from cubake.sandbox.spec import Isolation
+from cubake.spec.downloads import DownloadRequest
 from cubake.spec.lock import DynamicRequirements
 from cubake.spec.workspace import Workspace
 
@@ -77,6 +79,26 @@ class InputResolver:
         inherited = self.inherited_requirements(inputs.dependencies)
         return replace(inputs, locks=self.locks.of_job(job, inputs.details.project, inherited, log))
 
+    def add_downloads(
+        self, inputs: JobInputs, requests: Sequence[DownloadRequest], log: JobLog
+    ) -> JobInputs | None:
+        """Pin what a build asked for in vain. Return the new inputs, or None if nothing is new."""
+        resolver = DownloadResolver(inputs, self._services.trees, log)
+        new = resolver.added(requests, self.locks.file_of(inputs.job))
+        downloads = sorted((*inputs.downloads, *new), key=lambda download: download.pin.key)
+        return replace(inputs, downloads=tuple(downloads)) if new else None
+
+    def drop_unused_downloads(
+        self, inputs: JobInputs, requests: Sequence[DownloadRequest]
+    ) -> JobInputs:
+        """Keep, in the inputs and the lock file, only what a complete build asked for."""
+        used = used_downloads(inputs, requests, self._services.trees)
+        pins = [download.pin for download in used]
+        self.locks.file_of(inputs.job).use_downloads(inputs.job.cell.name, pins)
+        # A lock file that may not change gives the unused ones again, so the digest keeps them.
+        is_stale = self.mode is LockMode.LOCKED and len(pins) < len(inputs.downloads)
+        return inputs if is_stale else replace(inputs, downloads=used)
+
     def inherited_requirements(self, dependencies: tuple[Dependency, ...]) -> list[str]:
         """Return what the wheels of a job's dependencies require."""
         found = []
@@ -108,7 +130,7 @@ class InputResolver:
         )
         base_image = self._base_image(job, log) if building else None
         inherited = self.inherited_requirements(dependencies)
-        return JobInputs(
+        inputs = JobInputs(
             job=job,
             sources=sources.trees,
             details=sources.details,
@@ -119,6 +141,10 @@ class InputResolver:
             tool_hashes=self._tool_hashes(job),
             base_image=base_image,
         )
+        if not building or job.engine in ("none", "conda-build"):
+            return inputs
+        resolver = DownloadResolver(inputs, self._services.trees, log)
+        return replace(inputs, downloads=resolver.locked(self.locks.file_of(job)))
 
     def _isolation(self, log: JobLog) -> Isolation:
         wanted = self._services.options.isolate

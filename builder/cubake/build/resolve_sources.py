@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.sandbox.spec import Isolation
 from cubake.sources import fetch, lfs, repository
 from cubake.sources.build_scripts import find_git_use, needs_folder
+from cubake.sources.extra import fetch_extra, with_extras
 from cubake.sources.fetch import FetchedSource
 from cubake.sources.local import list_source
 from cubake.sources.patches import apply_patches, read_patches
@@ -74,8 +76,20 @@ class SourceResolver:
         fetched = self._memo.get(
             key, lambda: fetch.fetch_source(job, self._trees, self._skip, git_lfs, log)
         )
-        content = self._patched(job, fetched.content_hash, patches, log)
-        folder, project = self._trees.path(content), self._project(job, content)
+        extras = {
+            extra.folder: self._memo.get(
+                (key, extra, *map(job.fill, extra.url)),
+                partial(fetch_extra, job, extra, self._trees, self._skip, git_lfs, log),
+            )
+            for extra in job.settings.source.extra
+        }
+        content = fetched.content_hash
+        if extras:
+            added = {folder: tree for folder, (tree, _) in extras.items()}
+            content = with_extras(job, content, added, self._trees)
+        content = self._patched(job, content, patches, log)
+        folder = self._trees.path(content) / (job.settings.source.subdir or ".")
+        project = self._project(job, folder)
         # Planning read the source before it was patched.
         job = replace(job, version=None)
         job = with_name_and_version(job, project.name, project.version, folder)
@@ -100,6 +114,7 @@ class SourceResolver:
             missing_submodules=tuple(fetched.listing.missing_submodules if fetched.listing else ()),
             local_source=_local_source(job, fetched),
             local_recipe_folder=_local_recipe_folder(job, trees),
+            extra_hashes={folder: found for folder, (_, found) in extras.items()},
             patches=tuple(base64.b64encode(text).decode() for text in patches.values()),
         )
         return JobSources(job, tuple(trees), details)
@@ -115,12 +130,15 @@ class SourceResolver:
 
         return apply_patches(job, content, patches, self._trees, run) if patches else content
 
-    def _project(self, job: Job, content: str) -> Project:
+    def _project(self, job: Job, folder: Path) -> Project:
         """Read the project, which must be of the kind that the plan took it for."""
         if job.engine == "conda-build":
             return Project(is_python=False)
-        folder, locate = self._trees.path(content), job.recipe.document.locate
-        project = self._memo.get(content, lambda: read_project(folder))
+        locate = job.recipe.document.locate
+        if not folder.is_dir():
+            hint = "give the project's folder, relative to the top of the source"
+            raise InputError("is not a folder of the source", hint, locate("source", "subdir"))
+        project = self._memo.get(folder, lambda: read_project(folder))
         if job.engine == "none":
             return project
         if job.cell.python and not project.is_python:
@@ -151,7 +169,7 @@ class SourceResolver:
         if not (job.settings.source.git or (listing and listing.checkout)):
             return None
         if listing:
-            needed = [n for n in listing.missing_submodules if needs_folder(folder, n, commands)]
+            needed = _needed_submodules(job, folder, listing.missing_submodules)
             repository.require_submodules(fetch.local_path(job), needed)
         lfs.refuse_named_pointers(folder, commands)
         use = find_git_use(folder, commands)
@@ -194,6 +212,18 @@ class SourceResolver:
 
         key = "uncommitted", job.recipe.document.origin, job.settings.source, *named
         return self._memo.get(key, find)
+
+
+def _needed_submodules(job: Job, folder: Path, missing: Sequence[str]) -> list[str]:
+    """Return the submodules that the project in `folder` may read, and that nothing else fills."""
+    source, commands = job.settings.source, job.settings.build.before
+    filled = {os.path.normpath(extra.folder) for extra in source.extra}
+    from_project = {name: os.path.relpath(name, source.subdir or ".") for name in missing}
+    return [
+        name
+        for name, relative in from_project.items()
+        if relative not in filled and needs_folder(folder, relative.replace("../", ""), commands)
+    ]
 
 
 def _require_version(job: Job) -> None:

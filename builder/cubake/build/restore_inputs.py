@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cubake import files
 from cubake.build.inputs import Dependency, JobInputs
+from cubake.build.resolve_downloads import DownloadResolver
 from cubake.build.resolve_sources import SourceResolver
 from cubake.build.services import Services
 from cubake.envs.job_locks import JobLocks
@@ -102,7 +103,7 @@ class _Restorer:
         programs = ToolchainLocks(self.workspace, services.cache, LockMode.ADD_MISSING)
         resolver = SourceResolver(services.trees, (), lambda _: isolation, programs.git_lfs)
         sources = resolver.resolve(job, log, building=True, commit=record.git)
-        return JobInputs(
+        inputs = JobInputs(
             job=sources.job,
             sources=sources.trees,
             details=sources.details,
@@ -112,6 +113,8 @@ class _Restorer:
             sandbox=isolation.isolated,
             tool_hashes={},
         )
+        downloads = DownloadResolver(inputs, services.trees, log).fetch(record.downloads)
+        return replace(inputs, downloads=downloads)
 
     def _job(
         self, record: RecordedJob, dependencies: tuple[Job, ...], candidates: Sequence[Path]
@@ -125,6 +128,16 @@ class _Restorer:
         source = settings.source.model_copy(
             update={"patches": tuple(map(str, patches)), "path": None}
         )
+        if source.subdir:  # the user may name the project's folder, or the repository's
+            up = "../" * len(Path(source.subdir).parts)
+            candidates = [*candidates, *(path / up for path in candidates)]
+        extras = []
+        for extra in source.extra:
+            if local := record.extra_folders.get(extra.folder):
+                found = self._find(name, f"extra source {extra.folder}", local, (), candidates)
+                extra = extra.model_copy(update={"path": str(found)})
+            extras.append(extra)
+        source = source.model_copy(update={"extra": tuple(extras)})
         if record.source:
             exclude = (*source.exclude, *(f"/{file}" for file in record.source.without))
             path = self._find(name, "source", record.source, exclude, candidates)

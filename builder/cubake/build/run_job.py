@@ -2,13 +2,13 @@
 
 Job        --resolve_inputs--> JobInputs
 JobInputs  --results.find----> a cached result, which goes straight to the output folder
-JobInputs  --worker.build----> Outcome, again after locking any build requirement it lacked
+JobInputs  --worker.build----> Outcome, again after locking any requirement or download it lacked
 Outcome    --worker.finish---> Outcome, again after locking any run requirement it lacked
 Outcome    --results.save----> JobResult, which is added to the output folder
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -27,9 +27,11 @@ from cubake.plan import images
 from cubake.plan.job import Job
 from cubake.plan.secrets import secrets_of
 from cubake.records.manifest import JobResult
+from cubake.spec.downloads import DownloadRequest
 from cubake.spec.lock import DynamicRequirements
 
 _MOST_ATTEMPTS = 3
+_MOST_DOWNLOAD_ROUNDS = 100
 _FROM_THE_CACHE = (
     *("artifacts", "findings", "digest", "sandbox", "checked", "unchecked"),
     *("toolkit", "installed_framework"),
@@ -46,6 +48,14 @@ class Resolver(Protocol):
 
     def add_requirements(
         self, inputs: JobInputs, missing: DynamicRequirements, log: JobLog
+    ) -> JobInputs: ...
+
+    def add_downloads(
+        self, inputs: JobInputs, requests: Sequence[DownloadRequest], log: JobLog
+    ) -> JobInputs | None: ...
+
+    def drop_unused_downloads(
+        self, inputs: JobInputs, requests: Sequence[DownloadRequest]
     ) -> JobInputs: ...
 
 
@@ -80,11 +90,13 @@ def run_job(job: Job, finished: Mapping[str, JobResult], run: BuildRun) -> Finis
             inputs = run.resolver.resolve_inputs(job, log, finished)
             if cached := _find_cached(inputs, run.services, log):
                 return _restore(job, inputs, *cached, outcome.started, run)
-            inputs, outcome = _until_locked(inputs, lambda i: run.worker.build(i, log), run, log)
+            inputs, outcome = until_served(
+                inputs, lambda i: run.worker.build(i, log), run.resolver, log
+            )
             if not outcome.error:
                 built = outcome
                 inputs, outcome = _until_locked(
-                    inputs, lambda i: run.worker.finish(i, built, log), run, log
+                    inputs, lambda i: run.worker.finish(i, built, log), run.resolver, log
                 )
             if not outcome.error:
                 return _save(job, inputs, outcome, run)
@@ -119,15 +131,35 @@ def _find_cached(
     return found if found and (found[0].checked or not would_check) else None
 
 
+def until_served(
+    inputs: JobInputs, build: Callable[[JobInputs], Outcome], resolver: Resolver, log: JobLog
+) -> tuple[JobInputs, Outcome]:
+    """Repeat `build` while it asks for downloads or requirements that the inputs lack."""
+    started = 0.0
+    for _ in range(_MOST_DOWNLOAD_ROUNDS):
+        inputs, outcome = _until_locked(inputs, build, resolver, log)
+        outcome = replace(outcome, started=(started := started or outcome.started))
+        if more := resolver.add_downloads(inputs, outcome.requests, log):
+            inputs = more
+        elif outcome.error:
+            return inputs, outcome
+        else:
+            return resolver.drop_unused_downloads(inputs, outcome.requests), outcome
+    raise CubakeError(
+        f"the build still asks for new downloads after {_MOST_DOWNLOAD_ROUNDS} attempts",
+        "if an address differs each time, name it in source.deny-fetch",
+    )
+
+
 def _until_locked(
-    inputs: JobInputs, step: Callable[[JobInputs], Outcome], run: BuildRun, log: JobLog
+    inputs: JobInputs, step: Callable[[JobInputs], Outcome], resolver: Resolver, log: JobLog
 ) -> tuple[JobInputs, Outcome]:
     """Repeat `step` while it names requirements that the inputs' locks lack."""
     outcome = step(inputs)
     for _ in range(_MOST_ATTEMPTS - 1):
         if not outcome.missing:
             break
-        inputs = run.resolver.add_requirements(inputs, outcome.missing, log)
+        inputs = resolver.add_requirements(inputs, outcome.missing, log)
         outcome = replace(step(inputs), started=outcome.started)
     if (missing := outcome.missing) and not outcome.error:
         failure = Failure(

@@ -5,10 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cubake import files
+from cubake.build.before import run_before
 from cubake.build.inputs import JobInputs
+from cubake.build.resolve_downloads import crates_of
 from cubake.build.services import Services
 from cubake.cache.cache import Cache
 from cubake.compile.compilation import Compilation, CompileOptions, start_compilation
+from cubake.compile.crates import serve_crates
+from cubake.compile.downloads import serve_downloads
 from cubake.envs import conda
 from cubake.errors import CubakeError
 from cubake.log import JobLog
@@ -42,12 +46,13 @@ def isolation_for(inputs: JobInputs, services: Services, log: JobLog) -> Isolati
 
 
 def copy_source(inputs: JobInputs, trees: TreeStore, folder: Path, *, with_git: bool) -> Path:
-    """Copy the source into `folder`, at its place in its repository, and return that place."""
+    """Copy the source to its place in a repository at `folder`. Return the project's folder."""
     source, job, own_version = folder, inputs.job, inputs.details.own_version
     if with_git and (git := inputs.tree("git")):
         trees.copy(git.content_hash, folder, inputs.epoch)
         source = folder / inputs.source.destination
     trees.copy(inputs.source.content_hash, source, inputs.epoch)
+    source /= job.settings.source.subdir or "."
     if own_version and job.version:
         stamp_source(source, own_version, job.version, job.settings.package.version.file)
     if with_git and inputs.details.repository:
@@ -97,9 +102,16 @@ def compiling(inputs: JobInputs, services: Services, log: JobLog) -> Iterator[Co
     reuse = options.reuse and not cache.corrupt
     history = services.compile_history(job)
     compile_options = CompileOptions(services.compile_slots, history, reuse, options.remote_cache)
-    with start_compilation(job, sandbox, locks, compile_options, cache, log) as compilation:
+
+    def serve(sandbox: BuildSandbox) -> BuildSandbox:
+        sandbox = serve_downloads(sandbox, job, inputs.downloads, services.trees, log)
+        if crates := crates_of(inputs, services.trees):
+            return serve_crates(sandbox, crates, inputs.downloads, services.trees)
+        return sandbox
+
+    with start_compilation(job, sandbox, locks, compile_options, serve, cache, log) as compilation:
         log.stage("compile")
-        compilation.run_before()
+        run_before(compilation, inputs, cache, reuse=reuse)
         yield compilation
 
 

@@ -11,6 +11,7 @@ from cubake.log import JobLog
 from cubake.plan.job import Job
 from cubake.records.manifest import Artifact, CacheStats, Finding
 from cubake.redaction import redact
+from cubake.spec.downloads import DownloadRequest
 from cubake.spec.lock import DynamicRequirements
 
 
@@ -55,6 +56,8 @@ class Outcome:
     """Why a check that was wanted could not run."""
     missing: DynamicRequirements | None = None
     """Requirements that the project named as it ran. Once they are locked, the step is repeated."""
+    requests: tuple[DownloadRequest, ...] = ()
+    """All that the build tried to download. Once what was new is pinned, the step is repeated."""
     error: Failure | None = None
     started: float = 0
     """The Unix time at which the job stopped waiting and began."""

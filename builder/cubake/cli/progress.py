@@ -58,6 +58,10 @@ class Progress(Reporter):
             if time.monotonic() - row.printed > _QUIET_SECONDS or text.startswith("Downloading"):
                 self._print(job_id, row)
 
+    def note(self, text: str) -> None:
+        with self._mutex:
+            terminal.message(text)
+
     def warn(self, text: str) -> None:
         with self._mutex:
             if text not in self._warned:

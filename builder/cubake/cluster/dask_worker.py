@@ -138,6 +138,7 @@ class DaskWorker:
         """Send each set of files that the inputs name by hash."""
         trees, base = self._services.trees, inputs.base_image
         hashes = [tree.content_hash for tree in inputs.sources]
+        hashes += [download.content_hash for download in inputs.downloads]
         if base and base.is_local:
             hashes.append(base.digest)
         sent = {hash: self._send(machine, trees.path(hash)) for hash in hashes}

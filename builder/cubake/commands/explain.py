@@ -26,6 +26,8 @@ _NAMES = {
     "git": "the source's commit, tags or uncommitted files",
     "job.recipe": "the recipe's",
     "job": "the job's",
+    "downloads": "the download",
+    "extra-sources": "the extra source in",
     "patches": "the patch",
     "locks": "the lock of",
     "needs": "the needed job",

@@ -16,7 +16,8 @@ from cubake.plan.planner import Plan
 
 
 def fetch_plan(plan: Plan, resolver: InputResolver, services: Services, reporter: Reporter) -> None:
-    lock_plan(replace(plan, all_jobs=plan.jobs, is_complete=False), resolver, services, reporter)
+    chosen = replace(plan, all_jobs=plan.jobs, is_complete=False)
+    lock_plan(chosen, resolver, services, reporter, recheck_downloads=False)
     for job in plan.jobs:
         log = JobLog(job.id, reporter)
         if job.engine == "conda-build":

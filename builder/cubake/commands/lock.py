@@ -9,6 +9,7 @@ from cubake.build.resolve import InputResolver
 from cubake.build.sandboxes import compiling, work_folder
 from cubake.build.services import Services
 from cubake.cache.cache import open_cache
+from cubake.commands.lock_downloads import discover_downloads, fetching_of
 from cubake.compile.pep517 import Backend
 from cubake.envs.lock_file import LockMode
 from cubake.envs.toolchain_locks import ToolchainLocks
@@ -16,19 +17,41 @@ from cubake.log import JobLog, Reporter
 from cubake.plan.images import named_base
 from cubake.plan.planner import Plan
 from cubake.plan.requirements import from_index
+from cubake.spec.downloads import DownloadRequest
 from cubake.spec.lock import DynamicRequirements
 from cubake.spec.workspace import Workspace
 
 
 def lock_plan(
-    plan: Plan, resolver: InputResolver, services: Services, reporter: Reporter
+    plan: Plan,
+    resolver: InputResolver,
+    services: Services,
+    reporter: Reporter,
+    *,
+    recheck_downloads: bool = True,
 ) -> list[Path]:
-    """Lock every job, drop the jobs that recipes no longer have, and return the changed files."""
+    """Lock every job, drop the jobs that recipes no longer have, and return the changed files.
+
+    Without `recheck_downloads`, a job whose downloads are pinned is not run to look for more.
+    """
+    requests: dict[object, tuple[DownloadRequest, ...] | None] = {}
     locks = resolver.locks
     dynamic: dict[object, DynamicRequirements] = {}
     for job in plan.all_jobs:
         log = JobLog(job.id, reporter)
         inputs = resolver.resolve_inputs(job, log)
+        until = fetching_of(inputs, services) if recheck_downloads or not inputs.downloads else ""
+        if until and job.dependencies:
+            log.warn(f"{job.recipe.name} needs other recipes, so only a build locks its downloads")
+        elif until:
+            # One Python stands for all, but a project may well choose by CUDA or framework.
+            key: object = _requirements_key(inputs), job.kernel_group, str(job.cell.framework)
+            if key not in requests:
+                requests[key] = discover_downloads(inputs, until, resolver, services, log)
+            if (found := requests[key]) is not None:
+                inputs = resolver.resolve_inputs(job, log)
+                inputs = resolver.add_downloads(inputs, found, log) or inputs
+                inputs = resolver.drop_unused_downloads(inputs, found)
         if _has_dynamic_requirements(inputs, resolver, services):
             if (key := _requirements_key(inputs)) not in dynamic:
                 dynamic[key] = _query_backend(inputs, resolver, services, log)
@@ -89,7 +112,7 @@ def _has_dynamic_requirements(
         return False
     if job.dependencies:
         return False  # they are not built yet, so the job's first build finds the requirements
-    setup = services.trees.path(inputs.source.content_hash) / "setup.py"
+    setup = inputs.project_folder(services.trees) / "setup.py"
     in_code = inputs.details.project.dependencies is None or (
         setup.is_file() and b"setup_requires" in setup.read_bytes()
     )

@@ -3,7 +3,7 @@
 import math
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +13,8 @@ from cubake.cache.cache import Cache
 from cubake.cache.history import CompileHistory
 from cubake.compile.compiler_shims import install_shims
 from cubake.compile.diagnosis import advice, first_error
+from cubake.compile.download_errors import download_error
+from cubake.compile.downloads import beside_proxy, note_local_files
 from cubake.compile.remote_cache import RemoteCache, attach
 from cubake.compile.server import compile_server
 from cubake.compile.slots import CompileSlots
@@ -68,13 +70,16 @@ class Compilation:
         timeout = max(min(self.deadline - time.monotonic(), limit), 0.001)
         try:
             self.sandbox.run(
-                command,
+                beside_proxy(self.sandbox, command),
                 self.log,
                 cwd=self.sandbox.source,
                 timeout=timeout,
-                shown=shown,
+                shown=shown or command,
             )
         except CommandError as error:
+            note_local_files(self.sandbox, error.output)
+            if refused := download_error(what, error.output, self.job, self.sandbox):
+                raise refused from None
             raise CubakeError(
                 f"{what} failed:\n{first_error(error.output)}", advice(error.output)
             ) from None
@@ -100,6 +105,7 @@ def start_compilation(
     sandbox: BuildSandbox,
     locks: JobLocks,
     options: CompileOptions,
+    serve_downloads: Callable[[BuildSandbox], BuildSandbox],
     cache: Cache,
     log: JobLog,
 ) -> Iterator[Compilation]:
@@ -114,6 +120,7 @@ def start_compilation(
         sandbox = install_shims(
             sandbox, job, locks, cache, log, reuse_objects=options.reuse_objects, remote=remote
         )
+        sandbox = serve_downloads(sandbox)
         sandbox = sandbox.with_variables(build_variables(sandbox, job, options.slots.cores))
         save_sandbox(sandbox, job.id, sandbox.source)
         assumed_memory = parse_size(settings.memory)

@@ -1,7 +1,7 @@
 """Finds locked environments in a lock file, and adds or renews them."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum
 from pathlib import Path
 
@@ -9,12 +9,14 @@ from cubake import files
 from cubake.cache.cache import Cache
 from cubake.envs.locked_env import LockedEnv, check_lockable
 from cubake.errors import InputError, Location
+from cubake.spec.downloads import Download
 from cubake.spec.lock import (
     DEFAULT_INDEX,
     DynamicRequirements,
     Entry,
     EnvSpec,
     Lock,
+    LockedDownload,
     pin_of,
     read_lock,
     render_lock,
@@ -53,6 +55,7 @@ class LockFile:
         self._mode = mode
         self._renewed: set[EnvSpec] = set()
         self._renewed_images: set[str] = set()
+        self._renewed_downloads: set[tuple[str, str]] = set()
         self._read: tuple[object, Lock] | None = None
         self._reading = threading.Lock()
         self._found: dict[EnvSpec, tuple[Lock, LockedEnv | None]] = {}
@@ -144,6 +147,52 @@ class LockFile:
             self._write(lock.model_copy(update={"images": lock.images | {name: find_digest()}}))
             self._renewed_images.add(name)
 
+    def downloads(self, job: str | None = None) -> list[Download]:
+        """Return the pinned downloads that `job` uses, or those of every job."""
+        own = [d.pin for d in self._lock().download if job is None or job in d.used_by]
+        return own or (self._fallback.downloads(job) if self._fallback else [])
+
+    def pin_download(
+        self, job: str, key: tuple[str, str], find: Callable[[], Download], *, renew: bool = False
+    ) -> Download:
+        """Return the pin of an address and ref, which `find` makes if it is missing or stale."""
+
+        def current() -> Download | None:
+            is_due = self._mode is LockMode.UPDATE and key not in self._renewed_downloads
+            return (
+                None
+                if renew or is_due
+                else next((pin for pin in self.downloads() if pin.key == key), None)
+            )
+
+        if pin := current():
+            return pin
+        if self._mode is LockMode.LOCKED:
+            self._refuse(f"does not pin {' '.join(key).strip()}, which {job} fetches")
+        with self._cache.exclusive((self.path, key)):
+            if pin := current():
+                return pin
+            pin = find()
+            with self._cache.exclusive(self.path):
+                lock = self._lock()
+                used_by = {job, *(u for d in lock.download if d.key == key for u in d.used_by)}
+                new = LockedDownload(**pin.model_dump(by_alias=False), used_by=sorted(used_by))
+                others = (other for other in lock.download if other.key != key)
+                self._write(lock.model_copy(update={"download": (*others, new)}))
+            self._renewed_downloads.add(key)
+            return pin
+
+    def use_downloads(self, job: str, pins: Sequence[Download]) -> None:
+        """Record that `job` uses exactly these pins, and drop those that no job uses any more."""
+        if self._mode is LockMode.LOCKED or set(pins) == set(self.downloads(job)):
+            return
+        with self._cache.exclusive(self.path):
+            lock = self._lock()
+            users = {d.pin: set(d.used_by) - {job} for d in lock.download}
+            for pin in pins:
+                users.setdefault(pin, set()).add(job)
+            self._write(lock.model_copy(update={"download": _locked_downloads(users)}))
+
     def keep_only(self, jobs: Collection[str], bases: Collection[str] = ()) -> None:
         """Forget the jobs and base images that the recipe no longer has."""
         with self._cache.exclusive(self.path):
@@ -152,7 +201,8 @@ class LockFile:
             asked = {job: value for job, value in lock.asked.items() if job in jobs}
             kept = {"env": tuple(e for e in env if e.used_by), "asked": asked}
             images = {name: digest for name, digest in lock.images.items() if name in bases}
-            self._write(lock.model_copy(update=kept | {"images": images}))
+            downloads = _locked_downloads({d.pin: set(d.used_by) & {*jobs} for d in lock.download})
+            self._write(lock.model_copy(update=kept | {"images": images, "download": downloads}))
 
     def _preferred(self, lock: Lock, used_by: str, env_spec: EnvSpec) -> list[str]:
         """List the old pins of `used_by`, then those of similar entries, to share downloads."""
@@ -193,6 +243,14 @@ class LockFile:
                 "is out of date and cannot be written", hint, Location(self.path)
             ) from None
         self.changed = True
+
+
+def _locked_downloads(users: Mapping[Download, set[str]]) -> tuple[LockedDownload, ...]:
+    return tuple(
+        LockedDownload(**pin.model_dump(by_alias=False), used_by=sorted(jobs))
+        for pin, jobs in users.items()
+        if jobs
+    )
 
 
 def _with(lock: Lock, used_by: str, locked: LockedEnv) -> Lock:

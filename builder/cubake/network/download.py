@@ -100,7 +100,8 @@ def _with_login(url: str, index: str) -> str:
     return parts._replace(netloc=login.netloc).geturl() if same else url
 
 
-def http_session() -> "requests.Session":
+def http_session(*, anonymous: bool = False) -> "requests.Session":
+    """Return a session. An `anonymous` one sends no login from .netrc, and no certificate."""
     import requests
 
     class Session(requests.Session):
@@ -113,7 +114,10 @@ def http_session() -> "requests.Session":
             if requests.utils.should_bypass_proxies(url, proxies.pop("no", None)):
                 proxies = {}
             options["proxies"] = proxies
-            options["cert"] = pip_config.uv_environment().get("SSL_CLIENT_CERT")
+            if anonymous:
+                request.headers.pop("Authorization", None)
+            else:
+                options["cert"] = pip_config.uv_environment().get("SSL_CLIENT_CERT")
             options["verify"] = trusted.isdisjoint(pip_config.insecure_hosts()) and (
                 pip_config.certificates() or True
             )

@@ -10,7 +10,9 @@ from cubake.envs.job_locks import JobLocks
 from cubake.envs.locked_env import LockedEnv
 from cubake.formats.cyclonedx import Component, component, render
 from cubake.plan.job import Job
+from cubake.redaction import strip_credentials
 from cubake.sandbox.build_sandbox import BuildSandbox
+from cubake.spec.downloads import CRATE, Download
 from cubake.spec.names import split_conda_name
 
 
@@ -20,12 +22,14 @@ def bill_of_materials(
     version: str,
     bundled: Iterable[str],
     locks: JobLocks,
+    downloads: Iterable[Download],
     sandbox: BuildSandbox,
 ) -> str:
     """Return the CycloneDX document. `bundled` names the shared libraries that were copied in."""
     components = [
         *(_library(file, "bundled", sandbox) for file in sorted(bundled)),
         *(_library(file, "static", sandbox) for file in sorted(_static_archives(sandbox))),
+        *map(_download, [*_extra_sources(job), *downloads]),
         *_packages(locks.toolchain, "toolchain"),
     ]
     for role in ("headers", "target"):
@@ -35,6 +39,28 @@ def bill_of_materials(
     if toolkit := job.toolkit:
         components.append(component(f"{toolkit.kind}-toolkit", toolkit.version, "toolchain"))
     return render({"type": "library", "name": name, "version": version}, components, sandbox.epoch)
+
+
+def _extra_sources(job: Job) -> Iterator[Download]:
+    for extra in job.settings.source.extra:
+        if address := extra.git or next(map(job.fill, extra.url), None):
+            address = strip_credentials(address)
+            yield Download(address=address, commit=extra.rev, sha256=extra.sha256)
+
+
+def _download(pin: Download) -> Component:
+    """Describe source code that was fetched for the build, and that may be compiled in."""
+    hashes = {"hashes": [{"alg": "SHA-256", "content": pin.sha256}]} if pin.sha256 else {}
+    if pin.address.startswith(CRATE):
+        name, _, version = pin.address.removeprefix(CRATE).partition("@")
+        purl = f"pkg:cargo/{name}@{quote(version)}"
+        return component(name, version, "fetched") | hashes | {"purl": purl}
+    name = pin.address.partition("?")[0].rstrip("/").rpartition("/")[2].removesuffix(".git")
+    reference = {
+        "type": "vcs" if pin.commit else "distribution",
+        "url": quote(pin.address, ":/?=&@%"),
+    }
+    return component(name, pin.commit, "fetched") | hashes | {"externalReferences": [reference]}
 
 
 def _packages(locked: LockedEnv, role: str) -> Iterator[Component]:

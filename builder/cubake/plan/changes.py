@@ -88,6 +88,7 @@ def watched_by(job: Job, workspace: Workspace) -> Iterator[Watched]:
 def named_by_recipe(job: Job) -> Iterator[str]:
     settings = job.settings
     yield from map(job.fill, settings.source.patches)
+    yield from (extra.path for extra in settings.source.extra if extra.path)
     texts = (text for _, text in (*templates(settings), *stage_templates(settings)))
     if any("dir.recipe" in used_in(text) for text in texts):
         yield "."

@@ -21,7 +21,7 @@ _UPWARDS = re.compile(r"(?<![\w.])(?:\.\./)*\.\.(?![\w.])(?:/[\w./-]*)?")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"(\.\./[^"]+)"', re.M)
 _COMPUTED_PARENT = re.compile(
     r"\.parent(\.\w+\(\))*\.parent\b|parents\[[1-9]|dirname\(\s*[\w.]*dirname\(|\bpardir\b"
-    r"|cwd\(\)\.parent\b|(?m:^\w+ *=.*\b(?!__file__)(?:\w*(?:DIR|ROOT|HERE|dir|root|here))\.parent\b)"
+    r"|cwd\(\)\.parent\b|(?i:dir|root|here)\.parent\b"
     r"|_(SOURCE|LIST)_DIR\}?\"?\s+(DIRECTORY|PARENT_PATH)|--show-toplevel|fs\.parent\("
 )
 # cubake writes locks in the course of a run, and a recipe counts by what it means for its own jobs.

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from cubake.records.manifest import Record
 from cubake.spec.catalog import FrameworkFile, ToolchainFile
+from cubake.spec.downloads import Download
 from cubake.spec.lock import EnvSpec, FileName
 from cubake.spec.model import Sha256
 from cubake.spec.recipe import Name, Settings
@@ -60,6 +61,10 @@ class RecordedJob(Record):
     toolkit: str | None
     installed_framework: str | None
     locks: dict[str, RecordedPins]
+    downloads: tuple[Download, ...] = ()
+    """The commits and files that the build fetched."""
+    extra_folders: dict[str, LocalFolder] = {}
+    """By folder, how to recognise each `[[source.extra]]` that has no address."""
     needs: tuple["RecordedJob", ...]
 
 

@@ -1,17 +1,18 @@
-"""Reads a project's build scripts by pattern, to learn what they want of its git repository."""
+"""Reads a project's build scripts by pattern, to learn what they fetch and ask of git."""
 
 import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
+from typing import Literal
 
 from cubake import files
 
 _MAX_BYTES = 2**20
 _SCRIPT = re.compile(
     r"CMakeLists\.txt|(GNU)?[Mm]akefile.*|[^.]+"
-    r"|.+\.(py|toml|cfg|cmake|in|ac|am|m4|mk|build|sh|bash|pl|rs|bzl|bazel|ya?ml)"
+    r"|.+\.(py|toml|cfg|cmake|in|ac|am|m4|mk|build|sh|bash|pl|rs|wrap|bzl|bazel|ya?ml)"
 )
 _PROSE = re.compile(r"README|LICEN[CS]E|COPYING|NOTICE|CHANGE|NEWS|AUTHORS|INSTALL|Dockerfile")
 _NOT_BUILT = {"doc", "docs", "test", "tests", "example", "examples", "benchmark", "benchmarks"}
@@ -26,6 +27,8 @@ _RUNS_GIT = (
     r"(?<![\w.+-])git(?![\w+@:/.-])|(?<![\w}])\.git\b(?!-)|(?i:find_package *\( *git\b)"
     r"|GIT_(EXECUTABLE|FULL_HASH|BUILD_STR)|vcs_tag|pygit2|dulwich|vergen"
 )
+_FETCHES_EARLY = r"(?i)FetchContent_(Declare|Populate)|CPM\w*Package|file\s*\(\s*DOWNLOAD"
+_FETCHES_LATE = r"(?i)ExternalProject_Add|\bgit(_executable)?\b[^\n]{0,60}?[\s\"'](clone|fetch)\b"
 _COUNTS_FROM_TAG = r"(?is:git.{0,80}?\b(describe|rev-list)\b)"
 _COUNTS = r"rev-list.{0,30}--count|--count.{0,30}rev-list"
 _VENDORED = re.compile(r"_?(vendor|extern|third.?party|3rdparty|deps|subprojects|submodules)\w*")
@@ -78,6 +81,35 @@ def names_file(root: Path, name: str, commands: Iterable[str] = ()) -> bool:
     return any(map(named.search, [*commands, *_script_texts(root)]))
 
 
+def line_naming(root: Path, address: str) -> str:
+    """Return, as `file:N`, a build script's first line with `address` or its last part."""
+    scripts = list(_scripts(root))
+    for text in (address, address.rstrip("/").rpartition("/")[2]):
+        for name, script in scripts:
+            if text and text in script:
+                return f"{name}:{script[: script.index(text)].count(chr(10)) + 1}"
+    return ""
+
+
+def find_fetching(root: Path, commands: Iterable[str] = ()) -> Literal["", "configure", "build"]:
+    """Tell whether the project is seen to fetch dependencies, and until which step it may."""
+    own = {n: text for n, text in _scripts(root) if not any(map(_VENDORED.fullmatch, n.parts[:-1]))}
+    starts = [own.get(PurePosixPath(name), "") for name in ("setup.py", "pyproject.toml")]
+    if any(starts) and not re.search(
+        "(?i)cmake|scikit.build|skbuild", " ".join([*starts, *commands])
+    ):
+        own = {n: t for n, t in own.items() if n.name != "CMakeLists.txt" and n.suffix != ".cmake"}
+    text = "\n".join([*commands, *own.values()])
+    if re.search(_FETCHES_LATE, text) or any(root.glob("subprojects/*.wrap")):
+        return "build"
+    return "configure" if re.search(_FETCHES_EARLY, text) else ""
+
+
+def is_built(name: PurePath) -> bool:
+    """Tell whether a file, named from the project's folder, is outside its tests and examples."""
+    return name.parts[0] not in _NOT_BUILT and not any(p.startswith(".") for p in name.parts)
+
+
 def _may_set_version(name: PurePosixPath) -> bool:
     if any(map(_VENDORED.fullmatch, name.parts[:-1])):
         return False
@@ -94,7 +126,7 @@ def _scripts(root: Path) -> Iterator[tuple[PurePosixPath, str]]:
     """Yield the name and text, without comments, of each file that a build could run."""
     for path in files.walk(root):
         name = PurePosixPath(path.relative_to(root))
-        if name.parts[0] in _NOT_BUILT or any(part.startswith(".") for part in name.parts):
+        if not is_built(name):
             continue
         if not _SCRIPT.fullmatch(name.name) or _PROSE.match(name.name) or path.is_symlink():
             continue

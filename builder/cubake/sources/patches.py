@@ -43,14 +43,16 @@ def apply_patches(
     job: Job, source: str, patches: Mapping[str, bytes], trees: TreeStore, run: PatchRunner
 ) -> str:
     """Patch a copy of the tree whose hash is `source`, and return the hash of that copy."""
-    folder_name = local_path(job).name
+    folder_name, subdir = local_path(job).name, job.settings.source.subdir
 
     def fill(folder: Path) -> None:
         trees.copy(source, folder, 0)
         for name, content in patches.items():
             patch = content.removeprefix(codecs.BOM_UTF8)
+            text = os.fsdecode(patch)
+            root = _root_for(text, folder, subdir)
             try:
-                run(patch_command(os.fsdecode(patch), folder, folder_name), folder, patch)
+                run(patch_command(text, root, folder_name), root, patch)
             except CommandError as error:
                 raise CubakeError(
                     f"{name} does not apply:\n{error.output.strip()}",
@@ -59,9 +61,22 @@ def apply_patches(
                 ) from None
 
     # The key covers cubake's code, since an earlier release may have applied them otherwise.
-    return trees.add(
-        files.digest(source, list(patches.values()), folder_name, code_hash("sources")), fill
-    )
+    key = files.digest(source, list(patches.values()), folder_name, subdir, code_hash("sources"))
+    return trees.add(key, fill)
+
+
+def _root_for(text: str, top: Path, subdir: str | None) -> Path:
+    """Return the project's folder if a patch names its files from there, and else `top`."""
+    if not subdir:
+        return top
+    project = top / subdir
+    depth = strip_depth(text, project)
+    pairs = [(new if old == "/dev/null" else old, old) for old, new in _file_pairs(text)]
+    for name, old in ((Path(*name.split("/")[depth:]), old) for name, old in pairs):
+        is_there = (project / (name.parent if old == "/dev/null" else name)).exists()
+        if name.is_relative_to(subdir) or not is_there:
+            return top
+    return project
 
 
 def patch_command(text: str, root: Path, folder_name: str) -> list[str]:

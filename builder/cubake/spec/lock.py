@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 from cubake.errors import InputError, NewerSchema
 from cubake.spec.document import SCHEMA, read_toml
+from cubake.spec.downloads import Download
 from cubake.spec.model import Model, Sha256, matching, parse_requirement, parsed_by, validate
 from cubake.spec.names import SUBDIRS
 
@@ -59,10 +60,21 @@ class DynamicRequirements(Model):
     """The conda package's dependencies, where the recipe's other pins did not meet them."""
 
 
+class LockedDownload(Download):
+    """A `[[download]]` table: something that a build fetches, and the jobs that use it."""
+
+    used_by: tuple[str, ...] = ()
+
+    @property
+    def pin(self) -> Download:
+        return Download(**self.model_dump(exclude={"used_by"}, by_alias=False))
+
+
 class Lock(Model):
     """The content of a lock file."""
 
     env: tuple[Entry, ...] = ()
+    download: tuple[LockedDownload, ...] = ()
     asked: dict[str, DynamicRequirements] = {}
     """Each job's dynamic requirements."""
     images: dict[str, Annotated[str, matching("sha256:[0-9a-f]{64}", "a digest", "sha256:…")]] = {}
@@ -117,6 +129,10 @@ def read_lock(path: Path) -> Lock:
             if entry.kind == "conda" and (odd := [p for p in entry.pins if p.count("-") < 2]):
                 where = document.locate("env", number, "pins")
                 raise InputError(f"{odd[0]} is not a conda package's name", location=where)
+        for number, download in enumerate(lock.download):
+            if not (download.commit if download.ref else download.sha256):
+                where = document.locate("download", number)
+                raise InputError("has no commit or no sha256", location=where)
     except NewerSchema:
         raise
     except InputError as error:
@@ -134,6 +150,8 @@ def render_lock(lock: Lock) -> str:
         blocks.append(_table("[[env]]", {"used-by": entry.used_by} | values))
         for origin, hashes in lock.files_of(entry).items():
             files.setdefault(origin, {}).update(hashes)
+    for download in sorted(lock.download, key=lambda each: each.key):
+        blocks.append(_table("[[download]]", download.model_dump(exclude_defaults=True)))
     for job, requirements in sorted(lock.asked.items()):
         values = requirements.model_dump(exclude_defaults=True)
         blocks.append(_table(f"[asked.{json.dumps(job)}]", values))
@@ -147,11 +165,11 @@ def render_lock(lock: Lock) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _table(header: str, values: Mapping[str, str | Iterable[str]]) -> str:
+def _table(header: str, values: Mapping[str, str | bool | Iterable[str]]) -> str:
     lines = [header]
     for key, value in values.items():
-        text = json.dumps(value if isinstance(value, str) else list(value), ensure_ascii=False)
-        if not isinstance(value, str) and len(text) > 80:
+        text = json.dumps(value, ensure_ascii=False, default=list)
+        if not isinstance(value, str | bool) and len(text) > 80:
             text = json.dumps(list(value), indent=2, ensure_ascii=False).replace("\n]", ",\n]")
         lines.append(f"{key} = {text}")
     return "\n".join(lines)

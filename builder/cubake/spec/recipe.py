@@ -134,7 +134,7 @@ class ExtraSource(Model):
     """A `[[source.extra]]` table adds files from elsewhere to the source, before it is patched."""
 
     folder: Subfolder
-    """Where the files go, relative to the project. It must not hold files yet."""
+    """Where the files go, relative to the project. They may not replace any file."""
     path: PathText | None = None
     """A folder or an archive, relative to the recipe."""
     url: OneOrMany[Address] = ()

@@ -27,6 +27,8 @@ _TEXT = {
 def templates(settings: Settings) -> Iterator[tuple[tuple[str, ...], str]]:
     """Yield each piece of text that may hold placeholders, with its key."""
     yield from _texts(("vars",), settings.vars)
+    for extra in settings.source.extra:
+        yield from _texts(("source", "extra"), extra.url)
     for table, key in sorted(COMMANDS | REQUIREMENTS | _TEXT):
         yield from _texts((table, key), getattr(getattr(settings, table), key.replace("-", "_")))
 

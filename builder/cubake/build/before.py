@@ -1,0 +1,60 @@
+"""Runs a recipe's `build.before` commands, or restores what they wrote from the cache."""
+
+import shutil
+from pathlib import Path
+
+from cubake import files
+from cubake.build.inputs import JobInputs
+from cubake.cache.cache import Cache
+from cubake.compile.compilation import Compilation
+from cubake.sources.tree import content_hash
+
+_WRITABLE = ("src", "recipe", "build", "prefix", "out", "home", "tmp")
+_PARALLELISM = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
+
+
+def run_before(compilation: Compilation, inputs: JobInputs, cache: Cache, *, reuse: bool) -> None:
+    """With no sandbox the commands could write anywhere, so there they always run."""
+    scratch = compilation.sandbox.scratch
+    if not (inputs.job.settings.build.before and reuse and compilation.sandbox.isolated):
+        compilation.run_before()
+        return
+    ran = []
+
+    def fill(folder: Path) -> None:
+        compilation.run_before()
+        ran.append(True)
+        _copy(scratch, folder)
+        (folder / "tmp/compiles").unlink(missing_ok=True)  # a later job has compiled none of them
+
+    saved = cache.folder("unpacked", _key(compilation, inputs), fill, content_hash)
+    if not ran:
+        compilation.log.write("the result of build.before is taken from the cache")
+        _copy(saved, scratch)
+
+
+def _key(compilation: Compilation, inputs: JobInputs) -> str:
+    job, fields = inputs.job, inputs.digest_fields()
+    folders = dict.fromkeys(("source", "recipe", "prefix"), "")
+    variables = compilation.sandbox.without_variables(*_PARALLELISM).variables
+    locks = {role: digest for role, digest in fields["locks"].items() if role != "check"}
+    return files.digest(
+        "before",
+        fields | {"job": [job.version, job.archs, job.stable_abi], "locks": locks},
+        [tree.content_hash for tree in inputs.sources if tree.role == "recipe"],
+        [job.command(template, folders) for template in job.settings.build.before],
+        job.settings.build.model_dump(exclude={"config_settings", "memory", "timeout"}),
+        job.settings.package.version.file,
+        variables,
+    )
+
+
+def _copy(origin: Path, target: Path) -> None:
+    """Copy with file times, by which build tools decide what is up to date."""
+
+    def special(folder: str, names: list[str]) -> list[str]:
+        return [n for n in names if Path(folder, n).is_socket() or Path(folder, n).is_fifo()]
+
+    for name in _WRITABLE:
+        files.remove(target / name)
+        shutil.copytree(origin / name, target / name, symlinks=True, ignore=special)

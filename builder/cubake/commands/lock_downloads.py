@@ -1,0 +1,93 @@
+"""Finds what a project's build downloads, for `cubake lock`, by running that build."""
+
+import shlex
+from dataclasses import replace
+
+from cubake import files, host
+from cubake.build.engines import MissingRequirements, backend_with_requirements
+from cubake.build.inputs import JobInputs
+from cubake.build.resolve import InputResolver
+from cubake.build.run_job import until_served
+from cubake.build.sandboxes import compiling, work_folder
+from cubake.build.services import Services
+from cubake.build.worker import Outcome, failure_of
+from cubake.cache import results
+from cubake.compile import cmake
+from cubake.compile.compilation import Compilation
+from cubake.compile.downloads import read_requests
+from cubake.errors import CubakeError, Interrupted
+from cubake.log import JobLog
+from cubake.sources.build_scripts import find_fetching
+from cubake.spec.downloads import DownloadRequest
+
+# CMake starts each compile through this. Once it has configured, only an ExternalProject fetches.
+_STOP_AT_FIRST_COMPILE = """\
+#!/bin/sh
+case "$PWD" in */CMakeScratch/*|*/CMakeTmp*) exec "$@";; esac
+find {folders} -name '*-gitclone.cmake' -o -name 'download-*.cmake' |
+  grep -qv -e -subbuild/ -e /CMakeFiles/fc- && exec "$@"
+: > "$0.stopped"
+exit 1
+"""
+
+
+def fetching_of(inputs: JobInputs, services: Services) -> str:
+    """Return until which step the job may download, or nothing if this machine need not look."""
+    job = inputs.job
+    if job.engine not in ("pep517", "cmake") or job.cell.build_platform != host.machine():
+        return ""
+    if results.find(services.cache, inputs.digest):
+        return ""  # it was built with exactly these downloads
+    found = find_fetching(inputs.project_folder(services.trees), job.settings.build.before)
+    if not found and job.settings.source.subdir:
+        found = find_fetching(services.trees.path(inputs.source.content_hash))
+    return found or ("build" if job.settings.source.allow_fetch else "")
+
+
+def discover_downloads(
+    inputs: JobInputs, until: str, resolver: InputResolver, services: Services, log: JobLog
+) -> tuple[DownloadRequest, ...] | None:
+    """Pin all that the build asks for, and return its requests, or None if it fails."""
+    work = work_folder(inputs.job, services.cache)
+
+    def attempt(inputs: JobInputs) -> Outcome:
+        outcome, launcher = Outcome(), work / "build/tmp/launcher"
+        try:
+            with (
+                services.cache.guarding_environments(),
+                compiling(inputs, services, log) as started,
+            ):
+                _build(_stopping_early(started) if until == "configure" else started, inputs)
+        except Interrupted:
+            raise
+        except MissingRequirements as missing:
+            outcome = Outcome(missing=missing.requirements)
+        except CubakeError as error:
+            if not launcher.with_suffix(".stopped").exists():
+                outcome = Outcome(error=failure_of(error, log))
+        return replace(outcome, requests=read_requests(work / "build"))
+
+    with services.cache.exclusive(work):
+        _, outcome = until_served(inputs, attempt, resolver, log)
+        files.remove(work)
+    if outcome.error:
+        cause = CubakeError(outcome.error.message, outcome.error.hint)
+        log.warn(f"{inputs.job.id} may download more than is now locked, since {cause}")
+        return None
+    return outcome.requests
+
+
+def _build(compilation: Compilation, inputs: JobInputs) -> None:
+    if inputs.job.engine == "cmake":
+        cmake.build_and_install(compilation)
+    else:
+        backend_with_requirements(compilation, inputs).build()
+
+
+def _stopping_early(compilation: Compilation) -> Compilation:
+    sandbox = compilation.sandbox
+    folders = shlex.join(map(str, (sandbox.build, sandbox.source)))
+    (sandbox.host.tmp / "launcher").write_text(_STOP_AT_FIRST_COMPILE.format(folders=folders))
+    (sandbox.host.tmp / "launcher").chmod(0o755)
+    names = (f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA", "HIP"))
+    return compilation.with_variables(dict.fromkeys(names, sandbox.tmp / "launcher"))
