@@ -30,7 +30,9 @@ from cubake.spec.model import (
 )
 from cubake.spec.names import SUBDIRS, version_of
 from cubake.spec.overrides import merge
+from cubake.spec.providers import Providers
 from cubake.spec.recipe import Archs, PlatformName, PythonName, ToolchainName
+from cubake.spec.removals import Removals
 
 
 def _not_empty(values: tuple[str, ...]) -> tuple[str, ...]:
@@ -276,6 +278,8 @@ class Catalog:
     base_lock: Path
     hardware: Hardware
     manylinux: Manylinux
+    providers: Providers
+    removals: Removals
 
 
 def shipped_folder() -> Path:
@@ -310,6 +314,8 @@ def load_catalog(own: Path | None = None) -> Catalog:
         libraries=_merged(Libraries, folders, "libraries.toml"),
         hardware=_merged(Hardware, folders, "gpus.toml"),
         manylinux=_merged(Manylinux, folders, "manylinux.toml"),
+        providers=_merged(Providers, folders, "providers.toml"),
+        removals=_merged(Removals, folders, "removals.toml"),
         base=_merged(BaseTools, folders, "base.toml"),
         base_lock=[file for file in base if file.exists()][-1].with_suffix(".lock"),
     )

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from cubake import files
 from cubake.errors import InputError, Location
 from cubake.formats.core_metadata import parse_core_metadata
+from cubake.spec.abi_floor import abi_floor
 from cubake.spec.document import read_bytes, read_text, read_toml
 from cubake.spec.model import InvalidValue, parse_requirement, parsed_by, validate
 from cubake.spec.recipe import parse_version
@@ -70,6 +71,8 @@ class Project:
     """The run-time requirements, or None if only the build back end can tell."""
     requires_python: str = ""
     abi: str = "cpython"
+    abi_floor: str | None = None
+    """The oldest Python that the project's abi3 wheel serves, if it names one."""
     build_imports: frozenset[str] = frozenset()
     """The modules that the project's build scripts import."""
     has_cuda_files: bool | None = None
@@ -103,6 +106,7 @@ def read_project(root: Path) -> Project:
         else None,
         requires_python=(static and static.requires_python) or _legacy_requires_python(root),
         abi=_abi(pyproject.tool),
+        abi_floor=abi_floor(pyproject.tool, _text(root / "setup.cfg"), _text(root / "setup.py")),
         build_imports=_build_imports(root),
     )
 
