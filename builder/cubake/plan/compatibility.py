@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cubake.plan.cell import MatrixCell
+from cubake.plan.inference import allowed_pythons, why_not_python
+from cubake.spec.abi_floor import python_of_tag
 from cubake.spec.archs import Arch, parse_archs
 from cubake.spec.catalog import Catalog, Framework, Toolchain
 from cubake.spec.model import InvalidValue
 from cubake.spec.names import nearest, version_of
+from cubake.spec.project import Project
 from cubake.spec.recipe import Settings
 
 
@@ -59,6 +62,27 @@ def conflict(cell: MatrixCell, settings: Settings, catalog: Catalog) -> Incompat
             ("framework",), why, "build a wheel, or a meta.yaml through conda.recipe"
         )
     return pair_conflict(toolchain, framework, catalog)
+
+
+def python_conflict(cell: MatrixCell, project: Project, catalog: Catalog) -> Incompatibility | None:
+    """Return why the project itself refuses the cell's Python, or None."""
+    if not cell.python or not (reason := why_not_python(project, cell.python)):
+        return None
+    offered = cell.framework.release.pythons if cell.framework else catalog.base.pythons
+    hint = f"{cell.framework or 'cubake'} has only Python {', '.join(offered)}"
+    if able := allowed_pythons(project, offered):
+        hint = f"use Python {nearest(cell.python, able)}"
+    return Incompatibility(("python",), reason, hint)
+
+
+def wheel_abi(cell: MatrixCell, settings: Settings, project: Project) -> str:
+    """Return what the cell's wheel needs of Python. Below an abi3 floor, that is its own Python."""
+    abi = settings.wheel.abi or ("abi3" if stable_abi(cell, settings) else project.abi)
+    given = settings.build.config_settings.get("wheel.py-api")
+    floor = python_of_tag(given[0]) if given else project.abi_floor
+    if abi == "abi3" and floor and cell.python and version_of(cell.python) < version_of(floor):
+        return "cpython"
+    return abi
 
 
 def stable_abi(cell: MatrixCell, settings: Settings) -> str | None:

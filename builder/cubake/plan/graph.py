@@ -7,7 +7,7 @@ from pathlib import Path
 from cubake.errors import InputError
 from cubake.plan import images
 from cubake.plan.cell import MatrixCell
-from cubake.plan.compatibility import Incompatibility, conflict
+from cubake.plan.compatibility import Incompatibility
 from cubake.plan.job import Job
 from cubake.plan.recipes import RecipeFile, find_dependency
 from cubake.plan.resolver import Resolver
@@ -56,7 +56,7 @@ class Graph:
             return Incompatibility(
                 ("toolchain",), reason, "name an installed one with --toolkit PATH"
             )
-        own = conflict(cell, settings, self._workspace.catalog)
+        own = self.resolver(file).conflict(cell)
         for needed in self._dependencies(file, cell):
             match = self._match(needed, file, cell)
             if match is None:

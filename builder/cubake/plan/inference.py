@@ -1,6 +1,6 @@
 """Infers a project's framework and Python when neither the recipe nor an option names them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -12,6 +12,7 @@ from cubake.plan.cell import Patterns
 from cubake.spec.catalog import Catalog, Framework, Toolchain
 from cubake.spec.names import nearest, version_of
 from cubake.spec.project import Project
+from cubake.spec.removals import RemovedUse
 
 
 def frameworks_used(project: Project, catalog: Catalog) -> list[str]:
@@ -56,11 +57,31 @@ def allowed_releases(project: Project, name: str, catalog: Catalog) -> list[Fram
 
 
 def allowed_pythons(project: Project, offered: Sequence[str]) -> list[str]:
+    return [python for python in offered if not why_not_python(project, python)]
+
+
+def why_not_python(project: Project, python: str) -> str | None:
+    """Return why the project cannot be built for a Python, or None if it can."""
+    name, floor = project.name or "the project", project.abi_floor
     try:
         wanted = SpecifierSet(project.requires_python)
     except InvalidSpecifier:  # its back end will explain it
-        return list(offered)
-    return [python for python in offered if _allows(wanted, python)]
+        wanted = SpecifierSet()
+    if not _allows(wanted, python):
+        return f'{name} has requires-python = "{project.requires_python}", which excludes {python}'
+    # Below its floor, scikit-build-core makes an ordinary wheel, while setuptools fails.
+    if floor and project.backend.startswith("setuptools") and Version(python) < Version(floor):
+        return f"{name} sets py_limited_api to Python {floor}, which is newer than {python}"
+    return None
+
+
+def toolchains_without(use: RemovedUse | None, catalog: Catalog) -> set[str]:
+    """Return the names of the toolchains that lack what a project uses."""
+    return {
+        name
+        for name, toolchain in catalog.toolchains.items()
+        if use and toolchain.is_cuda and toolchain.version.major >= use.major
+    }
 
 
 def default_python(project: Project, catalog: Catalog) -> str:
@@ -83,14 +104,21 @@ def _allows(wanted: SpecifierSet, minor: str) -> bool:
     return not (wanted & f"~={minor}.0").is_unsatisfiable()
 
 
-def best_release(releases: list[Framework], toolchain: str | None, python: str | None) -> Framework:
-    """Return the newest release that fits, preferring one whose build is on PyPI."""
+def best_release(
+    releases: list[Framework],
+    toolchain: str | None,
+    python: str | None,
+    unfit: Collection[str] = (),
+) -> Framework:
+    """Return the newest release that fits, preferring one whose build is on PyPI.
+
+    With no `toolchain`, a release brings its own, which should not be among the `unfit` ones.
+    """
 
     def merit(framework: Framework) -> tuple[bool, bool, bool, Version]:
-        fits = toolchain is None or framework.is_built_for(toolchain)
-        on_pypi = (
-            not framework.config.build_per_toolchain or framework.release.toolchain == toolchain
-        )
+        usual = framework.release.toolchain
+        fits = framework.is_built_for(toolchain) if toolchain else usual not in unfit
+        on_pypi = not framework.config.build_per_toolchain or usual == toolchain
         return python in framework.release.pythons, fits, on_pypi, version_of(framework.version)
 
     return max(releases, key=merit)

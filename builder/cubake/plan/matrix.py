@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from cubake.errors import InputError
@@ -29,6 +29,8 @@ class Defaults:
     one."""
     frameworks: Sequence[Framework] = ()
     """The releases to choose from, if the project was found to need a framework."""
+    unfit_toolchains: Collection[str] = ()
+    """The toolchains that cannot compile the project. The choice of a release avoids them."""
 
 
 def cells(
@@ -74,7 +76,9 @@ def _product(
         python = None if defaults.python is None else point.get("python", defaults.python) or None
         framework = catalog.frameworks.get(point.get("framework", NONE))
         if defaults.frameworks and "framework" not in point:
-            framework = best_release(list(defaults.frameworks), point.get("toolchain"), python)
+            framework = best_release(
+                list(defaults.frameworks), point.get("toolchain"), python, defaults.unfit_toolchains
+            )
         toolchain = catalog.toolchains.get(point.get("toolchain", "")) or usual_toolchain(
             framework, defaults.toolchain, catalog
         )

@@ -9,9 +9,17 @@ from cubake import host
 from cubake.errors import InputError, InputErrors, Location
 from cubake.plan import images, matrix
 from cubake.plan.cell import CellIndex, MatrixCell
-from cubake.plan.compatibility import archs_for, conflict, framework_build, stable_abi, why_no_conda
+from cubake.plan.compatibility import (
+    Incompatibility,
+    archs_for,
+    conflict,
+    framework_build,
+    python_conflict,
+    wheel_abi,
+    why_no_conda,
+)
 from cubake.plan.identity import with_name_and_version
-from cubake.plan.inference import default_python, infer_framework
+from cubake.plan.inference import default_python, infer_framework, toolchains_without
 from cubake.plan.job import Job, with_index
 from cubake.plan.known_names import unknown_in_recipe
 from cubake.plan.monorepo import project_folder, with_repository
@@ -23,6 +31,7 @@ from cubake.spec.archs import parse_archs
 from cubake.spec.model import by_line
 from cubake.spec.project import Project, has_cuda_sources, has_only_hip_sources
 from cubake.spec.recipe import Output, Settings, is_fetched
+from cubake.spec.removals import RemovedUse, find_removed_use
 from cubake.spec.sdist import read_source
 from cubake.spec.workspace import Workspace
 
@@ -44,6 +53,7 @@ class Resolver:
         # These results are cached, since thousands of cells share a handful of them.
         self._settings = cache(self._layered)
         self._read_project = cache(read_source)
+        self._removed_use = cache(self._find_removed_use)
         self._own_toolchains = cache(lambda: {cell.toolchain.name for cell in self.cells()})
         self._cells_with = cache(self._cells_defaulting_to)
 
@@ -53,8 +63,7 @@ class Resolver:
         sdists = (
             replace(cell, sdist=True)
             for cell in cells
-            if "sdist" in self.settings(cell).outputs
-            and not conflict(cell, self.settings(cell), catalog)
+            if "sdist" in self.settings(cell).outputs and not self.conflict(cell)
         )
         return [*(c for c in cells if self.settings(c).outputs != ("sdist",)), *islice(sdists, 1)]
 
@@ -69,6 +78,15 @@ class Resolver:
 
     def settings(self, cell: MatrixCell) -> Settings:
         return self._settings(self._overrides(cell))
+
+    def conflict(self, cell: MatrixCell) -> Incompatibility | None:
+        """Return why the cell cannot be built, whatever its dependencies are, or None."""
+        settings, catalog = self.settings(cell), self._workspace.catalog
+        found = conflict(cell, settings, catalog)
+        # A patch may change the Pythons that the project allows, so its build checks them.
+        if (found and not found.minor) or settings.source.patches or settings.outputs == ("image",):
+            return found
+        return python_conflict(cell, self._project(settings), catalog) or found
 
     def job(self, cell: MatrixCell) -> Job:
         settings, catalog = self.settings(cell), self._workspace.catalog
@@ -87,7 +105,7 @@ class Resolver:
             settings=settings,
             catalog=catalog,
             archs=archs_for(toolchain, settings),
-            abi=settings.wheel.abi or ("abi3" if stable_abi(cell, settings) else project.abi),
+            abi=wheel_abi(cell, settings, project),
             name=None,
             version=None,
             date=self._selection.date,
@@ -97,7 +115,7 @@ class Resolver:
             framework_build=framework_build(toolchain, framework, catalog) if framework else None,
             framework_omitted=not framework and self._omits_framework(replace(cell, sdist=False)),
         )
-        if found := list(problems(job)):
+        if found := list(problems(job, project)):
             raise InputErrors(
                 [InputError(str(m), m.hint, self._locate(cell, key)) for key, m in found]
             )
@@ -108,6 +126,10 @@ class Resolver:
         if toolchain.config.experimental and not job.toolkit and images.compiles(job):
             note = f"{toolchain.name} is experimental: {toolchain.config.experimental}"
             job = replace(job, notes=(*job.notes, note))
+        if framework and self._omits_framework(cell) and (use := self._removed_use()):
+            note = f"{use}, so the default is {framework} on {toolchain.name}"
+            if toolchain.is_cuda and toolchain.version.major < use.major:
+                job = replace(job, notes=(*job.notes, note))
         job = with_index(job, self._workspace)
         return with_name_and_version(job, project.name, project.version, self._folder(settings))
 
@@ -133,17 +155,33 @@ class Resolver:
         if kinds == {"rocm"} or (not gpu and folder and has_only_hip_sources(folder)):
             toolchain = catalog.base.default_rocm_toolchain
         python = default_python(project, catalog) if project.is_python else None
+        # In a recipe's own matrix, no framework means none.
+        is_given = self.file.recipe.matrix or any(t.framework for t in tables)
+        infers = not is_given and settings.outputs != ("image",)
+        frameworks = infer_framework(project, axes, catalog) if infers else []
         return matrix.Defaults(
             toolchain=toolchain,
             platform=host.machine(),
             python="" if settings.conda.recipe or settings.outputs == ("image",) else python,
-            # In a recipe's own matrix, no framework means none.
-            frameworks=()
-            if self.file.recipe.matrix
-            or settings.outputs == ("image",)
-            or any(t.framework for t in tables)
-            else infer_framework(project, axes, catalog),
+            frameworks=frameworks,
+            unfit_toolchains=self._unfit_toolchains(settings) if frameworks else (),
         )
+
+    def _unfit_toolchains(self, settings: Settings) -> set[str]:
+        """Return the toolchains that lack an API that the sources use, or a named architecture."""
+        catalog = self._workspace.catalog
+        archs = {arch.name for arch in parse_archs(settings.build.archs) if arch.kind == "cuda"}
+        unable = {name for name, t in catalog.toolchains.items() if archs - set(t.config.archs)}
+        return unable | toolchains_without(self._removed_use(), catalog)
+
+    def _find_removed_use(self) -> RemovedUse | None:
+        """Search the local source for what a newer CUDA lacks, unless a toolchain was named."""
+        source, assigned = self._settings(()).source, self._selection.set_overrides.matrix
+        local = project_folder(source, self.file.folder)
+        is_named = "toolchain" in self._selection.axes or any(t.toolchain for t in assigned)
+        if is_named or is_fetched(source) or not local.exists():
+            return None
+        return find_removed_use(local, self._workspace.catalog.removals)
 
     def _overrides(self, cell: MatrixCell) -> tuple[int, ...]:
         cell = replace(cell, sdist=False) if cell.sdist else cell

@@ -12,6 +12,7 @@ from cubake.redaction import redact
 from cubake.spec.model import InvalidValue, parse_requirement
 from cubake.spec.overrides import ORIGINS
 from cubake.spec.placeholders import fill, used_in
+from cubake.spec.project import Project
 from cubake.spec.recipe import NAME, ExtraSource, is_fetched
 from cubake.spec.templates import COMMANDS, REQUIREMENTS, stage_templates, templates
 
@@ -21,19 +22,22 @@ _FOLDERS = ("source", "recipe", "prefix")
 _IGNORED_BY_CONDA_BUILD = (
     ("build", "before"),
     ("build", "cmake-define"),
+    ("build", "cmake-targets"),
     ("build", "config-settings"),
     ("conda", "depends"),
     ("package", "build-number"),
     ("package", "version-suffix"),
 )
-_MULTILINE = {("build", "env"), ("build", "cmake-define"), ("build", "config-settings")}
+_BUILD_VALUES = {("build", "env"), ("build", "cmake-define"), ("build", "config-settings")}
 _CONDA_SPECS = {("build", "conda"), ("conda", "depends")}
 
 
-def problems(job: Job) -> Iterator[Problem]:
+def problems(job: Job, project: Project) -> Iterator[Problem]:
     """Yield each invalid value in the job's settings, with its key."""
     yield from _source(job)
     yield from _conda_build(job)
+    if unused := cmake_targets_problem(job, project):
+        yield ("build", "cmake-targets"), unused
     if re.search(r"\s", job.settings.package.homepage or ""):
         yield (
             ("package", "homepage"),
@@ -55,6 +59,27 @@ def problems(job: Job) -> Iterator[Problem]:
     yield from _stages(job)
     if "image" in job.outputs and templates_valid:
         yield from images.problems(job)
+
+
+def cmake_targets_problem(job: Job, project: Project) -> InvalidValue | None:
+    """Return the error for a `build.cmake-targets` that can have no effect on the job.
+
+    The back end of a source that must be downloaded is unknown until the build, which asks again.
+    """
+    if not job.settings.build.cmake_targets:
+        return None
+    if job.engine == "none":
+        return InvalidValue("has no effect on a job that only builds an image", "remove it")
+    if job.engine == "pep517" and project.backend and not is_scikit_build_core(project):
+        return InvalidValue(
+            f"has no effect with the back end {project.backend}",
+            "remove it; if the project runs CMake itself, pass its own switch in build.env",
+        )
+    return None
+
+
+def is_scikit_build_core(project: Project) -> bool:
+    return project.backend.startswith("scikit_build_core.build")
 
 
 def _stages(job: Job) -> Iterator[Problem]:
@@ -124,6 +149,9 @@ def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
     if key in COMMANDS:
         fill(template, job.values() | {f"dir.{name}": "" for name in _FOLDERS}, quote=True)
         return
+    if key in _BUILD_VALUES and not job.settings.conda.recipe:
+        fill(template, job.values() | {f"dir.{name}": "" for name in _FOLDERS})
+        return
     if key == ("image", "args"):
         fill(template, job.values() | {"image.base": ""})
         return
@@ -133,7 +161,7 @@ def _check_template(job: Job, path: tuple[str, ...], template: str) -> None:
         fill(template, job.own_values())
         return
     text = job.fill(template) if "{" in template or "}" in template else template
-    if key not in _MULTILINE and text.splitlines() not in ([], [text]):
+    if key not in _BUILD_VALUES and text.splitlines() not in ([], [text]):
         raise InvalidValue(f"gives {text!r}, which has a line break", "write it on one line")
     if key in _CONDA_SPECS and redact(text) != text:
         hint = "name only the package, and give the channel's login in conda's own settings"
