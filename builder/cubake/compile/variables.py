@@ -6,12 +6,20 @@ from cubake.compile.cross import cross_variables
 from cubake.plan.job import Job
 from cubake.sandbox.build_sandbox import BuildSandbox, framework_site, library_prefixes
 from cubake.spec.archs import for_cmake, for_torch
+from cubake.spec.placeholders import fill
 
 _PYTHON_CFLAGS = ("-fno-strict-overflow", "-Wsign-compare", "-DNDEBUG", "-O2", "-Wall", "-fPIC")
 
 
-def cmake_defines(job: Job) -> dict[str, str]:
-    return {name: job.fill(value) for name, value in job.settings.build.cmake_define.items()}
+def fill_value(template: str, job: Job, sandbox: BuildSandbox) -> str:
+    """Fill in a value of the `[build]` table, which may name folders as `build.before` does."""
+    folders = {"source": sandbox.source, "recipe": sandbox.recipe, "prefix": sandbox.toolchain}
+    return fill(template, job.values() | {f"dir.{k}": str(path) for k, path in folders.items()})
+
+
+def cmake_defines(job: Job, sandbox: BuildSandbox) -> dict[str, str]:
+    defines = job.settings.build.cmake_define
+    return {name: fill_value(value, job, sandbox) for name, value in defines.items()}
 
 
 def build_variables(sandbox: BuildSandbox, job: Job, cores: int) -> dict[str, str]:
@@ -37,7 +45,7 @@ def build_variables(sandbox: BuildSandbox, job: Job, cores: int) -> dict[str, st
         # No CMAKE_GENERATOR: many a setup.py runs `cmake` and then `make`.
         "CMAKE_PREFIX_PATH": ":".join(map(str, prefixes + packages)),
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # or CMake 4 refuses older projects
-        "CMAKE_ARGS": shlex.join(f"-D{name}={value}" for name, value in cmake_defines(job).items()),
+        "CMAKE_ARGS": shlex.join(f"-D{k}={v}" for k, v in cmake_defines(job, sandbox).items()),
         "PKG_CONFIG_LIBDIR": ":".join(
             f"{p}/{d}/pkgconfig" for p in prefixes for d in ("lib", "share")
         ),
@@ -83,5 +91,8 @@ def build_variables(sandbox: BuildSandbox, job: Job, cores: int) -> dict[str, st
         }
     if job.version and (job.settings.package.version.value or job.settings.package.version.file):
         variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = job.version
-    variables |= {name: job.fill(value) for name, value in job.settings.build.env.items()}
+    own = {name: fill_value(value, job, sandbox) for name, value in job.settings.build.env.items()}
+    if "PYTHONPATH" in own:  # cubake's own folder must stay, since it holds sitecustomize
+        own["PYTHONPATH"] = f"{variables['PYTHONPATH']}:{own['PYTHONPATH']}"
+    variables |= own
     return {name: str(value) for name, value in variables.items()}
