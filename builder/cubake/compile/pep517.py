@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from cubake import files
+from cubake.compile.cmake import cmake_for_targets
 from cubake.compile.compilation import Compilation
 from cubake.compile.shim_scripts import program
-from cubake.compile.variables import cmake_defines
-from cubake.errors import CubakeError
+from cubake.compile.variables import cmake_defines, fill_value
+from cubake.errors import CubakeError, InputError
 from cubake.formats.wheel import Headers
+from cubake.plan.validation import cmake_targets_problem, is_scikit_build_core
 from cubake.spec.model import parse_duration
 from cubake.spec.project import Project
 
@@ -34,23 +36,28 @@ class Backend:
     """Calls the hooks of a project's build back end, such as setuptools, in the job's sandbox."""
 
     def __init__(self, compilation: Compilation, project: Project) -> None:
-
         self._is_meson = project.backend.startswith("mesonpy")
         job, sandbox = compilation.job, compilation.sandbox
+        if unused := cmake_targets_problem(job, project):
+            where = job.recipe.document.locate("build", "cmake-targets")
+            raise InputError(str(unused), unused.hint, where)
+        default: dict[str, object] = {"DIST_EXTRA_CONFIG": sandbox.tmp / "distutils.cfg"}
         self._settings: dict[str, str | list[str]] = {}
         # Each back end's usual build folder is random or names the Python, which spoils the cache.
-        if project.backend.startswith("scikit_build_core.build"):
+        if is_scikit_build_core(project):
             self._settings["build-dir"] = str(sandbox.build)
-            self._settings |= {f"cmake.define.{k}": v for k, v in cmake_defines(job).items()}
+            defines = cmake_defines(job, sandbox)
+            self._settings |= {f"cmake.define.{name}": value for name, value in defines.items()}
+            if cmake := cmake_for_targets(compilation):
+                default["CMAKE_EXECUTABLE"] = cmake
         elif self._is_meson:
             self._settings["build-dir"] = str(sandbox.build)
             if job.cell.is_cross:
                 self._settings["setup-args"] = f"--cross-file={sandbox.shims}/cross.ini"
         (sandbox.host.tmp / "distutils.cfg").write_text(f"[build]\nbuild_temp = {sandbox.build}\n")
-        default = {"DIST_EXTRA_CONFIG": sandbox.tmp / "distutils.cfg"}
         self._compilation = compilation.with_variables({**default, **sandbox.variables})
         for name, values in job.settings.build.config_settings.items():
-            filled = list(map(job.fill, values))
+            filled = [fill_value(value, job, sandbox) for value in values]
             self._settings[name] = filled[0] if len(filled) == 1 else filled
 
     def build_requirements(self) -> list[str]:
