@@ -8,11 +8,13 @@ from pathlib import Path
 from cubake import files
 from cubake.errors import CommandError, CubakeError
 from cubake.log import JobLog
+from cubake.plan.cures import module_cure
 from cubake.plan.job import Job
 from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.sandbox.qemu import find_emulator
 from cubake.sandbox.saved import save_sandbox
 from cubake.spec.model import parse_duration
+from cubake.spec.project import project_files
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGBUS)
 # Activation scripts expect a lenient shell.
@@ -83,8 +85,30 @@ def import_modules(job: Job, modules: Sequence[str], sandbox: BuildSandbox, log:
             cause = f"it crashed with {signal.Signals(number).name}"
         raise CubakeError(
             f"`import {tried[-1] if tried else ''}` fails once it is installed: {cause}",
-            "a missing package belongs in wheel.requires; check.imports chooses what is imported",
+            import_cure(job, cause, modules, sandbox.host.source),
         ) from None
+
+
+def import_cure(job: Job, cause: str, modules: Sequence[str], source_folder: Path) -> str:
+    """Return the hint for the error `cause`, which importing the package's `modules` gave."""
+    usual = "if users never import it, list the modules that they do import in check.imports"
+    if not (found := re.search(r"No module named '([\w.]+)'", cause)):
+        return usual
+    module, top = found[1], found[1].partition(".")[0]
+    is_own = top in (name.partition(".")[0] for name in modules) and not (
+        job.cell.framework and top == job.cell.framework.module
+    )
+    if not is_own and not job.catalog.providers.package_of(top):
+        is_own = any(
+            top in path.relative_to(source_folder).with_suffix("").parts
+            for path in project_files(source_folder)
+            if path.suffix in (".py", ".pyx")
+        )
+    if is_own:
+        return f"{module} is the project's own, but its build left it out of the package"
+    if job.engine != "pep517":
+        return "the package that has it belongs among the conda package's dependencies"
+    return module_cure(job, module, "wheel.requires", job.settings.wheel.requires) or usual
 
 
 def run_commands(job: Job, sandbox: BuildSandbox, log: JobLog) -> None:

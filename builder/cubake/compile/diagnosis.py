@@ -1,6 +1,11 @@
 """Finds the real error in a failed build's output, and suggests a fix for the known ones."""
 
 import re
+from pathlib import Path
+
+from cubake.compile import cures
+from cubake.compile.missing_files import missing_files_cure
+from cubake.plan.job import Job
 
 # The patterns are tried in order, since a compiler's own error says more than its caller's.
 _ERRORS = [
@@ -8,13 +13,20 @@ _ERRORS = [
     r"|^(nvcc|ptxas|nvlink)\b.*\b(fatal|error)\s*:"
     r"|: (undefined reference to|multiple definition of|cannot find -l)"
     r"|^\S+: (fatal )?error: (?!ld returned)",
-    r"^CMake Error|^\S*meson\.build:\d+:\d+: ERROR",
+    r"^CMake Error|^\w+ \(ADVANCED\)$|^\S*meson\.build:\d+:\d+: ERROR",
     r"^[\w.]*(Error|Exception)\b(?!: Command ')",
-    r"^(error|ERROR)\b|^make\S*: \*\*\* |: command not found|: No such file or directory",
+    r"^(error|ERROR)\b|^make\S*: \*\*\* |: (command )?not found$|: No such file or directory",
 ]
 _CONTEXT = 5
+_MAX_ERRORS = 20
 
-_LIBRARY = "cublas|cusparse|cusolver|cufft|curand|cudnn|nccl|nvrtc|cupti"
+_CURES = (
+    cures.removed_api_cure,
+    cures.architecture_cure,
+    cures.outside_folder_cure,
+    cures.missing_module_cure,
+    missing_files_cure,
+)
 _ADVICE = {
     r"Temporary failure in name resolution|Name or service not known|Network is unreachable"
     r"|Could(?:n't| not) resolve (?:host|proxy)|Failed to establish a new connection": (
@@ -22,15 +34,10 @@ _ADVICE = {
         "source, build.pypi or build.conda, or set the project's switch for building from source "
         "in build.env"
     ),
-    r"ModuleNotFoundError: No module named '(\w+)": "add the package of {} to build.pypi",
-    rf"fatal error: ({_LIBRARY})\w*\.h|cannot find -l({_LIBRARY})"
-    rf"|CUDA_({_LIBRARY})_LIBRARY \(ADVANCED\)"
-    rf"|CUDA::({_LIBRARY})\w*\s+but the target was not": 'add "{}" to build.libraries',
     r"No space left on device": "the disk is full; `cubake cache prune` makes room",
-    r"Unsupported gpu architecture|invalid target ID": (
-        "the project hard-codes it; --force-archs replaces its list"
+    r"setuptools-scm was unable to detect version": (
+        "the source has no version; give it one, as in --set package.version=1.0.0"
     ),
-    r"setuptools-scm was unable to detect version": "set package.version",
     r"killed by signal 9|Killed signal terminated|died due to signal 9|(?m:^Killed$)"
     r"|out of memory allocating|virtual memory exhausted|(?i:catastrophic error: out of memory)": (
         "the compiler ran out of memory, or was killed for it: raise build.memory, so that "
@@ -39,22 +46,51 @@ _ADVICE = {
 }
 
 
-def advice(output: str) -> str:
-    """Return the hint for a known kind of failure, or else an empty string."""
+def advice(output: str, job: Job, source_folder: Path) -> str:
+    """Return the hint for a known kind of failure, or else an empty string.
+
+    `source_folder` is the job's copy of the project, on the host.
+    """
     for pattern, text in _ADVICE.items():
-        if found := re.search(pattern, output):
-            return text.format(*filter(None, found.groups()))
-    return ""
+        if re.search(pattern, output):
+            return text
+    errors = _errors(_lines(output))
+    return next(filter(None, (cure(errors, job, source_folder) for cure in _CURES)), "")
 
 
 def first_error(output: str) -> str:
     """Return the first real error with the lines that belong to it, or else the output's end."""
-    lines = [line.rstrip() for line in re.sub(r"\x1b\[[0-9;]*[mK]", "", output).splitlines()]
-    for pattern in _ERRORS:
-        for number, line in enumerate(lines):
-            if len(line) < 2000 and re.search(pattern, line):
-                return "\n".join([line, *_indented(lines[number + 1 : number + 1 + 2 * _CONTEXT])])
+    lines = _lines(output)
+    if starts := _error_starts(lines):
+        after = lines[starts[0] + 1 : starts[0] + 1 + 2 * _CONTEXT]
+        return "\n".join([lines[starts[0]], *_indented(after)[:_CONTEXT]])
     return "\n".join(line[:300] for line in lines[-_CONTEXT * 2 :])
+
+
+def _lines(output: str) -> list[str]:
+    return [line.rstrip() for line in re.sub(r"\x1b\[[0-9;]*[mK]", "", output).splitlines()]
+
+
+def _error_starts(lines: list[str]) -> list[int]:
+    """Return the numbers of the lines that start errors of the most telling kind."""
+    for pattern in _ERRORS:
+        if found := [n for n, s in enumerate(lines) if len(s) < 2000 and re.search(pattern, s)]:
+            return found
+    return []
+
+
+def _errors(lines: list[str]) -> str:
+    """Return the errors that ended the build, without the probes that it failed and survived."""
+    starts, kept = _error_starts(lines)[:_MAX_ERRORS], []
+    for start in starts:
+        # CMake and Python fail just after the program that they ran has said why.
+        if not re.search(_ERRORS[0], lines[start]):
+            before = lines[max(start - _CONTEXT, 0) : start]
+            kept += [line for line in before if not re.match(r"-- +(?!.*[Pp]ackage ')", line)]
+        kept += [lines[start], *_indented(lines[start + 1 : start + 1 + 4 * _CONTEXT])]
+    if starts and re.search(_ERRORS[2], lines[starts[0]]):  # its traceback hides the shell's line
+        kept += [line for line in lines if re.search(r": (command )?not found$", line)]
+    return "\n".join(line[:2000] for line in (kept if starts else lines[-_CONTEXT * 2 :]))
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -64,4 +100,4 @@ def _indented(lines: list[str]) -> list[str]:
             break
         if line:
             kept.append(line[:300])
-    return kept[:_CONTEXT]
+    return kept

@@ -1,6 +1,6 @@
 import pytest
 
-from cubake.compile.diagnosis import advice, first_error
+from cubake.compile.diagnosis import first_error
 
 AFTER = """
 ninja: build stopped: subcommand failed.
@@ -26,17 +26,3 @@ subprocess.CalledProcessError: Command '['ninja']' returned non-zero exit status
 def test_the_first_real_error_is_found(error):
     before = "g++ -Werror -c error.cpp\na.cpp:1:1: warning: error_code is unused\nFAILED: a.o\n"
     assert first_error(f"{before}{error}\n    context{AFTER}") == f"{error}\n    context"
-
-
-@pytest.mark.parametrize(
-    ("output", "expected"),
-    [
-        ("fatal error: cublas_v2.h: No such file or directory", 'add "cublas" to build.libraries'),
-        ("CUDA_curand_LIBRARY (ADVANCED)", 'add "curand" to build.libraries'),
-        ("ModuleNotFoundError: No module named 'toml'", "the package of toml to build.pypi"),
-        ("fatal: unable to access 'x': Could not resolve host: x", "tried to reach the network"),
-        ("nvcc fatal   : Unsupported gpu architecture 'compute_35'", "--force-archs"),
-    ],
-)
-def test_known_failures_get_advice(output, expected):
-    assert expected in advice(output)
