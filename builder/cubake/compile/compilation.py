@@ -75,9 +75,8 @@ class Compilation:
                 shown=shown,
             )
         except CommandError as error:
-            raise CubakeError(
-                f"{what} failed:\n{first_error(error.output)}", advice(error.output)
-            ) from None
+            hint = advice(error.output, self.job, self.sandbox.host.source)
+            raise CubakeError(f"{what} failed:\n{first_error(error.output)}", hint) from None
         except TimedOut as error:
             raise TimedOut(f"{what} ran out of time", error.hint) from None
 
