@@ -13,6 +13,7 @@ from cubake.build.memo import Memo
 from cubake.errors import InputError
 from cubake.log import JobLog
 from cubake.plan.changes import named_by_recipe
+from cubake.plan.compatibility import python_conflict
 from cubake.plan.identity import own_version, with_name_and_version
 from cubake.plan.inference import frameworks_used
 from cubake.plan.job import Job
@@ -129,6 +130,8 @@ class SourceResolver:
         if not job.cell.python and not (folder / "CMakeLists.txt").is_file():
             hint = "for a Python project, set matrix.python"
             raise InputError("has no CMakeLists.txt", hint, locate("source"))
+        if refused := python_conflict(job.cell, project, job.catalog):
+            raise InputError(refused.reason, refused.suggestion)
         if job.framework_omitted and (used := frameworks_used(project, job.catalog)):
             raise InputError(
                 f"is built with {used[0]}, but its jobs name no framework, so nothing would match "
