@@ -1,7 +1,7 @@
 """Generates a first recipe for an existing project, for `cubake init`."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cubake.errors import InputError, Location
@@ -10,14 +10,19 @@ from cubake.spec.archs import parse_archs
 from cubake.spec.catalog import Catalog, Framework, Toolchain
 from cubake.spec.document import SCHEMA
 from cubake.spec.project import Project
+from cubake.spec.removals import find_removed_use
 from cubake.spec.sdist import read_source
 from cubake.spec.source_scan import SourceScan, scan_sources
 
 _MAX_SWITCHES = 4
 
 
-def generate_recipe(source: Path, catalog: Catalog) -> str:
-    """Return the text of a recipe to save in the folder `source`, or next to the archive."""
+def generate_recipe(source: Path, catalog: Catalog, origin: Mapping[str, str] | None = None) -> str:
+    """Return the text of a recipe to save in the folder `source`, or next to the archive.
+
+    `origin` holds the keys of `[source]` for an archive that was downloaded.
+    """
+    origin = origin or ({"path": source.name} if source.is_file() else {})
     project = read_source(source)
     if not (project.is_python or project.backend):
         raise InputError(
@@ -31,7 +36,8 @@ def generate_recipe(source: Path, catalog: Catalog) -> str:
     if frameworks:
         releases = inference.allowed_releases(project, frameworks[0], catalog)
         python = inference.default_python(project, catalog)
-        framework = inference.best_release(releases, None, python)
+        unfit = inference.toolchains_without(find_removed_use(source, catalog.removals), catalog)
+        framework = inference.best_release(releases, None, python, unfit)
     toolchain = catalog.toolchains["cpu"]
     if found.has_kernels or found.libraries:
         toolchain = inference.usual_toolchain(framework, catalog.base.default_toolchain, catalog)
@@ -43,7 +49,7 @@ def generate_recipe(source: Path, catalog: Catalog) -> str:
             _comment("`cubake schema --reference` lists every key."),
             _key("schema", SCHEMA),
         ],
-        ["[source]", _key("path", source.name)] if source.is_file() else [],
+        ["[source]", *(_key(key, value) for key, value in origin.items())] if origin else [],
         _package(project),
         _matrix(toolchain, framework, frameworks[1:], pythons),
         _build(toolchain, found),
