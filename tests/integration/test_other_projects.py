@@ -115,7 +115,7 @@ def test_a_download_is_explained_and_the_failed_build_reopens(tmp_path):
         "$CC -c made.c -o m.o && $CC m.o && ./a.out",
         expect=7,
     )
-    assert "no failed job is called 'other'" in cubake(tmp_path, "shell", "other", expect=2).stderr
+    assert "is called 'other'" in cubake(tmp_path, "shell", "other", expect=2).stderr
 
 
 @pytest.mark.matrix

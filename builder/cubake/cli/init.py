@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from cubake.cli import terminal
+from cubake.commands.init import recipe_for_release
 from cubake.errors import InputError, Location
 from cubake.plan.planner import make_plan
 from cubake.plan.recipe_generator import generate_recipe
@@ -23,15 +24,20 @@ def init(path: Path = Path(), /) -> None:
     Parameters
     ----------
     path
-        A project's folder, or an sdist to write the recipe beside. Default: this folder.
+        A project's folder, or an sdist to write the recipe beside. NAME==VERSION takes an sdist
+        from the package index, and writes the recipe here. Default: this folder.
     """
-    source = find_source(path)
+    is_release = "==" in str(path) and not os.path.lexists(path)
+    source = Path() if is_release else find_source(path)
     folder = source if source.is_dir() else source.parent
     file = folder / RECIPE_FILE
     if os.path.lexists(file):
         raise InputError("already exists", "edit it, or move it away first", Location(file))
     workspace = load_workspace(Path.cwd())
-    text = generate_recipe(source, workspace.catalog)
+    if is_release:
+        text = recipe_for_release(str(path), workspace.catalog)
+    else:
+        text = generate_recipe(source, workspace.catalog)
     # The recipe is planned before it is written, so that an invalid one is never left behind.
     recipe = read_recipe(parse_toml(text, folder.resolve() / RECIPE_FILE), workspace.root)
     jobs = make_plan([recipe], workspace, Selection()).jobs
