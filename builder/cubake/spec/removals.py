@@ -46,7 +46,7 @@ class Removed(Model):
             pattern = rf"identifier {name} is undefined|\b{name} was not declared"
             if scope:
                 pattern = (
-                    rf"\b{scope}\b.* has no member (named )?{name}\b"
+                    rf"\b{scope}\b.* has no member (named |class )?{name}\b"
                     rf"|\b{name} (is not a member of|in namespace) {scope}\b"
                     rf"|is not a template.*\n.*\b{scope}::{name}\b"
                     rf"|not a class or struct name.*\n.*\b{scope}::{name}\b"

@@ -53,6 +53,10 @@ def job_of(project=".", toolchain="cuda13.0", **selectors):
         (MODULE.format("imp"), "--python 3.11"),
         (NO_MAX, "--toolchain cuda12.8"),
         (
+            'k.cu(2): error: namespace "thrust" has no member class "unary_function"',
+            "--toolchain cuda12.8",
+        ),
+        (
             "a.cpp:3:5: error: 'struct cudaDeviceProp' has no member named 'clockRate'",
             "--toolchain cuda12.8",
         ),

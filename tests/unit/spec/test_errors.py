@@ -36,7 +36,7 @@ toolchain = "cuda13.4"
         ),
         ('[wheel]\nname = "{name}-{framework.name}"', ["gives 'demo-', which is not a name"]),
         (
-            '[build.env]\nX = "{dir.source}"',
+            '[wheel]\nlocal = "{dir.source}"',
             ["recipe.toml:3: build.env.X", "not a placeholder here"],
         ),
         ('[vars]\na = "{name}"\nb = "{oops}"', ["recipe.toml:4: vars.b: {oops}"]),
