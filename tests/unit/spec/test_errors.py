@@ -37,7 +37,7 @@ toolchain = "cuda13.4"
         ('[wheel]\nname = "{name}-{framework.name}"', ["gives 'demo-', which is not a name"]),
         (
             '[wheel]\nlocal = "{dir.source}"',
-            ["recipe.toml:3: build.env.X", "not a placeholder here"],
+            ["recipe.toml:3: wheel.local", "not a placeholder here"],
         ),
         ('[vars]\na = "{name}"\nb = "{oops}"', ["recipe.toml:4: vars.b: {oops}"]),
         ('[build]\nmemory = "lots"', ["build.memory", "is not a size"]),
