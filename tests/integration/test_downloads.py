@@ -6,8 +6,7 @@ import zipfile
 
 import pytest
 
-from cubake import files
-from helpers import build, commit, cubake, git, output, scripted, write
+from helpers import build, commit, cubake, git, scripted, write
 from servers import repository, serving_folder, tarball
 
 OPEN = "cmake_minimum_required(VERSION 3.26)\nproject(p NONE)\ninclude(FetchContent)\n"
@@ -154,7 +153,9 @@ def test_a_public_https_address_is_served_from_the_users_git_mirror(tmp_path):
     repository(tmp_path / "mirror/dep", {"dep.txt": "mirrored"})
     config = f'[url "{tmp_path}/mirror/"]\ninsteadOf = https://example.invalid/\n'
     env = {"GIT_CONFIG_GLOBAL": str(write(tmp_path, {"gitconfig": config}) / "gitconfig")}
-    folder = scripted(tmp_path / "p", "git clone https://example.invalid/dep\ncp dep/* scripted", "")
+    folder = scripted(
+        tmp_path / "p", "git clone https://example.invalid/dep\ncp dep/* scripted", ""
+    )
     assert shipped(build(folder, "--no-check", env=env), "dep.txt") == "mirrored"
     assert list(pins(folder)) == ["https://example.invalid/dep"]
 
@@ -166,7 +167,7 @@ def test_meson_wraps(tmp_path):
         two = tarball(tmp_path / "www/two.tar.gz", "two", content)
         wraps = {
             "meson.build": "project('p')\nsubproject('one')\nsubproject('two')",
-            "subprojects/one.wrap": f"[wrap-git]\nurl = {tmp_path}/one\nrevision = {one}\ndepth = 1",
+            "subprojects/one.wrap": f"[wrap-git]\nurl = {tmp_path}/one\nrevision={one}\ndepth=1",
             "subprojects/two.wrap": f"[wrap-file]\ndirectory = two\nsource_url = {www}/two.tar.gz\n"
             f"source_filename = two.tar.gz\nsource_hash = {two}",
         }
@@ -181,17 +182,29 @@ def test_local_and_private_addresses_need_the_recipes_leave(tmp_path, kind):
     repository(tmp_path / "private", {"secret.txt": "secret"})
     with serving_folder(tmp_path / "private") as www:
         address, lists = {
-            "file": (f"file://{tmp_path}/private/secret.txt", "FetchContent_Declare(s URL {} DOWNLOAD_NO_EXTRACT ON)"),
-            "server": (f"{www}/secret.txt", "FetchContent_Declare(s URL {} DOWNLOAD_NO_EXTRACT ON)"),
-            "repository": (f"{tmp_path}/private", "FetchContent_Declare(s GIT_REPOSITORY {} GIT_TAG HEAD)"),
+            "file": (
+                f"file://{tmp_path}/private/secret.txt",
+                "FetchContent_Declare(s URL {} DOWNLOAD_NO_EXTRACT ON)",
+            ),
+            "server": (
+                f"{www}/secret.txt",
+                "FetchContent_Declare(s URL {} DOWNLOAD_NO_EXTRACT ON)",
+            ),
+            "repository": (
+                f"{tmp_path}/private",
+                "FetchContent_Declare(s GIT_REPOSITORY {} GIT_TAG HEAD)",
+            ),
         }[kind]
-        lists = lists.format(address) + "\nFetchContent_MakeAvailable(s)"
+        lists = f"FetchContent_Declare(s {options.format(address)})\nFetchContent_MakeAvailable(s)"
         lists += "\nfile(COPY ${s_SOURCE_DIR}/secret.txt DESTINATION ${OUT})"
         folder = configured(tmp_path / "p", lists)
         said = build(folder, expect=1).stderr
         assert f"CMakeLists.txt:4 asks for {address}" in said
         assert pins(folder) == {}
-        write(folder, {"recipe.toml": "schema = 1\n" + said[said.index("[source]") :].split("\n\n")[0]})
+        write(
+            folder,
+            {"recipe.toml": "schema = 1\n" + said[said.index("[source]") :].split("\n\n")[0]},
+        )
         assert shipped(build(folder, "--no-check"), "secret.txt") == "secret"
 
 

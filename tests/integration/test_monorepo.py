@@ -31,7 +31,7 @@ def test_subdir_of_a_git_source_takes_patches_from_either_folder(tmp_path):
     _, rev = monorepo(tmp_path / "repository")
     patches = {
         "top.patch": "--- /dev/null\n+++ b/bindings/python/scripted/top.txt\n@@ -0,0 +1 @@\n+1\n",
-        "own.patch": "--- a/a.c\n+++ b/a.c\n@@ -1,2 +1,3 @@\n #include \"core.h\"\n+int more;\n"
+        "own.patch": '--- a/a.c\n+++ b/a.c\n@@ -1,2 +1,3 @@\n #include "core.h"\n+int more;\n'
         " int n = N;\n\\ No newline at end of file\n",
     }
     recipe = f"""

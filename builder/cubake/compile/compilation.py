@@ -80,9 +80,8 @@ class Compilation:
             note_local_files(self.sandbox, error.output)
             if refused := download_error(what, error.output, self.job, self.sandbox):
                 raise refused from None
-            raise CubakeError(
-                f"{what} failed:\n{first_error(error.output)}", advice(error.output)
-            ) from None
+            hint = advice(error.output, self.job, self.sandbox.host.source)
+            raise CubakeError(f"{what} failed:\n{first_error(error.output)}", hint) from None
         except TimedOut as error:
             raise TimedOut(f"{what} ran out of time", error.hint) from None
 
