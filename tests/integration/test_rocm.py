@@ -59,15 +59,16 @@ def library_hash(run):
 def test_hipcc_is_cached_rightly_and_its_architectures_can_be_forced(tmp_path):
     scripted(tmp_path, SCRIPT.format("--offload-arch=gfx90a"), files=FILES)
     asked = ["--arch", "gfx90a,gfx942"]
-    assert "gfx942 was asked for" in build(tmp_path, *asked, expect=1).stderr
-    first = build(tmp_path, *asked, "--force-archs")
+    kept = build(tmp_path, *asked, "--set", "build.force-archs=false", expect=1)
+    assert "gfx942 was asked for" in kept.stderr
+    first = build(tmp_path, *asked)
     assert first.job["id"] == "scripted/rocm6.3-py3.12-x86_64"
     assert "checks load rocm6.3's runtime" in first.stderr
     assert "rocm6.3 is experimental: it mixes" in first.stderr
     assert not any("amdhip" in name for name in zipfile.ZipFile(first.artifact).namelist())
 
     original = library_hash(first)
-    again = [*asked, "--force-archs", "--no-check"]
+    again = [*asked, "--no-check"]
     write(tmp_path, {"notes.md": ""})
     assert build(tmp_path, *again).job["compiles"] == {"hits": 1, "misses": 0}
     write(tmp_path, {"cdna3.h": "#define VALUE 2"})  # only one device pass reads it

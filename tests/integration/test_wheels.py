@@ -166,16 +166,16 @@ def test_the_driver_is_never_bundled_and_the_check_gets_a_stub(tmp_path):
     assert not list(unzip(run.artifact, tmp_path / "dist/x").rglob("libcuda*"))
 
 
-def test_a_missing_architecture_keeps_the_wheel_out_until_it_is_forced(tmp_path):
+def test_a_missing_architecture_keeps_the_wheel_out_unless_it_is_forced(tmp_path):
     scripted(tmp_path, f"{LINK} -gencode arch=compute_90,code=sm_90", CUDA, SOURCES)
-    run = build(tmp_path, expect=1)
+    run = build(tmp_path, "--set", "build.force-archs=false", expect=1)
     assert "sm_80 was asked for, but the binaries hold sm_90. --force-archs" in run.stderr
     assert (run.job["status"], run.job["findings"][0]["rule"], wheels(tmp_path)) == (
         "failed",
         "arch-missing",
         [],
     )
-    unpacked = unzip(build(tmp_path, "--force-archs").artifact, tmp_path / "dist/x")
+    unpacked = unzip(build(tmp_path).artifact, tmp_path / "dist/x")
     assert cuobjdump(unpacked / "scripted/libk.so") == {"sm_80"}
 
 

@@ -19,6 +19,17 @@ def architectures(together: Sequence[Contents], policy: AuditPolicy) -> Iterator
     own = {m: elf for m, elf in with_code.items() if ".libs/" not in m} or with_code
     held = kernel_archs(own.values())
     missing = [code for code in policy.codes if code not in held]
+    # The wrapper lets a file keep its own `90a` where the job has `90`.
+    variants = [name for name in held if name.startswith("sm_") and name[:-1] in missing]
+    variants = [name for name in variants if name.endswith(("a", "f"))]
+    if variants and policy.forced:
+        missing = [code for code in missing if code not in {name[:-1] for name in variants}]
+        yield warning(
+            "arch-missing",
+            ", ".join(own),
+            f"the project needs {', '.join(variants)}, which it got in place of "
+            f"{', '.join(name[:-1] for name in variants)}. Name that in build.archs",
+        )
     if not held and policy.kernels:
         yield error(
             "no-device-code",
@@ -32,7 +43,7 @@ def architectures(together: Sequence[Contents], policy: AuditPolicy) -> Iterator
             "arch-missing",
             ", ".join(own),
             f"{', '.join(missing)} was asked for, but the binaries hold "
-            f"{', '.join(held) or 'none'}. --force-archs replaces hard-coded flags",
+            f"{', '.join(held) or 'none'}. {_cure(held, policy)}",
         )
     elif missing and held:
         yield warning(
@@ -41,6 +52,15 @@ def architectures(together: Sequence[Contents], policy: AuditPolicy) -> Iterator
             f"the project chose its own architectures, which are kept: {', '.join(held)}. "
             "--force-archs replaces them",
         )
+
+
+def _cure(held: Sequence[str], policy: AuditPolicy) -> str:
+    if not policy.forced:
+        return "--force-archs replaces hard-coded flags"
+    specific = [name[3:] for name in held if name.startswith("sm_") and name[-1] in "af"]
+    if specific:
+        return f"The project's kernels are for particular GPUs: try --arch {','.join(specific)}"
+    return "The project chooses for itself: look for its switch, and set it in build.env"
 
 
 def kernel_images(contents: Contents, policy: AuditPolicy) -> Iterator[Finding]:

@@ -24,6 +24,8 @@ class AuditPolicy:
     """The device code that the artifact must hold, such as `sm_90`."""
     codes_were_asked: bool = True
     """This is false if `codes` is only a default, which a project may overrule."""
+    forced: bool = False
+    """Whether the compiler wrapper replaced the project's own architectures."""
     kernels: bool = False
     """Whether the artifact must hold some device code."""
     gpus: Sequence[str] = ()
@@ -57,6 +59,7 @@ def policy_for(job: Job, framework_site: Path | None, provided: Collection[str])
         codes_were_asked=bool(build.archs or build.force_archs)
         and kernels
         and "no-device-code" not in job.settings.check.allow,
+        forced=bool(build.force_archs) and job.engine != "conda-build",
         kernels=kernels,
         framework=job.cell.framework,
         framework_site=framework_site,

@@ -5,6 +5,7 @@ sandbox has all of these in `/cubake/kit`.
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from cubake import files
 from cubake.cache.cache import Cache
 from cubake.compile.libstdcxx import link_flags, mount_linker_scripts
 from cubake.compile.shim_scripts import path_maps, write_compilers
+from cubake.compile.variables import project_root
 from cubake.envs import conda
 from cubake.envs.job_locks import JobLocks
 from cubake.fingerprint import code_hash
@@ -21,7 +23,7 @@ from cubake.log import JobLog
 from cubake.plan.job import Job
 from cubake.records.manifest import CacheStats
 from cubake.sandbox.build_sandbox import BuildSandbox, framework_site
-from cubake.spec.archs import for_compiler
+from cubake.spec.archs import for_compiler, plain
 
 _MODULE_ID = """\
 #ifdef __CUDACC__
@@ -35,6 +37,14 @@ def read_cache_stats(scratch: Path) -> CacheStats:
     stats = scratch / "tmp/compiles"
     lines = stats.read_text().split() if stats.exists() else []
     return CacheStats(hits=lines.count("hit"), misses=lines.count("miss"))
+
+
+def report_notes(sandbox: BuildSandbox, log: JobLog) -> None:
+    """Show the user, once each, the notes that the wrapper left during the build."""
+    notes = sandbox.scratch / "tmp/notes"
+    if notes.is_file() and not notes.is_symlink():  # the build can write to that folder
+        for note in sorted(set(notes.read_text(errors="replace").splitlines())):
+            log.warn(note)
 
 
 def install_shims(
@@ -121,7 +131,7 @@ def _wrapper_settings(
     folders = {
         "locked": locked,
         "installed": installed,
-        "project": [sandbox.source, sandbox.build],
+        "project": [project_root(sandbox), sandbox.build],
     }
     return {
         "shims": str(shims),
@@ -133,11 +143,26 @@ def _wrapper_settings(
         "aliases": aliases,
         "path_maps": path_maps(sandbox),
         "folders": {kind: [f"{path}/" for path in paths] for kind, paths in folders.items()},
-        "extra_flags": {f"{shims}/site/torch/": with_torch},
+        "headers": {
+            f"{shims}/site/torch/": {"flags": with_torch, "standard": _torch_standard(sandbox, job)}
+        },
+        "notes": str(sandbox.tmp / "notes"),
+        "native_archs": plain(job.archs),
+        "known_archs": job.cell.toolchain.config.archs,
         "gencode": for_compiler(job.archs),
-        "force_archs": job.settings.build.force_archs,
+        "force_archs": bool(job.settings.build.force_archs),
         "has_random_seed": job.cell.toolchain.version >= Version("12.9"),
     }
+
+
+def _torch_standard(sandbox: BuildSandbox, job: Job) -> int | None:
+    """Return the C++ standard below which the job's torch refuses to compile, such as 20."""
+    if not job.cell.python or job.stable_abi:  # the stable ABI's headers make no such demand
+        return None
+    header = framework_site(sandbox, job) / "torch/include/ATen/ATen.h"
+    text = header.read_text(errors="replace") if header.is_file() else ""
+    demand = re.search(r"__cplusplus\s*<\s*20(\d\d)\d\dL?\s+#\s*error", text)
+    return int(demand[1]) if demand else None
 
 
 def _fixed_folders(sandbox: BuildSandbox) -> list[str]:

@@ -1,6 +1,7 @@
 """Sets the environment variables that tell each kind of build system about the toolchain."""
 
 import shlex
+from pathlib import Path
 
 from cubake.compile.cross import cross_variables
 from cubake.plan.job import Job
@@ -12,6 +13,11 @@ _PYTHON_CFLAGS = ("-fno-strict-overflow", "-Wsign-compare", "-DNDEBUG", "-O2", "
 
 def cmake_defines(job: Job) -> dict[str, str]:
     return {name: job.fill(value) for name, value in job.settings.build.cmake_define.items()}
+
+
+def project_root(sandbox: BuildSandbox) -> Path:
+    """Return the folder that holds all of the project's own code: in a monorepo, the repository."""
+    return next(iter(sandbox.mounted("repository")), sandbox.source)
 
 
 def build_variables(sandbox: BuildSandbox, job: Job, cores: int) -> dict[str, str]:
@@ -45,7 +51,7 @@ def build_variables(sandbox: BuildSandbox, job: Job, cores: int) -> dict[str, st
         "CMAKE_BUILD_PARALLEL_LEVEL": 2 * cores,
         "MAX_JOBS": 2 * cores,
         "PYTHONPATH": sandbox.shims / "pythonpath",
-        "CUBAKE_SOURCE": sandbox.source,
+        "CUBAKE_SOURCE": project_root(sandbox),
         # A ccache that the project puts in front of the wrapper would return stale objects.
         "CCACHE_DISABLE": 1,
         "TORCH_NO_COMPILER_WRAPPER": 1,

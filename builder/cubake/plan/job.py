@@ -61,6 +61,13 @@ class Job:
     framework_omitted: bool = False
     """True if the job has no framework only because nothing named one, not even `none`."""
 
+    def __post_init__(self) -> None:
+        # A cluster's messages hold only the keys that are set, so an implied value becomes one.
+        build = self.settings.build
+        if build.force_archs and "force_archs" not in build.model_fields_set:
+            build = build.model_copy(update={"force_archs": True})
+            object.__setattr__(self, "settings", self.settings.model_copy(update={"build": build}))
+
     @property
     def all_dependencies(self) -> list["Job"]:
         """The direct and indirect dependencies, each after its own dependencies."""
@@ -147,6 +154,7 @@ class Job:
             "framework.name": framework.name if framework else "",
             "framework.version": framework.version if framework else "",
             "archs": arch_spelling.for_cmake(self.archs),
+            "archs.plain": arch_spelling.plain(self.archs),
             "archs.torch": arch_spelling.for_torch(self.archs),
             "archs.gencode": " ".join(arch_spelling.for_compiler(self.archs)),
             **self.cell.custom_axes,

@@ -106,14 +106,13 @@ def _architectures(toolchain: Toolchain, found: SourceScan) -> Iterator[str]:
     yield _key("archs", list(map(str, archs)), "fewer compile faster")
     for file in sorted(found.hard_coded.keys() - found.project_wide):
         named = found.hard_coded[file]
-        is_newer = named and min(int(arch.rstrip("af")) for arch in named) > archs[0].number
-        if is_newer or any(arch.endswith(("a", "f")) for arch in named):
+        portable = [int(arch) for arch in named if arch.isdigit()]
+        # The wrapper itself never widens a list that has only architectures such as 90a.
+        if portable and min(portable) > archs[0].number:
             # Forcing the list on that part would compile it for GPUs that cannot run it.
-            yield _comment(f"{Path(file).name} builds a part for {', '.join(named)} by itself.")
+            reason = f"{Path(file).name} builds a part for {', '.join(named)} by itself"
+            yield _key("force-archs", False, reason)
             return
-    if found.hard_coded:
-        file = min(found.hard_coded, key=lambda name: (name.count("/"), name))
-        yield _key("force-archs", True, f"{Path(file).name} hard-codes its own")
 
 
 def _conda(toolchain: Toolchain) -> Iterator[str]:

@@ -73,6 +73,11 @@ def for_cmake(archs: Sequence[Arch]) -> str:
     )
 
 
+def plain(archs: Sequence[Arch]) -> str:
+    """Return the bare names, such as `80;90`, which many projects take in a variable."""
+    return ";".join(a.name for a in archs)
+
+
 def for_torch(archs: Sequence[Arch]) -> str:
     return ";".join(
         a.name

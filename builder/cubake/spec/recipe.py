@@ -3,7 +3,7 @@
 from typing import Annotated, Literal, get_args
 
 from packaging.version import Version
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from cubake.spec import names
 from cubake.spec.archs import parse_archs
@@ -218,14 +218,27 @@ class Matrix(Axes):
     """Combinations to leave out, as globs by axis."""
 
 
+def _implied_by_archs(force: bool | None, info: ValidationInfo) -> bool | None:
+    """Default `force-archs` to true where `archs` is given, except in an artifact's record.
+
+    Only records are JSON. One that lacks the key comes from a build that forced nothing.
+    """
+    if force is None and info.mode == "python" and info.data.get("archs"):
+        return True
+    return force
+
+
 class Build(Model):
     """The `[build]` table says how the source is compiled."""
 
     archs: Archs = ()
     """GPU architectures: `80`, `90a`, `100f`, `120+ptx`, `compute_90`, `gfx942`. If the list
     has both NVIDIA's and AMD's, each toolchain takes its own. Default: the toolchain's."""
-    force_archs: bool = False
-    """Replace the `-gencode` or `--offload-arch` flags that the project hard-codes."""
+    force_archs: Annotated[bool | None, AfterValidator(_implied_by_archs)] = Field(
+        default=None, validate_default=True
+    )
+    """Replace the `-gencode` or `--offload-arch` flags that the project hard-codes; `false`
+    keeps them. Default: true if `archs` is given."""
     libraries: SplitList[Annotated[Text, AfterValidator(str.lower)]] = ()
     """Toolkit libraries to build with: `cublas`, `cusparse`, `cudnn`, `nccl`, ..."""
     conda: OneOrMany[Text] = ()

@@ -46,7 +46,6 @@ def test_a_torch_extension(init, plan):
     }
     assert recipe["build"] == {
         "archs": ["90a"],
-        "force-archs": True,
         "libraries": ["cublas", "cusparse"],
     }
     assert "`cubake build --python 3.12`" in init.stderr
@@ -66,22 +65,23 @@ def test_an_sdist_gets_its_recipe_beside_it(init, plan, tmp_path_factory, format
 
 
 @pytest.mark.parametrize(
-    ("line", "forced"),
+    ("line", "own"),
     [
         ("set(CMAKE_CUDA_ARCHITECTURES 80;89)", True),
-        ('set_target_properties(k PROPERTIES CUDA_ARCHITECTURES "native")', True),
+        ('set_target_properties(k PROPERTIES CUDA_ARCHITECTURES "native")', False),
         (
             "if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)\nset(CMAKE_CUDA_ARCHITECTURES 80)\nendif()",
-            None,
+            False,
         ),
-        ("set(CMAKE_CUDA_ARCHITECTURES ${ARCHS})", None),
-        ("# set(CMAKE_CUDA_ARCHITECTURES 80)", None),
+        ("set(CMAKE_CUDA_ARCHITECTURES ${ARCHS})", False),
+        ("# set(CMAKE_CUDA_ARCHITECTURES 80)", False),
     ],
 )
-def test_a_cmake_project(init, plan, line, forced):
+def test_a_cmake_project(init, plan, line, own):
     script = f"project(lib VERSION 2.0)\n{line}\ntarget_link_libraries(k CUDA::cufft_static)"
     recipe = init({"CMakeLists.txt": script, "k.cu": ""})
-    assert (recipe["build"].get("force-archs"), recipe["build"]["libraries"]) == (forced, ["cufft"])
+    build = recipe["build"]
+    assert (build.pop("archs") == ["80", "89"], build) == (own, {"libraries": ["cufft"]})
     (job,) = plan(None)["jobs"]
     assert job["artifacts"] == ["linux-64/lib-cuda128-2.0-cuda128_0.conda"]
 
@@ -132,4 +132,7 @@ HOPPER = "--generate-code=arch=compute_90a,code=sm_90a"
     ],
 )
 def test_one_parts_architectures_do_not_become_the_projects(init, files):
-    assert init({**files, "k.cu": ""})["build"] == {"archs": ["75", "80", "90", "100", "120+ptx"]}
+    build = init({**files, "k.cu": ""})["build"]
+    assert build["archs"] == ["75", "80", "90", "100", "120+ptx"]
+    # Only a part for plain 90 needs its flags kept: one for 90a is never widened.
+    assert build.get("force-archs") is (None if "90a" in str(files) else False)

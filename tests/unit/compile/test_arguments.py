@@ -4,36 +4,6 @@ from cubake.compile.wrapper import arguments, compiler
 from helpers import write
 
 
-def test_forced_architectures_replace_every_spelling():
-    line = "-gencode arch=compute_70,code=sm_70 -gencode=arch=compute_75,code=sm_75 -arch=sm_80 "
-    line += "--generate-code=arch=compute_90,code=[sm_90] --gpu-architecture sm_86 -O3 -c a.cu"
-    aimed = arguments.with_archs(line.split(), ["NEW"], "/nvvm", force=True)
-    assert aimed == ["-O3", "-c", "a.cu", "NEW"]
-
-
-@pytest.mark.parametrize(
-    ("line", "force", "expected"),
-    [
-        ("-c a.cu", False, "-c a.cu {sm}"),
-        ("-c a.cu -arch=sm_75", False, "-c a.cu -arch=sm_75"),
-        ("-ptx a.cu", False, "-ptx a.cu -arch=sm_80"),
-        ("--cubin a.cu -arch=sm_75", True, "--cubin a.cu -arch=sm_75"),
-        ("-dc -dlto a.cu -arch=sm_75", True, "-dc a.cu {lto}"),
-        ("-dlto a.cu", False, "a.cu {lto} {sm} -rdc=true -Xnvlink=-dlto,-nvvmpath=/nvvm"),
-        ("-dlto a.o", False, "-dlto a.o {sm}"),
-        ("-dlink a.o -o b.o", False, "-dlink a.o -o b.o {sm}"),
-        ("-rdc=true a.o -o b", False, "-rdc=true a.o -o b {sm}"),
-        ("-shared a.o -o b.so", False, "-shared a.o -o b.so"),
-        ("-shared a.o -o b.so", True, "-shared a.o -o b.so {sm}"),
-        ("--version", True, "--version"),
-    ],
-)
-def test_each_phase_gets_the_architectures_that_it_can_take(line, force, expected):
-    sm = "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90"
-    expected = expected.format(sm=sm, lto=sm.replace("=sm", "=lto"))
-    assert arguments.with_archs(line.split(), sm.split(), "/nvvm", force=force) == expected.split()
-
-
 def test_what_is_passed_on_to_another_tool_sets_no_phase():
     line = ["-Xlinker", "-E", "--nvlink-options", "-c", "-Xcompiler", "-I", "k.cu"]
     assert (arguments.is_query(line), arguments.compiles(line)) == (False, False)
@@ -117,3 +87,43 @@ def test_nvcc_gets_no_more_threads_than_it_has_architectures():
     three = [*one, "-gencode=arch=compute_90a,code=sm_90a", "-arch=sm_75"]
     cases = [(one, ["4"]), (three, ["4"]), (three, ["2"]), (three, ["0"]), (three, [])]
     assert [arguments.useful_threads(*case) for case in cases] == [1, 3, 2, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (
+            "-I/env/site/x -isystem /env/site -c /env/site/a.cpp",
+            "-I/kit/x -isystem /kit -c /kit/a.cpp",
+        ),
+        ("-Xcompiler=-I/env/site,-I/env/site/x", "-Xcompiler=-I/kit,-I/kit/x"),
+        ("-MT o/env/site/a.o -MF o/env/site/a.d -o /env/site/a.o", None),
+        ("-Wp,-MD,o/env/site/a.d temp/env/site/a.o ../env/site/a.cpp -Io/env/site", None),
+        ("-I/env/site-local -I/env/site2", None),
+    ],
+)
+def test_an_alias_replaces_only_the_start_of_an_input(line, expected):
+    assert arguments.with_aliases(line.split(), {"/env/site": "/kit"}) == (expected or line).split()
+
+
+@pytest.mark.parametrize(
+    ("line", "year", "nvcc", "expected"),
+    [
+        ("-std=c++17 a.cpp", 20, False, "-std=c++20 a.cpp"),
+        ("-std=gnu++1z a.cpp", 20, False, "-std=gnu++20 a.cpp"),
+        ("-std=c++14 a.cpp", 17, False, "-std=c++17 a.cpp"),
+        (
+            "--std c++14 -Xcompiler -O2,-std=c++17 a.cu",
+            20,
+            True,
+            "--std c++20 -Xcompiler -O2,-std=c++20 a.cu",
+        ),
+        ("a.cu", 20, True, "a.cu -std=c++20"),
+        ("a.cpp", 20, False, "a.cpp -std=gnu++20"),
+        ("a.cpp", 17, False, None),
+        ("-std=c++23 a.cpp", 20, False, None),
+        ("a.c", 20, False, None),
+    ],
+)
+def test_the_standard_is_raised_and_never_lowered(line, year, nvcc, expected):
+    assert arguments.with_standard(line.split(), year, nvcc=nvcc) == (expected or line).split()

@@ -17,14 +17,12 @@ _QUERY = {
     "-dryrun",
     "-###",
 }
-_ONE_ARCH = {"-ptx", "--ptx", "-cubin", "--cubin", "-optix-ir", "--optix-ir"}
-_LTO = {"-dlto", "--dlink-time-opt", "-lto", "--lto"}
 _INCLUDE = (
     *("-I", "-isystem", "-iquote", "-idirafter"),
     *("--include-path", "--system-include", "--include-directory", "--include-directory-after"),
 )
 _FORCED_INCLUDE = ("-include", "-imacros", "--include", "--imacros", "--pre-include")
-_ARCH = (
+ARCH_OPTIONS = (
     *("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code"),
     *("--offload-arch", "--amdgpu-target", "--cuda-gpu-arch"),
 )
@@ -36,6 +34,11 @@ _TAKES_VALUE = {
     *("-Xassembler", "-Xclang", "-mllvm"),
     *_INCLUDE,
 }
+_OUTPUTS = ("-o", "-MF", "-MT", "-MQ")
+_PATH_START = r"""((?:^|[=,:;\s"'])(?:-[ILB]|-isystem|-iquote|-idirafter|-include|-imacros)?)"""
+_STANDARD = r"((?:^|[=,\s\"'])--?std[= ](?:c|gnu)\+\+)(\w\w)\b"
+_YEARS = {"98": 3, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
+_DEFAULT_STANDARD = 17  # of gcc 11 to 15, clang 16 and later, and nvcc 12 and later
 _SHORT = {
     "-MMD": "-MD",  # it leaves system headers out, and Python's and torch's count as such
     "--generate-dependencies-with-compile": "-MD",
@@ -194,38 +197,40 @@ def as_hipcc(args: list[str]) -> list[str]:
     return [*args, "--hip-link"] if links else args
 
 
-def with_archs(args: list[str], gencode: list[str], nvvm: str, *, force: bool) -> list[str]:
-    """Add the job's architectures if `args` name none. With `force`, replace those that they do."""
-    named, rest = extract_option(args, _ARCH)
-    words = set(flags(args))
-    if words & _ONE_ARCH:
-        oldest = re.findall(r"arch=compute_(\w+)", " ".join(gencode))[:1]
-        return args if named else [*args, *(f"-arch=sm_{arch}" for arch in oldest)]
-    if named and not force:
-        return args
-    if words & _LTO and (compiles(args) or sources(args)):
-        # Together with -gencode, a call that compiles accepts LTO only as `code=lto_`.
-        rest = [word for word in rest if word not in _LTO]
-        rest += [flag.replace("code=sm_", "code=lto_") for flag in gencode]
-        link = [flag for flag in gencode if "code=sm_" in flag]
-        link += ["-rdc=true", f"-Xnvlink=-dlto,-nvvmpath={nvvm}"]
-        return rest if compiles(args) else rest + link
-    # A plain link leaves an empty cubin for each architecture, which would hide a missing one.
-    wanted = named or sources(args) or _links_device_code(args) or (force and output(args))
-    return rest + gencode if wanted else args
-
-
-def _links_device_code(args: list[str]) -> bool:
-    separate = "true" in extract_option(args, ("-rdc", "--relocatable-device-code"))[0]
-    return separate or not {"-dlink", "--device-link", *_LTO}.isdisjoint(flags(args))
-
-
 def with_aliases(args: list[str], aliases: dict[str, str]) -> list[str]:
-    """Replace each path in `aliases`, for instance so that all Pythons share their objects."""
+    """Replace each path in `aliases` that the call reads, so that all Pythons share their objects.
+
+    A build system names an object after its source's whole path, so an alias counts only at the
+    start of a path, and never in the name of an output. `args` must be normalised.
+    """
     for old, new in aliases.items():
-        pattern = re.compile(re.escape(old) + r"(?![\w.])")
-        args = [pattern.sub(new.replace("\\", r"\\"), word) for word in args]
+        pattern = re.compile(_PATH_START + re.escape(old) + r"(?![\w.-])")
+        replacement = r"\g<1>" + new.replace("\\", r"\\")
+        args = [
+            word if before in _OUTPUTS else pattern.sub(replacement, word)
+            for before, word in zip(["", *args], args, strict=False)
+        ]
     return args
+
+
+def with_standard(args: list[str], year: int, *, nvcc: bool) -> list[str]:
+    """Raise the C++ standard of a call to at least `year`, such as 20. C is left alone."""
+
+    def raised(found: re.Match[str]) -> str:
+        own = _YEARS.get(found[2]) or (int(found[2]) if found[2].isdigit() else year)
+        return f"{found[1]}{year}" if own < year else found[0]
+
+    if all(path.endswith(".c") for path in sources(args)) and not extract_option(args, ("-x",))[0]:
+        return args
+    result, is_named = [], False
+    for before, word in zip(["", *args], args, strict=False):
+        option = f"{before}=" if before in ("-std", "--std") else ""
+        is_named = is_named or (before not in _TAKES_VALUE and bool(re.match("--?std=", word)))
+        is_named = is_named or bool(option)
+        result.append(re.sub(_STANDARD, raised, option + word).removeprefix(option))
+    if not is_named and year > _DEFAULT_STANDARD and "c" not in extract_option(args, ("-x",))[0]:
+        result.append(f"-std={'c' if nvcc else 'gnu'}++{year}")
+    return result
 
 
 def with_libstdcxx_first(args: list[str]) -> list[str]:
@@ -247,8 +252,7 @@ def with_libstdcxx_first(args: list[str]) -> list[str]:
 
 def useful_threads(args: list[str], asked: list[str]) -> int:
     """Limit nvcc's threads to one for each architecture. A request for 0 means all cores."""
-    targets = set(
-        re.findall(r"(?:arch=compute|^sm)_(\w+)", "\n".join(extract_option(args, _ARCH)[0]), re.M)
-    )
+    named = "\n".join(extract_option(args, ARCH_OPTIONS)[0])
+    targets = set(re.findall(r"(?:arch=compute|^sm)_(\w+)", named, re.M))
     wanted = int(asked[-1]) if asked and asked[-1].isdigit() else 1
     return max(min(wanted or len(targets), len(targets)), 1)

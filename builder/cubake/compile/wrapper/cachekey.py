@@ -38,7 +38,10 @@ def cache_key(config: Config, compile_identity: str, source: str, args: list[str
 
 def sandbox_paths(config: Config, words: list[str]) -> list[str]:
     """Return `words` with the paths that a sandbox would have shown, even if there is none."""
-    return arguments.with_aliases(words, config["path_maps"])
+    for real, shown in config["path_maps"].items():
+        pattern = re.compile(re.escape(real) + r"(?![\w.])")
+        words = [pattern.sub(shown.replace("\\", r"\\"), word) for word in words]
+    return words
 
 
 def _variables(compiler: str) -> list[str]:

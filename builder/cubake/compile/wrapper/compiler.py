@@ -8,7 +8,7 @@ import json
 import os
 import sys
 
-from . import arguments, cachekey, execution
+from . import architectures, arguments, cachekey, execution
 from .arguments import CLANGS
 from .cachekey import Config
 
@@ -43,22 +43,16 @@ def _run(config: Config, name: str, args: list[str]) -> int:
     if name in ("g++", *CLANGS) and links and len(full) < 20_000:
         args = full = arguments.with_libstdcxx_first(full)
     if device:
-        nvvm = f"{config['shims']}/cuda/nvvm"
-        retargeted = arguments.with_archs(
-            full, config["gencode"], nvvm, force=config["force_archs"]
-        )
+        retargeted = architectures.for_job(config, full, force=config["force_archs"])
         # If nothing changed, response files stay: the line may be too long without them.
         if retargeted != full:
             args = full = retargeted
     if not sources or arguments.is_query(full) or not all(map(os.path.isfile, sources)):
         os.execv(real, [real, *args])
 
-    args = arguments.normalise(arguments.with_aliases(full, config["aliases"]))
+    args = arguments.with_aliases(arguments.normalise(full), config["aliases"])
     sources = arguments.sources(args)
-    # Some headers need extra flags wherever they are on the include path.
-    for folder, flags in config["extra_flags"].items():
-        if any(path.startswith(folder) for path in arguments.include_folders(args)):
-            args += [flag for flag in flags if flag.split("=")[0] not in " ".join(args)]
+    args = _for_headers(config, name, args)
     if name == "nvcc":
         # The thread count changes no byte, so it stays out of the seed and the cache's key.
         threads, args = arguments.extract_option(args, ("--threads", "-t"))
@@ -74,6 +68,17 @@ def _run(config: Config, name: str, args: list[str]) -> int:
         return execution.run_uncached(config, [real, *args])
     key = cachekey.cache_key(config, identity, sources[0], args)
     return execution.run_cached(config, name, [real, *args], key)
+
+
+def _for_headers(config: Config, name: str, args: list[str]) -> list[str]:
+    """Add the flags and the C++ standard that the headers on the include path need."""
+    for folder, needs in config["headers"].items():
+        if any(path.startswith(folder) for path in arguments.include_folders(args)):
+            line = " ".join(args)
+            args = args + [flag for flag in needs["flags"] if flag.split("=")[0] not in line]
+            if needs["standard"]:
+                args = arguments.with_standard(args, needs["standard"], nvcc=name == "nvcc")
+    return args
 
 
 def reproducible_flags(config: Config, identity: str, sources: list[str]) -> list[str]:

@@ -12,6 +12,8 @@ import os
 import re
 import sys
 
+from . import architectures, arguments
+
 TYPE_CHECKING = False  # typing is slow to load
 if TYPE_CHECKING:
     from typing import Any
@@ -33,10 +35,35 @@ def main() -> None:
     with open(f"{shims}/wrapper.json") as file:
         config = json.load(file)
     os.environ["CUBAKE_NESTED"] = "1"
+    if name == "nvcc" and arguments.extract_option(args, arguments.ARCH_OPTIONS)[0]:
+        # CMake would take an architecture that nvcc has dropped for a broken compiler.
+        silent = config | {"notes": os.devnull}
+        args = architectures.for_job(silent, args, force=False)
     command = [f"{shims}/real/{name}", *args]
     if config["objects"] is None or not is_cacheable(config, args):
-        os.execv(command[0], command)
-    line = os.fsencode(" ".join([os.getcwd(), *args]))
+        status = abs(os.spawnv(os.P_WAIT, command[0], command))
+    else:
+        status = _run_cached(config, command)
+    links_gpu_test = "CMakeCUDACompilerABI" in " ".join(args) and not arguments.compiles(args)
+    if status == 0 and links_gpu_test and (program := arguments.output(args)):
+        report_as_native(program, config["native_archs"])
+    sys.exit(status)
+
+
+def report_as_native(program: str, archs: str) -> None:
+    """Make CMake's test `program` print `archs`, which CMake takes for this machine's GPUs.
+
+    CMake refuses `CUDA_ARCHITECTURES native` if it finds none. It also searches the file for
+    strings that describe the ABI, so the program's bytes stay, after a script that exits.
+    """
+    with open(program, "r+b") as file:
+        content = file.read()
+        file.seek(0)
+        file.write(f"#!/bin/sh\necho '{archs}'\nexit\n".encode() + content)
+
+
+def _run_cached(config: dict[str, "Any"], command: list[str]) -> int:
+    line = os.fsencode(" ".join([os.getcwd(), *command[1:]]))
     names = [
         (found[0], plain)
         for pattern, plain in zip(_RANDOM, _PLAIN, strict=True)
@@ -60,7 +87,7 @@ def main() -> None:
         if status == 0:
             _store(entry, _renamed(output, names))
     sys.stdout.buffer.write(output[0])
-    sys.exit(status)
+    return status
 
 
 def is_cacheable(config: dict[str, "Any"], args: list[str]) -> bool:

@@ -6,6 +6,7 @@ code sees a fake GPU; torch itself must keep seeing that there is no device.
 
 import importlib.machinery
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType, SimpleNamespace
@@ -26,7 +27,8 @@ def _for_project(real: Callable[..., object], fake: object) -> Callable[..., obj
     return function
 
 
-def _pretend(cuda: ModuleType) -> None:
+def _pretend(torch: ModuleType) -> None:
+    cuda = getattr(torch, "cuda", torch)
     major, minor = divmod(int(os.environ["CUBAKE_CAPABILITY"]), 10)
     fakes = {
         "is_available": True,
@@ -41,19 +43,51 @@ def _pretend(cuda: ModuleType) -> None:
             setattr(cuda, name, _for_project(getattr(cuda, name), fake))
 
 
+def _accept_any_arch(cpp_extension: ModuleType) -> None:
+    """Let torch build for architectures that are not in its own list, such as `10.0f`."""
+    real = getattr(cpp_extension, "_get_cuda_arch_flags", None)
+    if not real:
+        return
+
+    def flags_for(arch: str, *args: object, **kwargs: object) -> list[str]:
+        os.environ["TORCH_CUDA_ARCH_LIST"] = arch
+        try:
+            return list(real(*args, **kwargs))
+        except ValueError:
+            if not (found := re.fullmatch(r"(\d+)\.(\d[af]?)(\+PTX)?", arch)):
+                raise
+        name, kinds = found[1] + found[2], ["sm", "compute"] if found[3] else ["sm"]
+        return [f"-gencode=arch=compute_{name},code={kind}_{name}" for kind in kinds]
+
+    def arch_flags(*args: object, **kwargs: object) -> list[str]:
+        listed = os.environ.get("TORCH_CUDA_ARCH_LIST", "")
+        if listed in ("", "native"):
+            return []  # torch would look for a GPU; the wrapper adds the job's architectures
+        try:
+            archs = listed.replace(";", " ").split()
+            return sorted({flag for arch in archs for flag in flags_for(arch, *args, **kwargs)})
+        finally:
+            os.environ["TORCH_CUDA_ARCH_LIST"] = listed
+
+    setattr(cpp_extension, "_get_cuda_arch_flags", arch_flags)  # noqa: B010
+
+
+_PATCHES = {"torch": _pretend, "torch.utils.cpp_extension": _accept_any_arch}
+
+
 class _AfterTorch:
-    """An import hook that patches `torch.cuda` once `import torch` has finished."""
+    """An import hook that patches each module of `_PATCHES` once its import has finished."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> Any:
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if name == "torch" else None
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if name in _PATCHES else None
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
-            def execute_and_pretend(module: ModuleType) -> None:
+            def execute_and_patch(module: ModuleType) -> None:
                 execute(module)
-                _pretend(getattr(module, "cuda", module))
+                _PATCHES[name](module)
 
-            setattr(spec.loader, "exec_module", execute_and_pretend)  # noqa: B010
+            setattr(spec.loader, "exec_module", execute_and_patch)  # noqa: B010
         return spec
 
 

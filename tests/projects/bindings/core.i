@@ -1,0 +1,5 @@
+%module core
+%{
+#include "answer.h"
+%}
+int answer(void);
