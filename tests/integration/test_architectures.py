@@ -41,6 +41,15 @@ def test_native_is_the_jobs_and_a_hopper_file_stays_one(tmp_path):
     assert held == [{"sm_80", "sm_90"}, {"sm_90a"}]
 
 
+def test_a_wheel_of_only_hopper_files_serves_plain_90_but_not_80(tmp_path):
+    cmake = {"first": "90a", "second": "90a", "source": "hopper.cu"}
+    run, held = built(tmp_path, "--arch", "90", **cmake)
+    assert held == [{"sm_90a"}, {"sm_90a"}]
+    assert "sm_90a, which it got in place of sm_90" in run.job["findings"][0]["message"]
+    failed = build(tmp_path, "--toolchain", "cuda13.0", "--arch", "80", expect=1)
+    assert "try --arch 90a" in failed.stderr
+
+
 def test_kept_flags_lose_only_what_nvcc_has_dropped(tmp_path):
     kept = ["--arch", "80", "--set", "build.force-archs=false"]
     _, held = built(tmp_path, *kept, first="52 75-real", second="native", source="k.cu")

@@ -33,4 +33,5 @@ elif binding == "cffi":
 else:
     module.name = "bound.libanswer"
 
-setup(packages=["bound"], ext_modules=[module])
+# With package data, setuptools refuses the absolute path of nanobind's source.
+setup(packages=["bound"], ext_modules=[module], include_package_data=False)
