@@ -23,6 +23,7 @@ build.env.C = true
 def test_tables_merge_lists_are_replaced_and_append_grows(plan):
     old = plan.explain(RECIPE, "cuda12.8-py3.12-x86_64")["recipe"]["build"]
     new = plan.explain(RECIPE, "cuda13.0-py3.12-x86_64")["recipe"]["build"]
+    assert old.pop("force-archs") and new.pop("force-archs")
     assert old == {"archs": ["80"], "pypi": ["numpy"], "env": {"A": "1", "B": "2"}}
     assert new == {
         "archs": ["90", "120+ptx"],
