@@ -52,8 +52,9 @@ def test_a_wheel_of_only_hopper_files_serves_plain_90_but_not_80(tmp_path):
 
 def test_kept_flags_lose_only_what_nvcc_has_dropped(tmp_path):
     kept = ["--arch", "80", "--set", "build.force-archs=false"]
-    _, held = built(tmp_path, *kept, first="52 75-real", second="native", source="k.cu")
+    run, held = built(tmp_path, *kept, first="52 75-real", second="native", source="k.cu")
     assert held == [{"sm_75"}, {"sm_80"}]
+    assert "this nvcc cannot compile for sm_52" in run.stderr
 
 
 @pytest.mark.matrix

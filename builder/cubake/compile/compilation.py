@@ -11,7 +11,7 @@ from pathlib import Path
 from cubake import process
 from cubake.cache.cache import Cache
 from cubake.cache.history import CompileHistory
-from cubake.compile.compiler_shims import install_shims
+from cubake.compile.compiler_shims import install_shims, report_notes
 from cubake.compile.diagnosis import advice, first_error
 from cubake.compile.download_errors import download_error
 from cubake.compile.downloads import beside_proxy, note_local_files
@@ -120,6 +120,7 @@ def start_compilation(
             sandbox, job, locks, cache, log, reuse_objects=options.reuse_objects, remote=remote
         )
         sandbox = serve_downloads(sandbox)
+        stack.callback(report_notes, sandbox, log)
         sandbox = sandbox.with_variables(build_variables(sandbox, job, options.slots.cores))
         save_sandbox(sandbox, job.id, sandbox.source)
         assumed_memory = parse_size(settings.memory)

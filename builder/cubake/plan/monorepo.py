@@ -14,10 +14,12 @@ from cubake.spec.project import project_files
 from cubake.spec.recipe import Settings, Source, is_fetched
 
 _MAX_BYTES = 2**20
-_SCRIPTS = re.compile(r"CMakeLists\.txt|[Mm]akefile|.+\.(py|toml|cfg|cmake|in|mk|build|sh|rs|i)")
+_SCRIPTS = re.compile(r"CMakeLists\.txt|[Mm]akefile.*|.+\.(py|toml|cfg|cmake|mk|build|sh|rs|i)")
 _CODE = re.compile(r".+\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip|pyx|pxd)")
 _NOT_BUILT = re.compile(r"tests?|examples?|docs?|bench(marks?)?")
 _UPWARDS = re.compile(r"(?<![\w.])(?:\.\./)*\.\.(?![\w.])(?:/[\w./-]*)?")
+# Comments, the `cmake ..` and `cd ..` of a build folder, and paths from an installed library.
+_NO_PATH = re.compile(r"(?<!\S)#.*|\b(cmake|cd)\b[^\n(]*?[ \"']\.\.(?![/\w.])|ORIGIN\S*")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"(\.\./[^"]+)"', re.M)
 _COMPUTED_PARENT = re.compile(
     r"\.parent(\.\w+\(\))*\.parent\b|parents\[[1-9]|dirname\(\s*[\w.]*dirname\(|\bpardir\b"
@@ -64,7 +66,7 @@ def highest_folder_read(project: Path, top: Path) -> Path | None:
             continue
         text = files.read_text(file)
         if is_script:
-            text = re.sub(r"(?<!\S)#.*", "", text)
+            text = _NO_PATH.sub("", text)
             if len(parts) == 1 and _COMPUTED_PARENT.search(text):
                 found.append(project.parent)
         for name in (_UPWARDS if is_script else _INCLUDE).findall(text):
