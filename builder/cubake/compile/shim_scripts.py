@@ -4,6 +4,7 @@ import shlex
 
 from cubake.compile.cross import prepare_cross
 from cubake.compile.cuda_home import make_cuda_home
+from cubake.compile.languages import language_scripts, language_variables
 from cubake.compile.rocm_home import clang_command, make_rocm_home
 from cubake.plan.job import Job
 from cubake.sandbox.build_sandbox import BuildSandbox, library_prefixes, toolkit_root, triple
@@ -97,6 +98,9 @@ def write_compilers(sandbox: BuildSandbox, job: Job, link_flags: list[str]) -> B
         (folder / "bin" / name).symlink_to(prefixed + name)
     for name in ("ar", "ranlib"):
         forward(f"bin/{name}", prefixed + name, "-D")  # or archives hold times and owners
+    for name, text in language_scripts(sandbox, job, flags).items():
+        script(f"bin/{name}", text)
+    sandbox = sandbox.with_variables(language_variables(sandbox, job))
     # ccache puts this in front of the compiler, so that only a cache miss waits for a slot.
     forward("bin/cubake-slot", *program(sandbox, "slot"), str(sandbox.sockets / "socket"))
     if job.cell.is_cross:

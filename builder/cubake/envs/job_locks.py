@@ -122,7 +122,7 @@ class RecipeLocks(ToolchainLocks):
             base["images"] = self.on_demand("images", log)
         if not images.compiles(job):
             return JobLocks(base, nothing, nothing, nothing, nothing)
-        toolchain = self._with_extras(job, lock, log)
+        toolchain = self._with_extras(job, project, lock, log)
         if settings.conda.recipe:
             base["conda-build"] = self.on_demand("conda-build", log)
         if job.cell.toolchain.config.headers and not job.toolkit:
@@ -273,13 +273,14 @@ class RecipeLocks(ToolchainLocks):
             )
         return locked
 
-    def _with_extras(self, job: Job, lock: LockFile, log: JobLog) -> LockedEnv:
+    def _with_extras(self, job: Job, project: Project, lock: LockFile, log: JobLog) -> LockedEnv:
         if job.cell.is_cross:
             return self.cross_toolchain(job.cell.toolchain, job.cell.platform, log)
         base = self.toolchain(
             job.cell.toolchain, job.cell.platform, log, compilers_only=bool(job.toolkit)
         )
-        specs = normalize(requirements.conda_to_build_with(job))
+        compilers = requirements.compilers(job, project, base.versions)
+        specs = normalize([*requirements.conda_to_build_with(job), *compilers])
         if not specs:
             return base
         env_spec = EnvSpec(

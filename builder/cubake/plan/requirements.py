@@ -1,12 +1,13 @@
 """Derives the requirements that follow from a job's framework, toolchain and dependencies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cubake.plan.job import Job
 from cubake.spec.catalog import Library, RuntimeWheel
+from cubake.spec.names import SUBDIRS
 from cubake.spec.project import Project
 from cubake.spec.recipe import Stage
 
@@ -72,6 +73,14 @@ def conda_to_build_with(job: Job) -> list[str]:
     return specs + [
         j.fill(spec) for j in (job, *job.all_dependencies) for spec in j.settings.build.conda
     ]
+
+
+def compilers(job: Job, project: Project, locked: Mapping[str, str]) -> list[str]:
+    """Return the conda specs of the project's other compilers, given the toolchain's versions."""
+    subdir, known = SUBDIRS[job.cell.platform], job.catalog.base.compilers
+    gcc = locked.get(f"gcc_impl_{subdir}", "")
+    specs = (spec for language in sorted(project.languages) for spec in known[language])
+    return [spec.replace("{subdir}", subdir).replace("{gcc}", gcc) for spec in specs]
 
 
 def installed_packages(job: Job) -> tuple[str, ...]:

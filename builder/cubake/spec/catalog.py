@@ -259,6 +259,8 @@ class BaseTools(Model):
     """conda environments that only some jobs need."""
     target_system: OneOrMany[Text]
     """The libraries that an emulated program runs on."""
+    compilers: dict[str, OneOrMany[Text]]
+    """By language, the conda packages that a project in that language adds to the toolchain."""
     setup_imports: dict[str, Text]
     """For modules that a `setup.py` imports without declaring them, the requirement to add."""
     conda_names: dict[str, Text]

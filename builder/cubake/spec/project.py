@@ -27,6 +27,14 @@ METADATA_FILES = (
 )
 
 _MESON_VERSION = r"^project\([^)]*?\bversion *: *'(\d+(?:\.\d+)*)'\s*[,)]"
+# What shows, in a build script, that the build runs a language's compiler.
+_LANGUAGES = {
+    "fortran": r"\b(?:project|enable_language|add_languages)\s*\([^)]{0,2000}\bfortran\b"
+    r"|\bgfortran\b|\bf2py\b|\w\.f(?:77|90|95|03|08)?[\"']",
+    "rust": r"[\"'](?:maturin|setuptools[-_]rust)\b|\b(?:import|from) setuptools_rust\b"
+    r"|\bcorrosion_import_crate\b|\bcargo[\"', ]+(?:build|rustc)\b"
+    r"|\b(?:project|add_languages)\s*\([^)]{0,2000}'rust'",
+}
 _Requirements = tuple[Annotated[str, parsed_by(parse_requirement)], ...]
 
 
@@ -72,6 +80,8 @@ class Project:
     abi: str = "cpython"
     build_imports: frozenset[str] = frozenset()
     """The modules that the project's build scripts import."""
+    languages: frozenset[str] = frozenset()
+    """The languages that need a compiler which toolchains lack: `fortran` and `rust`."""
     has_cuda_files: bool | None = None
     """Whether the project has `.cu` files, or None if they were not looked for."""
 
@@ -104,6 +114,7 @@ def read_project(root: Path) -> Project:
         requires_python=(static and static.requires_python) or _legacy_requires_python(root),
         abi=_abi(pyproject.tool),
         build_imports=_build_imports(root),
+        languages=_languages(root, pyproject.build_system),
     )
 
 
@@ -161,13 +172,27 @@ def _build_imports(root: Path) -> frozenset[str]:
     return frozenset(name for name in names if name and not (root / f"{name}.py").exists())
 
 
+def _languages(root: Path, build_system: _BuildSystem | None = None) -> frozenset[str]:
+    scripts = [_text(root / name) for name in ("setup.py", "CMakeLists.txt", "meson.build")]
+    if build_system:
+        scripts.append(repr([build_system.backend, *build_system.requires]))
+    text = re.sub(r"#.*", "", "\n".join(scripts))
+    return frozenset(name for name, sign in _LANGUAGES.items() if re.search(sign, text, re.I))
+
+
 def _cmake_project(file: Path) -> Project:
     if not file.is_file():
         return Project(is_python=False)
     text = re.sub(r"#.*", "", _text(file))
     call = re.search(r'^[ \t]*project\s*\(\s*"?(\w[\w.-]*)"?(?=[\s)])([^)]*)', text, re.I | re.M)
     version = call and re.search(r'\bVERSION\s+"?(\d+(\.\d+)*)"?(\s|$)', call[2])
-    return Project(False, call[1] if call else None, version[1] if version else None, "cmake")
+    return Project(
+        is_python=False,
+        name=call[1] if call else None,
+        version=version[1] if version else None,
+        backend="cmake",
+        languages=_languages(file.parent),
+    )
 
 
 def _legacy_name_and_version(root: Path) -> tuple[str | None, str | None]:
