@@ -3,7 +3,7 @@
 import shlex
 
 from cubake.compile.cross import prepare_cross
-from cubake.compile.cuda_home import make_cuda_home
+from cubake.compile.cuda_home import cuda_flags, make_cuda_home
 from cubake.compile.languages import language_scripts, language_variables
 from cubake.compile.rocm_home import clang_command, make_rocm_home
 from cubake.plan.job import Job
@@ -71,6 +71,8 @@ def write_compilers(sandbox: BuildSandbox, job: Job, link_flags: list[str]) -> B
     flags = [*link_flags, "-idirafter", f"{toolchain}/include", f"-Wl,-rpath-link,{toolchain}/lib"]
     if job.cell.is_cross:
         flags = list(link_flags)  # the toolchain's libraries are for the wrong processor
+    if job.cell.toolchain.is_cuda:
+        flags += cuda_flags(sandbox, job)
     for prefix in library_prefixes(sandbox):
         flags += [f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib"]
     flags += [f"-ffile-prefix-map={real}={fixed}" for real, fixed in path_maps(sandbox).items()]

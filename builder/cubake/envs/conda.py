@@ -1,6 +1,7 @@
 """Solves and installs conda environments, and indexes local channels, through `rattler_child`."""
 
 import json
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,6 +29,10 @@ _VIRTUAL = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__cuda": "999"
 
 class Unsolvable(CubakeError):
     """No set of the available conda packages meets the requirements."""
+
+
+class Conflict(Unsolvable):
+    """The channel was read, so the fault lies in the requirements and not in the network."""
 
 
 def solve(
@@ -62,10 +67,7 @@ def solve(
     try:
         found = _rattler(task, cache, log, local)
     except CommandError as error:
-        raise Unsolvable(
-            f"conda cannot provide {', '.join(env_spec.requires)}:\n{error.output.strip()[:3000]}",
-            f"check the names and versions against {CHANNEL}, and that it can be reached",
-        ) from None
+        raise _unsolvable(env_spec, base, error.output.strip(), offline=cache.offline) from None
     base_versions = base.versions if base else {}
     added = {
         origin: {
@@ -74,6 +76,28 @@ def solve(
         for origin, hashes in found.items()
     }
     return LockedEnv(env_spec, {origin: hashes for origin, hashes in added.items() if hashes})
+
+
+def _unsolvable(
+    env_spec: EnvSpec, base: LockedEnv | None, output: str, *, offline: bool
+) -> Unsolvable:
+    """Tell a clash with the toolchain's pins from a wrong name, and both from a network fault."""
+    message = f"conda cannot provide {', '.join(env_spec.requires)}:\n{output[:3000]}"
+    if "Cannot solve the request" not in output:
+        hint = "run `cubake fetch` first" if offline else f"check that {CHANNEL} can be reached"
+        return Unsolvable(message, hint)
+    held = [
+        f"{name} {version}"
+        for name, version in (base.versions if base else {}).items()
+        if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", output)
+    ]
+    if not held:
+        return Conflict(message, f"check the names and versions against {CHANNEL}")
+    return Conflict(
+        message,
+        f"the toolchain is locked to {', '.join(held[:3])}, which build.conda cannot change: "
+        "ask for versions that work with that, or choose another toolchain",
+    )
 
 
 def combine(base: LockedEnv, added: LockedEnv) -> LockedEnv:

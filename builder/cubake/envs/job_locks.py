@@ -1,6 +1,7 @@
 """Works out which environments a job needs, and finds or adds each in the right lock file."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,8 @@ from cubake.envs.lock_file import LockFile, LockMode
 from cubake.envs.locked_env import SDIST_PYTHON, SDIST_TOOLCHAIN, LockedEnv, sdist_role
 from cubake.envs.sdists import PythonPackages, SdistBuilder, sdists_of
 from cubake.envs.toolchain_locks import ToolchainLocks, normalize
+from cubake.envs.toolkit_libraries import lacking_libraries, solve_available
+from cubake.envs.uv import NoSolution, Uv
 from cubake.log import JobLog
 from cubake.plan import images, requirements
 from cubake.plan.job import Job
@@ -31,7 +34,8 @@ class JobLocks:
 
     base: dict[str, LockedEnv]
     """The environments that toolchains share: those of `base.toml`, with the Python build tools
-    under `drivers`. Some jobs also have `headers`, and a cross build has `target…`."""
+    under `drivers`. A cross build has `target…`. Where conda-forge lacks a part of the toolkit,
+    `headers` has the wheels that supply it, and `driver-stubs` the stubs that those lack."""
     toolchain: LockedEnv
     """The toolchain, together with the recipe's own conda packages."""
     python: LockedEnv
@@ -129,10 +133,14 @@ class RecipeLocks(ToolchainLocks):
             base["headers"] = self.headers(job.cell.toolchain, platform, log)
         if job.cell.is_cross:
             base |= self._for_target(job, lock, log)
+        else:
+            base |= self._for_lacking_libraries(job, toolchain, log)
         python = job.cell.python
         if python is None or settings.conda.recipe:
             return JobLocks(base, toolchain, nothing, nothing, nothing)
         dynamic = lock.dynamic_requirements(job.cell.name) or DynamicRequirements()
+        undeclared = requirements.undeclared_imports(job, project)
+        asked = [*project.build_requires, *undeclared, *dynamic.build]
 
         def pypi(role: str, platform: str, *requires: str) -> LockedEnv:
             return self._pypi(job, role, platform, [*dependency_requirements, *requires], log)
@@ -144,9 +152,7 @@ class RecipeLocks(ToolchainLocks):
             build=pypi(
                 "cross-build" if job.cell.is_cross else "build",
                 job.cell.build_platform,
-                *project.build_requires,
-                *requirements.undeclared_imports(job, project),
-                *dynamic.build,
+                *requirements.without_dropped(job, asked),
                 *map(job.fill, settings.build.pypi),
             ),
             check=pypi(
@@ -239,9 +245,17 @@ class RecipeLocks(ToolchainLocks):
             self.file_of(job),
         )
         tools = partial(self._sdist_tools, env_spec.python, log)
-        locked = lock.pins(
-            f"{job.cell.name} {role}", env_spec, lambda old: packages.solve(env_spec, old, tools)
-        )
+
+        def solve_for_cuda(old: Iterable[str]) -> LockedEnv:
+            old = list(old)
+            solved = packages.solve(env_spec, old, tools)
+            if more := requirements.same_cuda_frameworks(job, solved.versions):
+                narrowed = env_spec.model_copy(update={"requires": (*env_spec.requires, *more)})
+                with suppress(NoSolution):  # the requirements may allow only the other CUDA
+                    return replace(packages.solve(narrowed, old, tools), env_spec=env_spec)
+            return solved
+
+        locked = lock.pins(f"{job.cell.name} {role}", env_spec, solve_for_cuda)
         if not locked.sdists:
             return locked
         own = {}
@@ -273,6 +287,32 @@ class RecipeLocks(ToolchainLocks):
             )
         return locked
 
+    def _for_lacking_libraries(
+        self, job: Job, toolchain: LockedEnv, log: JobLog
+    ) -> dict[str, LockedEnv]:
+        """Lock NVIDIA's wheels of the toolkit libraries that conda-forge could not supply."""
+        if not (lacking := lacking_libraries(job, toolchain, log)):
+            return {}
+        lock, platform, uv = self.file_of(job), job.cell.platform, Uv(self._cache, log)
+        wheels = EnvSpec(
+            kind="pypi",
+            platform=platform,
+            python=job.catalog.base.default_python,
+            requires=normalize(requirements.build_wheels(job, lacking)),
+        )
+        locked = {
+            "headers": lock.pins(f"{job.cell.name} headers", wheels, partial(uv.solve, wheels))
+        }
+        # A stub holds only names, so that of another CUDA version serves.
+        if specs := normalize(library.conda[0] for library in lacking if library.has_stub):
+            stubs = EnvSpec(kind="conda", platform=platform, requires=specs)
+            locked["driver-stubs"] = lock.pins(
+                f"{job.cell.name} driver-stubs",
+                stubs,
+                lambda old: conda.solve(stubs, old, self._cache, log),
+            )
+        return locked
+
     def _with_extras(self, job: Job, project: Project, lock: LockFile, log: JobLog) -> LockedEnv:
         if job.cell.is_cross:
             return self.cross_toolchain(job.cell.toolchain, job.cell.platform, log)
@@ -289,6 +329,6 @@ class RecipeLocks(ToolchainLocks):
         added = lock.pins(
             f"{job.cell.name} conda",
             env_spec,
-            lambda old: conda.solve(env_spec, old, self._cache, log, base),
+            lambda old: solve_available(job, env_spec, old, base, self._cache, log),
         )
         return conda.combine(base, added)

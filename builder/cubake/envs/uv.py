@@ -31,6 +31,9 @@ _IGNORED = (
     *("UV_TORCH_BACKEND", "UV_NO_CACHE", "UV_LINK_MODE"),
     *("UV_NO_VERIFY_HASHES", "UV_NO_SOURCES", "UV_NO_BINARY", "UV_NO_BINARY_PACKAGE"),
 )
+_NO_SOLUTION = "No solution found"
+# uv takes an index that refuses it for one with no packages, and says so only in a hint.
+_REFUSED = re.compile(r"\b40[13] (?:Unauthorized|Forbidden)|authentication|credentials")
 _TRACE = {"RUST_LOG": "uv_resolver::candidate_selector=trace"}
 _PASSED_OVER = re.compile(
     r"Found candidate for package (\S+) .*: (\S+) version\n"
@@ -44,6 +47,10 @@ class _UvFailed(CubakeError):
     def __init__(self, message: str, hint: str, output: str) -> None:
         super().__init__(message, hint)
         self.output = output
+
+
+class NoSolution(_UvFailed):
+    """No set of the packages on the indexes meets the requirements."""
 
 
 @dataclass(frozen=True)
@@ -327,7 +334,8 @@ class Uv:
             )
         except CommandError as error:
             tail = "\n".join(line[:500] for line in error.output.strip().splitlines()[-40:])
-            raise _UvFailed(f"uv failed:\n{tail}", self._hint(error.output), error.output) from None
+            kind = NoSolution if _NO_SOLUTION in error.output else _UvFailed
+            raise kind(f"uv failed:\n{tail}", self._hint(error.output), error.output) from None
 
     def _hint(self, output: str) -> str:
         if "Hash mismatch" in output:
@@ -343,6 +351,11 @@ class Uv:
             return (
                 f"{self._index.package}'s {self._index.tag} build is on its own index; "
                 "if that is out of reach, name a mirror under [index] in cubake.toml"
+            )
+        if _NO_SOLUTION in output and not _REFUSED.search(output):
+            return (
+                "check the names and versions above. build.drop-requires leaves out a build "
+                "requirement that the job does not need"
             )
         return "check the requirements, and the index's address and password"
 

@@ -117,6 +117,8 @@ def _repair(
     packed = wheel.pack(out / "unrepaired", sandbox.epoch, compress=False)
     search = [path for elf in binaries.values() for path in elf.rpaths if path.startswith("/")]
     search += [f"{sandbox.toolchain}/lib", str(sandbox.to_inside(cuda_files(sandbox, job)[1]))]
+    if sandbox.headers and job.cell.toolchain.is_cuda:
+        search.append(f"{sandbox.shims}/cuda/lib64")
     search += [f"{prefix}/lib" for prefix in library_prefixes(sandbox)]
     search.append(f"{sandbox.toolchain}/{triple(job)}/lib")
     search.append(f"{sandbox.toolchain}/{triple(job)}/sysroot/lib64")

@@ -152,10 +152,11 @@ def _bare_project(folder: Path, root: Path) -> RecipeFile:
 def _implied(source: Path, root: Path, /, **tables: object) -> Recipe:
     """Return the recipe for a project that has none. It lists the toolkit libraries in use."""
     catalog = load_workspace(root).catalog
-    # torch's own NVIDIA wheels hold all of these libraries.
-    if "torch" not in frameworks_used(read_source(source), catalog):
-        found = scan_sources(source, catalog.libraries.optional)
-        tables |= {"build": {"libraries": sorted(found.libraries)}} if found.libraries else {}
+    known, frameworks = catalog.libraries.optional, frameworks_used(read_source(source), catalog)
+    used = sorted(scan_sources(source, known).libraries)
+    # A framework's own NVIDIA wheels hold many of them.
+    if lacking := [name for name in used if set(frameworks).isdisjoint(known[name].frameworks)]:
+        tables |= {"build": {"libraries": lacking}}
     return Recipe.model_validate(tables)
 
 

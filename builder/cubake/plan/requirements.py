@@ -1,14 +1,16 @@
 """Derives the requirements that follow from a job's framework, toolchain and dependencies."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from cubake.plan.job import Job
 from cubake.spec.catalog import Library, RuntimeWheel
 from cubake.spec.names import SUBDIRS
-from cubake.spec.project import Project
+from cubake.spec.project import Project, without_packages
 from cubake.spec.recipe import Stage
 
 
@@ -59,15 +61,41 @@ def runtime_requirement(job: Job, library: Library, soname_major: int | None = N
 def toolkit_libraries(job: Job) -> list[str]:
     """Return the toolkit libraries that the job and its dependencies are built with."""
     jobs = [job, *job.all_dependencies] if job.cell.toolchain.is_cuda else []
-    return list(dict.fromkeys(name for each in jobs for name in each.settings.build.libraries))
+    named = (name for each in jobs for name in each.settings.build.libraries)
+    return job.catalog.libraries.with_needs(named)
+
+
+def libraries_to_install(job: Job) -> dict[str, Library]:
+    """Return, by name, those of the job's toolkit libraries that its toolkit does not have."""
+    known = job.catalog.libraries.optional
+    return {
+        name: known[name]
+        for name in toolkit_libraries(job)
+        if name in known
+        and job.cell.toolchain.version >= Version(known[name].since)
+        and not (job.toolkit and _has_library(job.toolkit.root, known[name]))
+    }
+
+
+def _has_library(toolkit: Path, library: Library) -> bool:
+    globs = [f"lib64/{name}.so*" for name in library.sonames[:1]] or [
+        f"{folder}/{glob}" for glob in library.files for folder in ("include", "lib64")
+    ]
+    return any(any(toolkit.glob(glob)) for glob in globs)
+
+
+def build_wheels(job: Job, libraries: Iterable[Library]) -> list[str]:
+    """Return the requirements on the NVIDIA wheels that `libraries` can be built with."""
+    version = job.cell.toolchain.version
+    wheels = filter(None, (library.build_wheel for library in libraries))
+    return [
+        wheel.replace("{version}", str(version)).replace("{major}", str(version.major))
+        for wheel in wheels
+    ]
 
 
 def conda_to_build_with(job: Job) -> list[str]:
-    known = job.catalog.libraries.library
-    names = toolkit_libraries(job)
-    if toolkit := job.toolkit:
-        names = [n for n in names if not any(toolkit.root.glob(f"lib64/{known[n].sonames[0]}.so*"))]
-    specs = [spec for name in names for spec in known[name].conda]
+    specs = [spec for library in libraries_to_install(job).values() for spec in library.conda]
     if specs and job.toolkit:
         specs.append(f"cuda-version {job.cell.toolchain.version}.*")
     return specs + [
@@ -91,6 +119,37 @@ def installed_packages(job: Job) -> tuple[str, ...]:
 def undeclared_imports(job: Job, project: Project) -> list[str]:
     known = job.catalog.base.setup_imports
     return [known[name] for name in sorted(project.build_imports) if name in known]
+
+
+def without_dropped(job: Job, requirements: Iterable[str]) -> list[str]:
+    """Return the build requirements that `build.drop-requires` does not name."""
+    return without_packages(requirements, job.settings.build.drop_requires)
+
+
+def same_cuda_frameworks(job: Job, versions: Mapping[str, str]) -> list[str]:
+    """Return requirements that hold the frameworks among the pinned `versions` to the job's CUDA.
+
+    There are none unless the pins hold the runtime of another major version of CUDA.
+    """
+    catalog, toolchain = job.catalog, job.cell.toolchain
+    runtimes = catalog.libraries.library["cudart"].wheels
+    others = {w.name for major, w in runtimes.items() if major != str(toolchain.version.major)}
+    if job.cell.framework or not toolchain.is_cuda or others.isdisjoint(versions):
+        return []
+    fitting: dict[str, list[Version]] = {}
+    for framework in catalog.frameworks.values():
+        built_with = catalog.toolchains.get(framework.release.toolchain)
+        if (
+            framework.config.build_per_toolchain
+            and framework.module in versions
+            and built_with
+            and built_with.series == toolchain.series
+        ):
+            fitting.setdefault(framework.module, []).append(Version(framework.version))
+    return [
+        f"{name}>={min(found)},<{max(found).major}.{max(found).minor + 1}"
+        for name, found in fitting.items()
+    ]
 
 
 def from_index(job: Job, requirements: Iterable[str]) -> list[str]:

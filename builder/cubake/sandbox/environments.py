@@ -35,7 +35,7 @@ def mount_environments(
         sandbox = sandbox.with_mount("toolkit", job.toolkit.root)
         if job.toolkit.kind == "rocm":
             sandbox = with_host_libraries(sandbox, [])
-    for name in ("target", "target-system", "target-python"):
+    for name in ("target", "target-system", "target-python", "driver-stubs"):
         if name in locks.base:
             sandbox = mount_conda(sandbox, name, locks.base[name], cache, log)
     if headers := locks.base.get("headers"):

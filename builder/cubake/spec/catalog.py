@@ -1,7 +1,7 @@
 """Loads the data under `toolchains/`: toolchains, frameworks, toolkit libraries and base tools."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -201,11 +201,36 @@ class Library(Model):
     """A CUDA toolkit library, such as cuBLAS, and the packages that provide it."""
 
     conda: OneOrMany[Text] = ()
-    """The conda packages to build with."""
-    sonames: Annotated[OneOrMany[Text], _NOT_EMPTY]
-    """The names of the shared libraries, without `.so` and version."""
-    wheels: dict[str, RuntimeWheel]
+    """The conda packages to build with. The first holds the library itself."""
+    build_wheel: Text | None = None
+    """The wheel to build with where conda-forge lacks the toolchain's `{version}` or `{major}`."""
+    files: OneOrMany[Text] = ()
+    """Globs of its headers, as they are included, and of its libraries."""
+    needs: OneOrMany[Text] = ()
+    """The other entries that it cannot be used without."""
+    since: Annotated[Text, matching(r"\d{1,4}\.\d{1,4}", "a version", '"13.0"')] = "0.0"
+    """The first CUDA version in which it is a package of its own."""
+    frameworks: OneOrMany[Text] = ()
+    """The frameworks whose own wheels bring it, so that it is not inferred for their projects."""
+    implies_cuda: bool = True
+    """False if projects with no CUDA code use it too."""
+    has_stub: bool = False
+    """True if its conda package has a stub of a driver's library, which `build-wheel` lacks."""
+    sonames: OneOrMany[Text] = ()
+    """The shared libraries that `wheels` hold, without `.so` and version."""
+    wheels: dict[str, RuntimeWheel] = {}
     """NVIDIA's wheel of the library, by CUDA major version."""
+
+
+def provider_among(libraries: Mapping[str, Library], file_name: str) -> str | None:
+    """Name the library with the longest of the globs that match `file_name`, in any case."""
+    matches = [
+        (len(glob), name)
+        for name, library in libraries.items()
+        for glob in library.files
+        if fnmatchcase(file_name.lower(), glob.lower())
+    ]
+    return max(matches)[1] if matches else None
 
 
 class _Frameworks(Model):
@@ -224,9 +249,28 @@ class Libraries(Model):
     library: dict[str, Library]
 
     @property
-    def optional(self) -> list[str]:
-        """The libraries that a toolchain lacks until a recipe asks for them."""
-        return [name for name, library in self.library.items() if library.conda]
+    def optional(self) -> dict[str, Library]:
+        """The libraries that a toolchain lacks until a recipe asks for them, by name."""
+        return {name: library for name, library in self.library.items() if library.conda}
+
+    def provider_of(self, file_name: str) -> str | None:
+        """Name the entry of `build.libraries` that has a header or a library.
+
+        `file_name` is like `nvtx3/nvToolsExt.h`, `libcufft_static.a` or `libcublas.so.12`. A
+        library may also be named as it is to the linker or to CMake: `nvidia-ml`, `nvml`.
+        """
+        base_name = file_name.rpartition("/")[2]
+        names = [file_name, base_name]
+        if "." not in base_name:
+            names += [f"lib{base_name}.so", f"{base_name}.so"]
+        return next(filter(None, (provider_among(self.library, name) for name in names)), None)
+
+    def with_needs(self, names: Iterable[str]) -> list[str]:
+        """Return `names`, followed by the entries that they need."""
+        found = list(dict.fromkeys(names))
+        for name in found:  # it grows meanwhile
+            found += [n for n in self.library[name].needs if n in self.library and n not in found]
+        return found
 
     def is_driver(self, soname: str) -> bool:
         return any(fnmatchcase(soname, pattern) for pattern in self.driver)

@@ -3,11 +3,13 @@
 import configparser
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from pydantic import BaseModel, Field
 
 from cubake import files
@@ -84,6 +86,25 @@ class Project:
     """The languages that need a compiler which toolchains lack: `fortran` and `rust`."""
     has_cuda_files: bool | None = None
     """Whether the project has `.cu` files, or None if they were not looked for."""
+
+    def without(self, packages: Collection[str]) -> "Project":
+        """Return the project as if its build neither required nor imported `packages`."""
+        dropped = set(map(canonicalize_name, packages))
+        if not dropped:
+            return self
+        return replace(
+            self,
+            build_requires=tuple(without_packages(self.build_requires, dropped)),
+            build_imports=frozenset(
+                name for name in self.build_imports if canonicalize_name(name) not in dropped
+            ),
+        )
+
+
+def without_packages(requirements: Iterable[str], packages: Iterable[str]) -> list[str]:
+    """Return the requirements that are on none of `packages`."""
+    dropped = set(map(canonicalize_name, packages))
+    return [r for r in requirements if canonicalize_name(Requirement(r).name) not in dropped]
 
 
 def read_project(root: Path) -> Project:
@@ -169,7 +190,11 @@ def _build_imports(root: Path) -> frozenset[str]:
     names |= set(re.findall(r"(?:[\"';] ?)(?:import|from) (\w+)", scripts))
     if re.search(r"find_package\s*\(\s*Torch\b", scripts, re.I):
         names.add("torch")
-    return frozenset(name for name in names if name and not (root / f"{name}.py").exists())
+    return frozenset(name for name in names if name and not _is_own_module(root, name))
+
+
+def _is_own_module(root: Path, name: str) -> bool:
+    return os.path.exists(root / f"{name}.py") or os.path.exists(root / name / "__init__.py")
 
 
 def _languages(root: Path, build_system: _BuildSystem | None = None) -> frozenset[str]:

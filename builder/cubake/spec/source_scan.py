@@ -1,24 +1,27 @@
 """Scans a project's sources and build scripts for their use of CUDA."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from cubake import files
+from cubake.spec.catalog import Library, provider_among
 from cubake.spec.sdist import SourceFile, source_files
 
 _MAX_BYTES = 2**20
 _SOURCES = {".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx"}
-_SCRIPTS = {"setup.py", "pyproject.toml", "CMakeLists.txt", "meson.build", "Makefile"}
+_SCRIPTS = {"setup.py", "pyproject.toml", "CMakeLists.txt", "meson.build", "Makefile", "build.rs"}
 _NOT_SHIPPED = re.compile(r"tests?|examples?|samples?|docs?|bench(marks?)?", re.I)
 
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"](\w+)\.h', re.M)
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([\w/.-]+)[>"]', re.M)
 _LINK = re.compile(
-    r"CUDA::\w+|(?<![\w-])-l\w+|\bCUDA_\w+_LIBRAR"
+    r"CUDA::\w+|rustc-link-lib=[\w=-]+|(?<![\w-])-l[\w-]+|\bCUDA_\w+_LIBRAR"
     r"|(?:libraries|find_library|\bmodules)[\"']?(?:\.\w+)?[\s+=:]{0,20}[(\[][^)\]]{0,2000}",
     re.I,
 )
+# A library's name may be a part of a longer word, as in CUDA_cublas_LIBRARY.
+_LINKED_NAME = re.compile(r"(?:\b|(?<=_)|(?<=-l)|(?<=\blib))(?=([a-z][\w-]{2,40}))", re.I)
 _GENCODE = re.compile(r"(?:arch[= ]|gpu-architecture=)[\"']?(?:compute|sm)_(\d{2,3}[af]?)\b")
 _LISTED = re.compile(
     r"(?:\bset\s*\(\s*CMAKE_|-DCMAKE_|(?<!\w)|define\.CMAKE_|^CMAKE_)CUDA_ARCHITECTURES"
@@ -57,37 +60,54 @@ class SourceScan:
     """Variables that make `setup.py` compile, each with the value that turns it on."""
 
 
-def scan_sources(source: Path, libraries: Collection[str]) -> SourceScan:
+def scan_sources(source: Path, libraries: Mapping[str, Library]) -> SourceScan:
     """Search a folder or an archive by pattern; nothing in it is run."""
     found = SourceScan()
-    tops = set()
+    tops, folders, wanted = set(), set(), set[str]()
     with source_files(source) as members:
         for member in members:
-            tops.add(PurePosixPath(member.name).parts[0])
-            found = _with_file(found, member, libraries)
+            path = PurePosixPath(member.name)
+            tops.add(path.parts[0])
+            if path.suffix in (".h", ".hpp"):
+                folders.add(path.parent.name)
+            if path.suffix == ".cu":
+                found = replace(found, has_kernels=True)
+            text = _searchable_text(member)
+            if _is_script(path):
+                found = _with_script(found, member.name, text)
+                wanted.update(_linked_files(text))
+            else:
+                wanted.update(_INCLUDE.findall(text))
+    # A project may have its own copy of a folder of headers, such as cutlass/.
+    wanted = {name for name in wanted if "/" not in name or name.partition("/")[0] not in folders}
+    used = {name for file in wanted if (name := provider_among(libraries, file))}
+    if found.has_kernels or any(libraries[name].implies_cuda for name in used):
+        found = replace(found, libraries=frozenset(used))
     # An archive usually holds one folder, which is then the project's top.
     top_depth = 2 if source.is_file() and len(tops) == 1 else 1
     at_top = {name for name in found.project_wide if len(PurePosixPath(name).parts) <= top_depth}
     return replace(found, project_wide=frozenset(at_top))
 
 
-def _with_file(found: SourceScan, file: SourceFile, libraries: Collection[str]) -> SourceScan:
-    """Return `found` with what one more file shows."""
+def _is_script(path: PurePosixPath) -> bool:
+    return path.name in _SCRIPTS or path.suffix == ".cmake"
+
+
+def _searchable_text(file: SourceFile) -> str:
+    """Return the text of a source, or of a script without its comments. Others give nothing."""
     path = PurePosixPath(file.name)
-    if path.suffix == ".cu":
-        found = replace(found, has_kernels=True)
-    is_script = path.name in _SCRIPTS or path.suffix == ".cmake"
-    if file.size > _MAX_BYTES or not (is_script or path.suffix in _SOURCES):
-        return found
+    if file.size > _MAX_BYTES or not (_is_script(path) or path.suffix in _SOURCES):
+        return ""
     if any(map(_NOT_SHIPPED.fullmatch, path.parts[:-1])):
-        return found
+        return ""
     text = files.decode(file.read())
-    if is_script:
-        text = re.sub(r"#.*", "", text)
-        found = _with_script(found, file.name, text)
-    mentions = " ".join((_LINK if is_script else _INCLUDE).findall(text)).lower()
-    used = {name for name in libraries if re.search(rf"(?:\b|_|-l){re.escape(name)}", mentions)}
-    return replace(found, libraries=found.libraries | used)
+    return re.sub(r"#.*", "", text) if _is_script(path) else text
+
+
+def _linked_files(script: str) -> Iterator[str]:
+    """Yield the file names of the libraries that a build script may link."""
+    for name in _LINKED_NAME.findall(" ".join(_LINK.findall(script))):
+        yield f"lib{re.sub(r'(?i)_LIBRAR.*', '', name)}.so"
 
 
 def _is_project_wide(name: str, text: str, archs: list[str]) -> bool:

@@ -81,7 +81,8 @@ def test_an_sdist_gets_its_recipe_beside_it(init, plan, tmp_path_factory, format
 def test_a_cmake_project(init, plan, line, forced):
     script = f"project(lib VERSION 2.0)\n{line}\ntarget_link_libraries(k CUDA::cufft_static)"
     recipe = init({"CMakeLists.txt": script, "k.cu": ""})
-    assert (recipe["build"].get("force-archs"), recipe["build"]["libraries"]) == (forced, ["cufft"])
+    assert recipe["build"].get("force-archs") == forced
+    assert recipe["build"]["libraries"] == ["cufft-static"]
     (job,) = plan(None)["jobs"]
     assert job["artifacts"] == ["linux-64/lib-cuda128-2.0-cuda128_0.conda"]
 

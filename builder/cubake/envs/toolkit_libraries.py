@@ -1,0 +1,69 @@
+"""Locks a job's toolkit libraries: conda-forge's packages, or else NVIDIA's wheels."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from cubake.cache.cache import Cache
+from cubake.envs import conda
+from cubake.envs.locked_env import LockedEnv
+from cubake.errors import InputError
+from cubake.log import JobLog
+from cubake.plan.job import Job
+from cubake.plan.requirements import libraries_to_install
+from cubake.spec.catalog import Library
+from cubake.spec.lock import EnvSpec
+from cubake.spec.names import conda_package
+
+
+def solve_available(
+    job: Job, env_spec: EnvSpec, prefer: Iterable[str], base: LockedEnv, cache: Cache, log: JobLog
+) -> LockedEnv:
+    """Solve `env_spec`, leaving out the libraries that conda-forge lacks for the toolchain."""
+    prefer = list(prefer)
+
+    def solve(specs: Iterable[str]) -> LockedEnv:
+        return conda.solve(
+            env_spec.model_copy(update={"requires": tuple(specs)}), prefer, cache, log, base
+        )
+
+    def is_lacking(spec: str) -> bool:
+        try:
+            solve([spec, *versions])
+        except conda.Conflict:
+            return True
+        return False
+
+    try:
+        return solve(env_spec.requires)
+    except conda.Conflict:
+        versions = [spec for spec in env_spec.requires if conda_package(spec) == "cuda-version"]
+        specs = {spec for library in libraries_to_install(job).values() for spec in library.conda}
+        # Offline, the solver may know only a part of the channel.
+        if cache.offline or not (lacking := set(filter(is_lacking, sorted(specs)))):
+            raise
+    rest = [spec for spec in env_spec.requires if spec not in lacking]
+    return replace(solve(rest), env_spec=env_spec)
+
+
+def lacking_libraries(job: Job, toolchain: LockedEnv, log: JobLog) -> list[Library]:
+    """Return the job's libraries that `toolchain` lacks, and that NVIDIA's wheels can supply.
+
+    If neither has one, that is an error only where a recipe names it. An inferred library may
+    belong to an option that is turned off.
+    """
+    found = []
+    for name, library in libraries_to_install(job).items():
+        if conda_package(library.conda[0]) in toolchain.versions:
+            continue
+        if library.build_wheel:
+            found.append(library)
+            continue
+        message = (
+            f"neither conda-forge nor NVIDIA's wheels have {name} for {job.cell.toolchain.name}"
+        )
+        if job.recipe.lock is None:
+            log.warn(f"{message}; if the build needs it, choose another --toolchain")
+        else:
+            hint = "choose another toolchain, or remove it from build.libraries"
+            raise InputError(message, hint, job.recipe.document.locate("build", "libraries"))
+    return found
