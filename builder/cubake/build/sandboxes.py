@@ -124,6 +124,10 @@ def provide_gpu(
         return with_rocm(sandbox, job, linked, toolchain, log)
     if not has_driver and any(map(libraries.is_driver, linked)):
         toolkit = job.toolkit.root if job.toolkit else toolkit_folder(toolchain(), job)
-        if stubs := min(toolkit.glob("lib*/stubs"), default=None):
-            return mount_driver_stubs(sandbox, stubs, job, linked, log)
+        folders = sorted(toolkit.glob("lib*/stubs"))[:1]
+        if locked := inputs.locks.base.get("driver-stubs"):
+            prefix = conda.environment(locked, sandbox.mount_point("driver-stubs"), cache, log)
+            folders.append(toolkit_folder(prefix, job) / "lib/stubs")
+        for stubs in folders:
+            sandbox = mount_driver_stubs(sandbox, stubs, job, linked, log)
     return sandbox
