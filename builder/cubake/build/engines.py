@@ -25,7 +25,7 @@ from cubake.package.stamping import stamp_modules
 from cubake.package.wheel import PackagedWheel, finish_wheel
 from cubake.plan.identity import with_built_version
 from cubake.plan.job import Engine, Job
-from cubake.plan.requirements import from_index
+from cubake.plan.requirements import from_index, without_dropped
 from cubake.sandbox.build_sandbox import BuildSandbox, framework_site
 from cubake.spec.lock import DynamicRequirements
 from cubake.spec.names import SUBDIRS
@@ -155,7 +155,7 @@ ENGINES: dict[Engine, Callable[[JobInputs, Services, JobLog], Packages]] = {
 def _run_backend(inputs: JobInputs, services: Services, log: JobLog) -> tuple[BuildSandbox, Path]:
     with compiling(inputs, services, log) as compilation:
         backend = Backend(compilation, inputs.details.project)
-        wanted = from_index(inputs.job, backend.build_requirements())
+        wanted = from_index(inputs.job, without_dropped(inputs.job, backend.build_requirements()))
         if inputs.locks.build.unmet(wanted):
             raise MissingRequirements(DynamicRequirements.model_construct(build=tuple(wanted)))
         git, variables = inputs.details.repository, {}

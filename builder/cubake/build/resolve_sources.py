@@ -121,6 +121,7 @@ class SourceResolver:
             return Project(is_python=False)
         folder, locate = self._trees.path(content), job.recipe.document.locate
         project = self._memo.get(content, lambda: read_project(folder))
+        project = project.without(job.settings.build.drop_requires)
         if job.engine == "none":
             return project
         if job.cell.python and not project.is_python:

@@ -205,7 +205,7 @@ class Resolver:
         local = project_folder(settings.source, self.file.folder)
         is_readable = local.is_dir() or (local.exists() and not settings.source.subdir)
         if is_readable and not is_fetched(settings.source):
-            return self._read_project(local)
+            return self._read_project(local).without(settings.build.drop_requires)
         name, _, version = (settings.source.pypi or "").partition("==")
         # Planning downloads nothing, so only the recipe can say that this is not a Python project.
         tables = [*self.file.recipe.matrix, *self._selection.set_overrides.matrix]
