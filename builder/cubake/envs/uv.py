@@ -117,7 +117,8 @@ class Uv:
             if kept and (found := self.find_sdist(env_spec, _exactly(kept[0]))):
                 tried.add(found[0].pin)
                 return found[0]
-            newest = f"{name}>={min(untried, key=Version)},<={max(untried, key=Version)}"
+            ordered = sorted(map(Version, untried))  # a range cannot hold a local version
+            newest = f"{name}>={ordered[0].public},<={ordered[-1].public}"
             found = self.find_sdist(env_spec, newest)
             if found and found[0].pin not in tried:
                 tried.add(found[0].pin)
