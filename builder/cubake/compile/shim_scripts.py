@@ -47,8 +47,14 @@ exec {wrapper} "$@"
 """
 
 # With a linker option, a bare -v would try to link. The SBOM reads the linker's map file.
+# The static CUDA runtime needs three libraries that projects leave out, since glibc 2.34 has them
+# in libc itself.
 _REAL = """\
 [ "$*" = -v ] && exec {program} -v
+case "$* " in
+  *" -lrt "*|*/librt.*) ;;
+  *" -lcudart_static "*|*"/libcudart_static.a "*) set -- "$@" -lrt -lpthread -ldl;;
+esac
 exec {program} {flags} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} "$@"
 """
 
