@@ -65,6 +65,24 @@ def test_a_dependency_on_torch_is_locked_for_the_jobs_cuda(tmp_path, toolchain, 
 
 
 @pytest.mark.matrix
+def test_cmake_finds_the_libraries_whether_conda_forge_or_a_wheel_has_them(tmp_path):
+    cmake = """
+    cmake_minimum_required(VERSION 3.26)
+    project(k LANGUAGES CXX CUDA)
+    find_package(CUDAToolkit REQUIRED)
+    add_library(k SHARED k.cu)
+    target_link_libraries(k CUDA::nvml CUDA::nvtx3 CUDA::cupti CUDA::culibos)
+    """
+    calls = "void use() { nvmlInit(); cuptiGetVersion(0); }"
+    kernel = f"#include <nvml.h>\n#include <cupti.h>\n{KERNEL}{calls}"
+    script = "cmake -S . -B build -G Ninja && cmake --build build && cp build/libk.so scripted"
+    files = {"CMakeLists.txt": cmake, "k.cu": kernel, "scripted/__init__.py": LOAD}
+    run = build(scripted(tmp_path, script, files=files), *CUDA)
+    assert libraries_in(run.artifact) == ["libk.so"]
+    cubake(tmp_path, "verify", run.artifact, "--source", ".")
+
+
+@pytest.mark.matrix
 def test_fortran(tmp_path):
     script = """
     cmake -S . -B build -G Ninja && cmake --build build && cp build/libk.so scripted

@@ -113,11 +113,12 @@ def environment(
     log: JobLog,
     without: Sequence[str] = (),
     blocked: Sequence[str] = (),
+    links: Mapping[str, Path] | None = None,
 ) -> Path:
     """Return a cached conda prefix, made to be mounted at `mount_point` or else used in place.
 
     The paths in `without` are removed. Those in `blocked` become empty files, so that no folder can
-    be made there.
+    be made there. Those in `links` become symbolic links.
     """
 
     def fill(prefix: Path) -> None:
@@ -126,10 +127,14 @@ def environment(
             files.remove(prefix / name)
         for name in blocked:
             (prefix / name).touch()
+        for name, target in (links or {}).items():
+            (prefix / name).parent.mkdir(parents=True, exist_ok=True)
+            (prefix / name).symlink_to(target)
         if "python" in locked.versions and locked.env_spec.platform == host.machine():
             _compile_standard_library(prefix, log)
 
-    key = files.digest(locked.digest, mount_point or cache.subfolder("envs"), [*without, *blocked])
+    changes = [*without, *blocked, *(f"{name}={path}" for name, path in (links or {}).items())]
+    key = files.digest(locked.digest, mount_point or cache.subfolder("envs"), changes)
     return cache.folder("envs", key[:24], fill)
 
 

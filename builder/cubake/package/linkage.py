@@ -9,7 +9,7 @@ from pathlib import Path
 from cubake.formats.elf import Elf
 from cubake.formats.wheel import UnpackedWheel
 from cubake.plan.job import Job
-from cubake.plan.requirements import runtime_requirement, runtime_wheel
+from cubake.plan.requirements import loaded_by, runtime_requirement, runtime_wheel
 
 
 @dataclass(frozen=True)
@@ -46,24 +46,25 @@ class LibraryResolver:
                 os.path.normpath(re.sub(r"^\$\{?ORIGIN\}?", str(home), path)) for path in rpaths
             }
             for soname in elf.needed:
-                folder = own.get(soname) or self._outside(soname, elf, linkage)
-                if folder is not None and str(folder) not in reached:
-                    reached.add(str(folder))
-                    rpaths.append(f"$ORIGIN/{os.path.relpath(folder, home)}".removesuffix("/."))
-                if folder is not None or self._job.catalog.libraries.is_users(soname):
+                folders = [own[soname]] if soname in own else self._outside(soname, elf, linkage)
+                for folder in folders:
+                    if str(folder) not in reached:
+                        reached.add(str(folder))
+                        rpaths.append(f"$ORIGIN/{os.path.relpath(folder, home)}".removesuffix("/."))
+                if folders or self._job.catalog.libraries.is_users(soname):
                     linkage.provided.add(soname)
             linkage.rpaths[member] = rpaths
         return linkage
 
-    def _outside(self, soname: str, elf: Elf, linkage: Linkage) -> Path | None:
-        """Return the folder in site-packages of a library that another package brings."""
+    def _outside(self, soname: str, elf: Elf, linkage: Linkage) -> list[Path]:
+        """Return the folders in site-packages where another package may put a library."""
         job = self._job
         library = job.catalog.libraries.owner(soname)
         if library and (wheel := runtime_wheel(job, library)):
             major = re.search(r"\.so\.(\d+)", soname)
             requirement = runtime_requirement(job, library, int(major[1]) if major else None)
-            linkage.requirements.add(requirement or wheel.name)
-            return Path(wheel.folder)
+            linkage.requirements.update([requirement or wheel.name, *loaded_by(job, library)])
+            return [Path(folder) for folder in (wheel.folder, *wheel.other_folders)]
         folders = [
             Path(path).relative_to(site)
             for path in elf.rpaths
@@ -73,7 +74,8 @@ class LibraryResolver:
         found = next(
             (folder for folder in folders if (self._site / folder / soname).exists()), None
         )
-        return found or framework_folder(job, self._site, soname)
+        found = found or framework_folder(job, self._site, soname)
+        return [found] if found else []
 
 
 def framework_folder(job: Job, site: Path, soname: str) -> Path | None:

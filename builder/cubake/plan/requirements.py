@@ -167,7 +167,15 @@ def possible_runtime(job: Job) -> list[str]:
     """Return the runtime wheels that the job may need. Only linking shows which it does."""
     libraries = job.catalog.libraries.library
     names = ["cudart", *toolkit_libraries(job)]
-    return [text for name in names if (text := runtime_requirement(job, libraries[name]))]
+    own = [text for name in names if (text := runtime_requirement(job, libraries[name]))]
+    return own + [text for name in names for text in loaded_by(job, libraries[name])]
+
+
+def loaded_by(job: Job, library: Library) -> list[str]:
+    """Return the requirements that NVIDIA's wheel of a library has but does not declare."""
+    known, major = job.catalog.libraries.library, job.cell.toolchain.version.major
+    others = (known[name] for name in library.loads if name in known)
+    return [text for other in others if (text := runtime_requirement(job, other, major))]
 
 
 def of_stage(job: Job, stage: Stage, *, on_gpu: bool) -> list[str]:

@@ -28,7 +28,11 @@ def mount_environments(
     log: JobLog,
 ) -> BuildSandbox:
     """Return `sandbox` with the job's environments, installing those that the cache lacks."""
-    sandbox = mount_conda(sandbox, "toolchain", locks.toolchain, cache, log)
+    if headers := locks.base.get("headers"):
+        sandbox = mount_wheels(sandbox, "headers", headers, cache, log)
+    mount_point, links = sandbox.mount_point("toolchain"), _toolchain_links(sandbox)
+    toolchain = conda.environment(locks.toolchain, mount_point, cache, log, links=links)
+    sandbox = sandbox.with_mount("toolchain", toolchain)
     sandbox = sandbox.with_path(sandbox.toolchain / "bin")
     sandbox = mount_conda(sandbox, "old-runtime", locks.base["old-runtime"], cache, log)
     if job.toolkit:
@@ -38,8 +42,6 @@ def mount_environments(
     for name in ("target", "target-system", "target-python", "driver-stubs"):
         if name in locks.base:
             sandbox = mount_conda(sandbox, name, locks.base[name], cache, log)
-    if headers := locks.base.get("headers"):
-        sandbox = mount_wheels(sandbox, "headers", headers, cache, log)
     sandbox = sandbox.with_folder("build").with_folder("out").with_folder("prefix")
     return _mount_python(sandbox, job, locks, wheels, cache, log) if job.cell.python else sandbox
 
@@ -74,6 +76,13 @@ def add_installed_framework(sandbox: BuildSandbox, job: Job, venv: Path) -> None
         # A .pth file, unlike PYTHONPATH, puts them after the environment's own packages.
         lines = "".join(f"import site; site.addsitedir({str(site)!r})\n" for site in sites)
         files.write_text(site_packages(venv, job) / "cubake-framework.pth", lines)
+
+
+def _toolchain_links(sandbox: BuildSandbox) -> dict[str, Path]:
+    """CMake looks for CUPTI's headers only in nvcc's own toolkit, so link a wheel's into it."""
+    wheels = sandbox.host.headers
+    header = next(wheels.glob("nvidia/*/include/cupti.h"), None) if wheels else None
+    return {"extras/CUPTI/include": sandbox.to_inside(header.parent)} if header else {}
 
 
 def _mount_python(

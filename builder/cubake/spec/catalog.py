@@ -195,6 +195,8 @@ class RuntimeWheel(Model):
     name: Text
     folder: Text
     """The folder in site-packages that holds the wheel's libraries."""
+    other_folders: OneOrMany[Text] = ()
+    """The folders that hold them in other releases of the wheel."""
 
 
 class Library(Model):
@@ -208,6 +210,8 @@ class Library(Model):
     """Globs of its headers, as they are included, and of its libraries."""
     needs: OneOrMany[Text] = ()
     """The other entries that it cannot be used without."""
+    loads: OneOrMany[Text] = ()
+    """The other entries that its wheel loads at run time without requiring them."""
     since: Annotated[Text, matching(r"\d{1,4}\.\d{1,4}", "a version", '"13.0"')] = "0.0"
     """The first CUDA version in which it is a package of its own."""
     frameworks: OneOrMany[Text] = ()
