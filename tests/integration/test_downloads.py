@@ -181,19 +181,10 @@ def test_meson_wraps(tmp_path):
 def test_local_and_private_addresses_need_the_recipes_leave(tmp_path, kind):
     repository(tmp_path / "private", {"secret.txt": "secret"})
     with serving_folder(tmp_path / "private") as www:
-        address, lists = {
-            "file": (
-                f"file://{tmp_path}/private/secret.txt",
-                "FetchContent_Declare(s URL {} DOWNLOAD_NO_EXTRACT ON)",
-            ),
-            "server": (
-                f"{www}/secret.txt",
-                "FetchContent_Declare(s URL {} DOWNLOAD_NO_EXTRACT ON)",
-            ),
-            "repository": (
-                f"{tmp_path}/private",
-                "FetchContent_Declare(s GIT_REPOSITORY {} GIT_TAG HEAD)",
-            ),
+        address, options = {
+            "file": (f"file://{tmp_path}/private/secret.txt", "URL {} DOWNLOAD_NO_EXTRACT ON"),
+            "server": (f"{www}/secret.txt", "URL {} DOWNLOAD_NO_EXTRACT ON"),
+            "repository": (f"{tmp_path}/private", "GIT_REPOSITORY {} GIT_TAG HEAD"),
         }[kind]
         lists = f"FetchContent_Declare(s {options.format(address)})\nFetchContent_MakeAvailable(s)"
         lists += "\nfile(COPY ${s_SOURCE_DIR}/secret.txt DESTINATION ${OUT})"

@@ -140,6 +140,7 @@ class SourceResolver:
             hint = "give the project's folder, relative to the top of the source"
             raise InputError("is not a folder of the source", hint, locate("source", "subdir"))
         project = self._memo.get(folder, lambda: read_project(folder))
+        project = project.without(job.settings.build.drop_requires)
         if job.engine == "none":
             return project
         if job.cell.python and not project.is_python:

@@ -87,8 +87,9 @@ def _toolkit_library(kind: Kind, name: str, job: Job) -> str | None:
     """Return the entry of `build.libraries` that holds a header, a library or a CMake package."""
     if kind in ("programs", "pkg_config") or not job.cell.toolchain.is_cuda:
         return None
-    able = [each for each in job.catalog.libraries.optional if name.lower().startswith(each)]
-    return max(able, key=len, default=None)
+    libraries = job.catalog.libraries
+    able = [each for each in libraries.optional if name.lower().startswith(each)]
+    return libraries.provider_of(name) or max(able, key=len, default=None)
 
 
 def _include_option(packages: list[str], job: Job) -> list[str]:

@@ -3,7 +3,8 @@
 import shlex
 
 from cubake.compile.cross import prepare_cross
-from cubake.compile.cuda_home import make_cuda_home
+from cubake.compile.cuda_home import cuda_flags, make_cuda_home
+from cubake.compile.languages import language_scripts, language_variables
 from cubake.compile.rocm_home import clang_command, make_rocm_home
 from cubake.plan.job import Job
 from cubake.sandbox.build_sandbox import BuildSandbox, library_prefixes, toolkit_root, triple
@@ -46,8 +47,14 @@ exec {wrapper} "$@"
 """
 
 # With a linker option, a bare -v would try to link. The SBOM reads the linker's map file.
+# The static CUDA runtime needs three libraries that projects leave out, since glibc 2.34 has them
+# in libc itself.
 _REAL = """\
 [ "$*" = -v ] && exec {program} -v
+case "$* " in
+  *" -lrt "*|*/librt.*) ;;
+  *" -lcudart_static "*|*"/libcudart_static.a "*) set -- "$@" -lrt -lpthread -ldl;;
+esac
 exec {program} {flags} ${{CUBAKE_LINK_MAP:+"-Wl,-Map=$CUBAKE_LINK_MAP"}} "$@"
 """
 
@@ -70,6 +77,8 @@ def write_compilers(sandbox: BuildSandbox, job: Job, link_flags: list[str]) -> B
     flags = [*link_flags, "-idirafter", f"{toolchain}/include", f"-Wl,-rpath-link,{toolchain}/lib"]
     if job.cell.is_cross:
         flags = list(link_flags)  # the toolchain's libraries are for the wrong processor
+    if job.cell.toolchain.is_cuda:
+        flags += cuda_flags(sandbox, job)
     for prefix in library_prefixes(sandbox):
         flags += [f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib"]
     flags += [f"-ffile-prefix-map={real}={fixed}" for real, fixed in path_maps(sandbox).items()]
@@ -97,6 +106,9 @@ def write_compilers(sandbox: BuildSandbox, job: Job, link_flags: list[str]) -> B
         (folder / "bin" / name).symlink_to(prefixed + name)
     for name in ("ar", "ranlib"):
         forward(f"bin/{name}", prefixed + name, "-D")  # or archives hold times and owners
+    for name, text in language_scripts(sandbox, job, flags).items():
+        script(f"bin/{name}", text)
+    sandbox = sandbox.with_variables(language_variables(sandbox, job))
     # ccache puts this in front of the compiler, so that only a cache miss waits for a slot.
     forward("bin/cubake-slot", *program(sandbox, "slot"), str(sandbox.sockets / "socket"))
     if job.cell.is_cross:

@@ -1,6 +1,7 @@
 """Solves and installs conda environments, and indexes local channels, through `rattler_child`."""
 
 import json
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,6 +29,10 @@ _VIRTUAL = {"__unix": "0", "__linux": "4.18", "__glibc": "2.28", "__cuda": "999"
 
 class Unsolvable(CubakeError):
     """No set of the available conda packages meets the requirements."""
+
+
+class Conflict(Unsolvable):
+    """The channel was read, so the fault lies in the requirements and not in the network."""
 
 
 def solve(
@@ -62,10 +67,7 @@ def solve(
     try:
         found = _rattler(task, cache, log, local)
     except CommandError as error:
-        raise Unsolvable(
-            f"conda cannot provide {', '.join(env_spec.requires)}:\n{error.output.strip()[:3000]}",
-            f"check the names and versions against {CHANNEL}, and that it can be reached",
-        ) from None
+        raise _unsolvable(env_spec, base, error.output.strip(), offline=cache.offline) from None
     base_versions = base.versions if base else {}
     added = {
         origin: {
@@ -74,6 +76,28 @@ def solve(
         for origin, hashes in found.items()
     }
     return LockedEnv(env_spec, {origin: hashes for origin, hashes in added.items() if hashes})
+
+
+def _unsolvable(
+    env_spec: EnvSpec, base: LockedEnv | None, output: str, *, offline: bool
+) -> Unsolvable:
+    """Tell a clash with the toolchain's pins from a wrong name, and both from a network fault."""
+    message = f"conda cannot provide {', '.join(env_spec.requires)}:\n{output[:3000]}"
+    if "Cannot solve the request" not in output:
+        hint = "run `cubake fetch` first" if offline else f"check that {CHANNEL} can be reached"
+        return Unsolvable(message, hint)
+    held = [
+        f"{name} {version}"
+        for name, version in (base.versions if base else {}).items()
+        if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", output)
+    ]
+    if not held:
+        return Conflict(message, f"check the names and versions against {CHANNEL}")
+    return Conflict(
+        message,
+        f"the toolchain is locked to {', '.join(held[:3])}, which build.conda cannot change: "
+        "ask for versions that work with that, or choose another toolchain",
+    )
 
 
 def combine(base: LockedEnv, added: LockedEnv) -> LockedEnv:
@@ -89,11 +113,12 @@ def environment(
     log: JobLog,
     without: Sequence[str] = (),
     blocked: Sequence[str] = (),
+    links: Mapping[str, Path] | None = None,
 ) -> Path:
     """Return a cached conda prefix, made to be mounted at `mount_point` or else used in place.
 
     The paths in `without` are removed. Those in `blocked` become empty files, so that no folder can
-    be made there.
+    be made there. Those in `links` become symbolic links.
     """
 
     def fill(prefix: Path) -> None:
@@ -102,10 +127,14 @@ def environment(
             files.remove(prefix / name)
         for name in blocked:
             (prefix / name).touch()
+        for name, target in (links or {}).items():
+            (prefix / name).parent.mkdir(parents=True, exist_ok=True)
+            (prefix / name).symlink_to(target)
         if "python" in locked.versions and locked.env_spec.platform == host.machine():
             _compile_standard_library(prefix, log)
 
-    key = files.digest(locked.digest, mount_point or cache.subfolder("envs"), [*without, *blocked])
+    changes = [*without, *blocked, *(f"{name}={path}" for name, path in (links or {}).items())]
+    key = files.digest(locked.digest, mount_point or cache.subfolder("envs"), changes)
     return cache.folder("envs", key[:24], fill)
 
 

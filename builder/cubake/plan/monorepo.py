@@ -17,7 +17,7 @@ _MAX_BYTES = 2**20
 _SCRIPTS = re.compile(r"CMakeLists\.txt|[Mm]akefile.*|.+\.(py|toml|cfg|cmake|mk|build|sh|rs|i)")
 _CODE = re.compile(r".+\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip|pyx|pxd)")
 _NOT_BUILT = re.compile(r"tests?|examples?|docs?|bench(marks?)?")
-_UPWARDS = re.compile(r"(?<![\w.])(?:\.\./)*\.\.(?![\w.])(?:/[\w./-]*)?")
+_UPWARDS = re.compile(r"(?:(?<=-[IL])|(?<![\w.]))(?:\.\./)*\.\.(?![\w.])(?:/[\w./-]*)?")
 # Comments, the `cmake ..` and `cd ..` of a build folder, and paths from an installed library.
 _NO_PATH = re.compile(r"(?<!\S)#.*|\b(cmake|cd)\b[^\n(]*?[ \"']\.\.(?![/\w.])|ORIGIN\S*")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"(\.\./[^"]+)"', re.M)

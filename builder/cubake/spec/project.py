@@ -3,11 +3,13 @@
 import configparser
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from pydantic import BaseModel, Field
 
 from cubake import files
@@ -28,6 +30,14 @@ METADATA_FILES = (
 )
 
 _MESON_VERSION = r"^project\([^)]*?\bversion *: *'(\d+(?:\.\d+)*)'\s*[,)]"
+# What shows, in a build script, that the build runs a language's compiler.
+_LANGUAGES = {
+    "fortran": r"\b(?:project|enable_language|add_languages)\s*\([^)]{0,2000}\bfortran\b"
+    r"|\bgfortran\b|\bf2py\b|\w\.f(?:77|90|95|03|08)?[\"']",
+    "rust": r"[\"'](?:maturin|setuptools[-_]rust)\b|\b(?:import|from) setuptools_rust\b"
+    r"|\bcorrosion_import_crate\b|\bcargo[\"', ]+(?:build|rustc)\b"
+    r"|\b(?:project|add_languages)\s*\([^)]{0,2000}'rust'",
+}
 _Requirements = tuple[Annotated[str, parsed_by(parse_requirement)], ...]
 
 
@@ -75,8 +85,29 @@ class Project:
     """The oldest Python that the project's abi3 wheel serves, if it names one."""
     build_imports: frozenset[str] = frozenset()
     """The modules that the project's build scripts import."""
+    languages: frozenset[str] = frozenset()
+    """The languages that need a compiler which toolchains lack: `fortran` and `rust`."""
     has_cuda_files: bool | None = None
     """Whether the project has `.cu` files, or None if they were not looked for."""
+
+    def without(self, packages: Collection[str]) -> "Project":
+        """Return the project as if its build neither required nor imported `packages`."""
+        dropped = set(map(canonicalize_name, packages))
+        if not dropped:
+            return self
+        return replace(
+            self,
+            build_requires=tuple(without_packages(self.build_requires, dropped)),
+            build_imports=frozenset(
+                name for name in self.build_imports if canonicalize_name(name) not in dropped
+            ),
+        )
+
+
+def without_packages(requirements: Iterable[str], packages: Iterable[str]) -> list[str]:
+    """Return the requirements that are on none of `packages`."""
+    dropped = set(map(canonicalize_name, packages))
+    return [r for r in requirements if canonicalize_name(Requirement(r).name) not in dropped]
 
 
 def read_project(root: Path) -> Project:
@@ -108,6 +139,7 @@ def read_project(root: Path) -> Project:
         abi=_abi(pyproject.tool),
         abi_floor=abi_floor(pyproject.tool, _text(root / "setup.cfg"), _text(root / "setup.py")),
         build_imports=_build_imports(root),
+        languages=_languages(root, pyproject.build_system),
     )
 
 
@@ -162,7 +194,19 @@ def _build_imports(root: Path) -> frozenset[str]:
     names |= set(re.findall(r"(?:[\"';] ?)(?:import|from) (\w+)", scripts))
     if re.search(r"find_package\s*\(\s*Torch\b", scripts, re.I):
         names.add("torch")
-    return frozenset(name for name in names if name and not (root / f"{name}.py").exists())
+    return frozenset(name for name in names if name and not _is_own_module(root, name))
+
+
+def _is_own_module(root: Path, name: str) -> bool:
+    return os.path.exists(root / f"{name}.py") or os.path.exists(root / name / "__init__.py")
+
+
+def _languages(root: Path, build_system: _BuildSystem | None = None) -> frozenset[str]:
+    scripts = [_text(root / name) for name in ("setup.py", "CMakeLists.txt", "meson.build")]
+    if build_system:
+        scripts.append(repr([build_system.backend, *build_system.requires]))
+    text = re.sub(r"#.*", "", "\n".join(scripts))
+    return frozenset(name for name, sign in _LANGUAGES.items() if re.search(sign, text, re.I))
 
 
 def _cmake_project(file: Path) -> Project:
@@ -171,7 +215,13 @@ def _cmake_project(file: Path) -> Project:
     text = re.sub(r"#.*", "", _text(file))
     call = re.search(r'^[ \t]*project\s*\(\s*"?(\w[\w.-]*)"?(?=[\s)])([^)]*)', text, re.I | re.M)
     version = call and re.search(r'\bVERSION\s+"?(\d+(\.\d+)*)"?(\s|$)', call[2])
-    return Project(False, call[1] if call else None, version[1] if version else None, "cmake")
+    return Project(
+        is_python=False,
+        name=call[1] if call else None,
+        version=version[1] if version else None,
+        backend="cmake",
+        languages=_languages(file.parent),
+    )
 
 
 def _legacy_name_and_version(root: Path) -> tuple[str | None, str | None]:

@@ -81,7 +81,7 @@ def test_a_cmake_project(init, plan, line, own):
     script = f"project(lib VERSION 2.0)\n{line}\ntarget_link_libraries(k CUDA::cufft_static)"
     recipe = init({"CMakeLists.txt": script, "k.cu": ""})
     build = recipe["build"]
-    assert (build.pop("archs") == ["80", "89"], build) == (own, {"libraries": ["cufft"]})
+    assert (build.pop("archs") == ["80", "89"], build) == (own, {"libraries": ["cufft-static"]})
     (job,) = plan(None)["jobs"]
     assert job["artifacts"] == ["linux-64/lib-cuda128-2.0-cuda128_0.conda"]
 
