@@ -76,7 +76,7 @@ def tagged(tmp_path):
     file(COPY ${{dep_SOURCE_DIR}}/dep.txt DESTINATION ${{OUT}})
     """
     folder = configured(tmp_path / "p", lists, allowing(tmp_path))
-    assert f"pinned {tmp_path}/dep v1 at {first}" in cubake(folder, "lock").stderr
+    assert f"pinned file://{tmp_path}/dep v1 at {first}" in cubake(folder, "lock").stderr
     repository(tmp_path / "dep", {"dep.txt": "second"}, "v1")
     return folder
 
@@ -91,10 +91,10 @@ def test_locked_refuses_another_tag_and_a_build_drops_the_old_pin(tagged, tmp_pa
     third = repository(tmp_path / "dep", {"dep.txt": "third"}, "v2")
     lists = tagged / "CMakeLists.txt"
     lists.write_text(lists.read_text().replace("GIT_TAG v1", "GIT_TAG v2"))
-    assert f"does not pin {tmp_path}/dep v2" in build(tagged, "--locked", expect=2).stderr
+    assert f"does not pin file://{tmp_path}/dep v2" in build(tagged, "--locked", expect=2).stderr
     build(tagged, "--no-check")
     assert (tagged / "recipe.lock").read_text().count("[[download]]") == 1
-    assert pins(tagged) == {f"{tmp_path}/dep": third}
+    assert pins(tagged) == {f"file://{tmp_path}/dep": third}
 
 
 def test_archives_and_files_are_fetched_for_an_offline_build(tmp_path, cache):
@@ -184,7 +184,7 @@ def test_local_and_private_addresses_need_the_recipes_leave(tmp_path, kind):
         address, options = {
             "file": (f"file://{tmp_path}/private/secret.txt", "URL {} DOWNLOAD_NO_EXTRACT ON"),
             "server": (f"{www}/secret.txt", "URL {} DOWNLOAD_NO_EXTRACT ON"),
-            "repository": (f"{tmp_path}/private", "GIT_REPOSITORY {} GIT_TAG HEAD"),
+            "repository": (f"file://{tmp_path}/private", "GIT_REPOSITORY {} GIT_TAG HEAD"),
         }[kind]
         lists = f"FetchContent_Declare(s {options.format(address)})\nFetchContent_MakeAvailable(s)"
         lists += "\nfile(COPY ${s_SOURCE_DIR}/secret.txt DESTINATION ${OUT})"

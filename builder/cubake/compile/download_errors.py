@@ -24,6 +24,7 @@ def download_error(what: str, output: str, job: Job, sandbox: BuildSandbox) -> C
     if not refused:
         return None
     address = refused[-1]
+    output = output[: list(re.finditer(_NO_ANSWER, output))[-1].start()]
     asker = _own_frame(output, sandbox) or line_naming(sandbox.host.source, address) or "a script"
     return CubakeError(
         f"{what} failed: {asker} downloads {address}, and the build has no network",

@@ -67,7 +67,12 @@ def serve_downloads(
     git_settings = [("protocol.allow", "never"), ("protocol.file.allow", "always")]
     for address, commits in by_address.items():
         _write_mirror(folder / mirror_name(address), commits, trees)
-        git_settings.append((f"url.file://{inside / mirror_name(address)}.insteadOf", address))
+        spellings = [address]
+        if address.startswith("."):  # git may spell it so for a submodule
+            path = sandbox.source / address
+            spellings = [f"file://{path}", f"file://{os.path.normpath(path)}"]
+        key = f"url.file://{inside / mirror_name(address)}.insteadOf"
+        git_settings += [(key, spelling) for spelling in spellings]
     writable = [m.inside for m in sandbox.mounts.values() if m.option == "--bind"]
     settings = {
         "requests": str(sandbox.tmp / _REQUESTS),

@@ -84,7 +84,7 @@ def names_file(root: Path, name: str, commands: Iterable[str] = ()) -> bool:
 def line_naming(root: Path, address: str) -> str:
     """Return, as `file:N`, a build script's first line with `address` or its last part."""
     scripts = list(_scripts(root))
-    for text in (address, address.rstrip("/").rpartition("/")[2]):
+    for text in (address.removeprefix("file://"), address.rstrip("/").rpartition("/")[2]):
         for name, script in scripts:
             if text and text in script:
                 return f"{name}:{script[: script.index(text)].count(chr(10)) + 1}"
@@ -94,11 +94,11 @@ def line_naming(root: Path, address: str) -> str:
 def find_fetching(root: Path, commands: Iterable[str] = ()) -> Literal["", "configure", "build"]:
     """Tell whether the project is seen to fetch dependencies, and until which step it may."""
     own = {n: text for n, text in _scripts(root) if not any(map(_VENDORED.fullmatch, n.parts[:-1]))}
-    starts = [own.get(PurePosixPath(name), "") for name in ("setup.py", "pyproject.toml")]
-    if any(starts) and not re.search(
-        "(?i)cmake|scikit.build|skbuild", " ".join([*starts, *commands])
-    ):
-        own = {n: t for n, t in own.items() if n.name != "CMakeLists.txt" and n.suffix != ".cmake"}
+    others = {n: t for n, t in own.items() if n.name != "CMakeLists.txt" and n.suffix != ".cmake"}
+    at_top = " ".join([*commands, *(text for n, text in others.items() if len(n.parts) == 1)])
+    is_python = {"setup.py", "pyproject.toml"} & set(map(str, own))
+    if is_python and not re.search("(?i)cmake|scikit.build|skbuild", at_top):
+        own = others  # its CMake files are some library's, or for another way to build it
     text = "\n".join([*commands, *own.values()])
     if re.search(_FETCHES_LATE, text) or any(root.glob("subprojects/*.wrap")):
         return "build"

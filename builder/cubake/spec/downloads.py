@@ -75,4 +75,8 @@ def is_listed(address: str, globs: Iterable[str]) -> bool:
     No glob matches an address with `..` in it, which could lead out of the folder that it names.
     """
     is_plain = not re.search(r"(?i)/(\.|%2e){2}(/|%2f|$)", address.lstrip("./"))
-    return any(address == glob or (is_plain and fnmatchcase(address, glob)) for glob in globs)
+    return any(
+        name == glob or (is_plain and fnmatchcase(name, glob))
+        for glob in globs
+        for name in (address, address.removeprefix("file://"))
+    )

@@ -46,7 +46,8 @@ class _Git:
         if not words or not (address := self._remote(words[0])):
             return self._run(command, *args)
         ref = values.get("-b") or values.get("--branch") or values.get("--revision")
-        extra = []
+        url, extra = self._as_url(words[0]), []
+        args = [url if word == words[0] else word for word in args]
         if ref or not {"-n", "--no-checkout", "--bare", "--mirror"} & set(args):
             if not self._ask(address, ref or "HEAD"):
                 return 128
@@ -54,8 +55,8 @@ class _Git:
             # Only the checkout that follows will tell which commit is wanted.
             empty = tempfile.mkdtemp()
             subprocess.run([self.program, "init", "--quiet", "--bare", empty], check=True)
-            extra = ["-c", f"url.{empty}.insteadOf={words[0]}"]
-        status = self._run(*self._mirror(words[0], address), *extra, command, *args)
+            extra = ["-c", f"url.{empty}.insteadOf={url}"]
+        status = self._run(*self._mirror(url, address), *extra, command, *args)
         name = re.split("[/:]", words[0].rstrip("/"))[-1].removesuffix(".git")
         if any(word.startswith(("--recursive", "--recurse-submodules")) for word in args):
             self._ask_for_submodules(words[1] if words[1:] else name, recursive=True)
@@ -137,7 +138,11 @@ class _Git:
             return ""
         # A folder beside the project is named from there, since its real path differs.
         is_relative = ".." in url.split("/") or path.startswith(self._settings["above"])
-        return os.path.relpath(path, self._settings["project"]) if is_relative else url
+        return os.path.relpath(path, self._settings["project"]) if is_relative else f"file://{path}"
+
+    def _as_url(self, url: str) -> str:
+        """git looks for a plain path before it applies `insteadOf`, so a path becomes a URL."""
+        return url if re.match(r"[^/]+:", url) else f"file://{os.path.join(self._cwd(), url)}"
 
     def _mirror(self, url: str, address: str) -> list[str]:
         mirror = self._settings["mirrors"].get(address)
