@@ -1,6 +1,7 @@
 """What a build fetches is found, locked and served, though the build has no network."""
 
 import json
+import re
 import tomllib
 import zipfile
 
@@ -194,7 +195,7 @@ def test_local_and_private_addresses_need_the_recipes_leave(tmp_path, kind):
         assert pins(folder) == {}
         write(
             folder,
-            {"recipe.toml": "schema = 1\n" + said[said.index("[source]") :].split("\n\n")[0]},
+            {"recipe.toml": "schema = 1\n" + re.search(r"\[source\]\n.*", said)[0]},
         )
         assert shipped(build(folder, "--no-check"), "secret.txt") == "secret"
 
@@ -272,7 +273,7 @@ def test_crates_from_git_and_from_a_registry(tmp_path):
         recipe = f'build.conda = "rust"\n{allowing(www)}'
         folder = scripted(tmp_path / "p", "cargo run --locked > scripted/n.txt", recipe, content)
         assert shipped(build(folder, "--no-check"), "n.txt") == "42"
-    assert pins(folder) == {f"file://{tmp_path}/one": one, "crate:two@1.0.0": two}
+    assert pins(folder) == {f"file://{tmp_path}/one": one, "crate:two/1.0.0": two}
 
 
 def test_extra_sources_are_put_into_their_folders_and_verified(tmp_path):

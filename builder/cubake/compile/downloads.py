@@ -148,8 +148,9 @@ def _write_mirror(mirror: Path, commits: Sequence[FetchedDownload], trees: TreeS
         is_named = pin.ref != "HEAD" and not (pin.commit or "").startswith(pin.ref)
         name = pin.ref if is_named else "default" if pin.ref == "HEAD" else f"at-{pin.commit}"
         refs[f"refs/{'tags' if pin.is_tag else 'heads'}/{name}"] = pin.commit
+    default = "refs/heads/default"  # cargo fetches HEAD, so it must exist even with no such pin
     texts = {
-        "HEAD": "ref: refs/heads/default\n",
+        "HEAD": f"ref: {default}\n" if default in refs else f"{refs[min(refs)]}\n",
         "config": "[core]\nbare = true\n[uploadpack]\nallowAnySHA1InWant = true\n",
         "packed-refs": "".join(f"{commit} {name}\n" for name, commit in sorted(refs.items())),
         "shallow": "".join(sorted({f"{commit}\n" for commit in refs.values()})),

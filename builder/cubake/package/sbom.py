@@ -52,7 +52,7 @@ def _download(pin: Download) -> Component:
     """Describe source code that was fetched for the build, and that may be compiled in."""
     hashes = {"hashes": [{"alg": "SHA-256", "content": pin.sha256}]} if pin.sha256 else {}
     if pin.address.startswith(CRATE):
-        name, _, version = pin.address.removeprefix(CRATE).partition("@")
+        name, _, version = pin.address.removeprefix(CRATE).partition("/")
         purl = f"pkg:cargo/{name}@{quote(version)}"
         return component(name, version, "fetched") | hashes | {"purl": purl}
     name = pin.address.partition("?")[0].rstrip("/").rpartition("/")[2].removesuffix(".git")

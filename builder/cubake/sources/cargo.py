@@ -58,7 +58,7 @@ def read_crates(source: Path, project: Path) -> list[Crate]:
                 address = urlsplit(origin[4:])._replace(query="").geturl()
                 pin = Download(address=address, ref=commit, commit=commit)
             elif re.fullmatch("[0-9a-f]{64}", package.checksum):
-                address = f"{CRATE}{package.name}@{package.version}"
+                address = f"{CRATE}{package.name}/{package.version}"
                 pin = Download(address=address, sha256=package.checksum)
             else:
                 message = f"Cargo.lock has no checksum or commit for {package.name}"

@@ -12,7 +12,7 @@ from cubake.spec.model import Model, Sha256, matching
 from cubake.spec.recipe import Commit
 
 CRATE = "crate:"
-"""A crate's address is `crate:NAME@VERSION`, since lock files hold no registry's address."""
+"""A crate's address is `crate:NAME/VERSION`, since lock files hold no registry's address."""
 
 
 class Download(Model):
