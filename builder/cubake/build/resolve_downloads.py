@@ -64,6 +64,7 @@ class DownloadResolver:
         for pin in lock.downloads(job.cell.name):
             if not (pin.key in pins or pin.address.startswith(CRATE) or self._is_denied(pin)):
                 pins[pin.key] = self._pinned(pin.key, lock)
+        lock.use_downloads(job.cell.name, list(pins.values()))
         return self.fetch(list(pins.values()))
 
     def added(
