@@ -160,6 +160,16 @@ def test_workers_make_the_bytes_of_a_local_build(cluster):
     assert made(build(top, "--no-check", "--no-cache", "--locked").json["jobs"]) == made(remote)
 
 
+def test_a_worker_is_sent_what_the_build_fetches(cluster):
+    root = cluster.folder()
+    rev = commit(write(root / "dep", {"dep.txt": "fetched"}))
+    script = f"git clone -n {root}/dep\ngit -C dep checkout {rev}\ncp dep/dep.txt scripted"
+    folder = scripted(root / "project", script, "")
+    run = build(folder, "--no-check", "--cluster", cluster.address)
+    assert (unzip(run.artifact, root / "wheel") / "scripted/dep.txt").read_text() == "fetched"
+    assert rev in (folder / "recipe.lock").read_text()
+
+
 def test_an_image_with_a_context_and_a_local_base(cluster):
     root = cluster.folder()
     recipe = """

@@ -293,3 +293,8 @@ def test_extra_sources_are_put_into_their_folders_and_verified(tmp_path):
     assert "identical" in cubake(tmp_path, "verify", run.artifact, *sources).stderr
     write(folder, {"deps/one/one.txt": "mine"})
     assert "already has deps/one/one.txt" in build(folder, expect=2).stderr
+
+
+def test_with_no_sandbox_a_build_still_gets_only_what_is_pinned(tagged):
+    run = build(tagged, "--locked", "--no-check", "--no-sandbox")
+    assert shipped(run, "dep.txt") == "first"

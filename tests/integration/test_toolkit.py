@@ -146,3 +146,26 @@ def test_a_library_is_inferred_linked_and_loaded(tmp_path, header, library, call
     if wheel:
         assert any(line.startswith(f"Requires-Dist: {wheel}") for line in metadata(run.artifact))
         assert libraries_in(run.artifact) == ["libk.so"]
+
+
+def test_cmakes_old_findcuda_compiles_through_the_wrapper(tmp_path):
+    lists = """
+    cmake_minimum_required(VERSION 3.12)
+    project(old VERSION 1.0 LANGUAGES CXX)
+    find_package(CUDA REQUIRED)
+    cuda_add_library(k STATIC k.cu OPTIONS -arch=sm_75)
+    install(TARGETS k)
+    """
+    job = build(write(tmp_path, {"CMakeLists.txt": lists, "k.cu": KERNEL}), *CUDA, "--no-check").job
+    assert (sum(job["compiles"].values()), job["findings"]) == (1, [])
+
+
+def test_a_project_with_no_recipe_has_its_main_switch_turned_on(tmp_path):
+    setup = 'import os\nos.getenv("X_USE_CUDA") == "ON"\nos.getenv("USE_CUDA_MPS")'
+    scripted(tmp_path, "true", files={"setup.py": setup, "k.cu": KERNEL})
+
+    def variables(toolchain):
+        options = ["--toolchain", toolchain, "--explain", f"scripted/{toolchain}-py3.12-x86_64"]
+        return cubake(tmp_path, "plan", *options).json["recipe"].get("build", {}).get("env")
+
+    assert (variables("cuda13.0"), variables("cpu")) == ({"X_USE_CUDA": "ON"}, None)

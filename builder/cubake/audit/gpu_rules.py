@@ -36,7 +36,7 @@ def architectures(together: Sequence[Contents], policy: AuditPolicy) -> Iterator
             "",
             "it was built for a GPU toolchain, but holds no GPU code. Many projects drop their "
             "kernels unless a switch is set: look for one, and set it in build.env. If there are "
-            'no kernels, set check.allow = ["no-device-code"]',
+            "no kernels, or they are compiled at run time, add --set check.allow=no-device-code",
         )
     elif missing and policy.codes_were_asked:
         yield error(

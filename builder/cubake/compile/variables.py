@@ -88,6 +88,7 @@ def build_variables(sandbox: BuildSandbox, job: Job, cores: int) -> dict[str, st
             "CUDA_HOME": cuda,
             "CUDA_PATH": cuda,
             "CUDACXX": cuda / "bin/nvcc",
+            "CUDA_NVCC_EXECUTABLE": cuda / "bin/nvcc",  # CMake's old FindCUDA reads only this
             "CUDAHOSTCXX": bin / "g++",
             "CUDAARCHS": for_cmake(job.archs),
             "TORCH_CUDA_ARCH_LIST": for_torch(job.archs),

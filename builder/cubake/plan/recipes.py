@@ -20,6 +20,8 @@ from cubake.spec.source_scan import scan_sources
 from cubake.spec.workspace import load_workspace
 
 RECIPE_FILE = "recipe.toml"
+# A variable that turns on all of a project's kernels, as opposed to an option such as USE_CUDA_MPS.
+_MAIN_SWITCH = re.compile(r"(FORCE_BUILD|(WITH|USE|BUILD|ENABLE)_(CUDA|GPU))$")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "CMakeLists.txt")
 
 
@@ -150,10 +152,13 @@ def _bare_project(folder: Path, root: Path) -> RecipeFile:
 
 
 def _implied(source: Path, root: Path, /, **tables: object) -> Recipe:
-    """Return the recipe for a project that has none. It lists the toolkit libraries in use."""
+    """Return the recipe for a project that has none. It has its libraries and its switches."""
     catalog = load_workspace(root).catalog
     known, frameworks = catalog.libraries.optional, frameworks_used(read_source(source), catalog)
-    used = sorted(scan_sources(source, known).libraries)
+    scan = scan_sources(source, known)
+    used = sorted(scan.libraries)
+    if switches := {k: v for k, v in scan.switches.items() if _MAIN_SWITCH.search(k)}:
+        tables["override"] = [{"when": {"toolchain": "cuda*"}, "build": {"env": switches}}]
     # A framework's own NVIDIA wheels hold many of them.
     if lacking := [name for name in used if set(frameworks).isdisjoint(known[name].frameworks)]:
         tables |= {"build": {"libraries": lacking}}

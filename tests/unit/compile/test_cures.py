@@ -60,7 +60,6 @@ def job_of(project=".", toolchain="cuda13.0", **selectors):
             "a.cpp:3:5: error: 'struct cudaDeviceProp' has no member named 'clockRate'",
             "--toolchain cuda12.8",
         ),
-        ("nvcc fatal   : Unsupported gpu architecture 'compute_35'", "--force-archs"),
         (
             "nvcc fatal   : Unsupported gpu architecture 'compute_80-real'",
             "--set 'build.env.CUDAARCHS=80;90'",
@@ -132,3 +131,9 @@ def test_files_above_a_folder_that_is_no_checkout(plan):
 def test_an_import_that_fails_once_installed(plan, module, expected):
     write(plan.folder, {"extras/__init__.py": ""})
     assert expected in import_cure(job_of(), MODULE.format(module), ["demo"], plan.folder)
+
+
+def test_forcing_architectures_is_advised_only_where_they_are_not_forced(plan):
+    output = "nvcc fatal   : Unsupported gpu architecture 'compute_35'"
+    assert advice(output, job_of(), plan.folder).endswith(" --force-archs")
+    assert advice(output, job_of(arch=["80"]), plan.folder) == ""
