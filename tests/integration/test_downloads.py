@@ -161,6 +161,18 @@ def test_a_public_https_address_is_served_from_the_users_git_mirror(tmp_path):
     assert list(pins(folder)) == ["https://example.invalid/dep"]
 
 
+def test_a_bundle_that_the_source_excludes_is_pinned_by_its_relative_path(tmp_path):
+    dep = repository(tmp_path / "dep", {"dep.txt": "bundled", **copying("dep.txt")})
+    lists = f"""
+    FetchContent_Declare(dep GIT_REPOSITORY ${{CMAKE_SOURCE_DIR}}/dep.bundle GIT_TAG {dep})
+    FetchContent_MakeAvailable(dep)
+    """
+    folder = configured(tmp_path / "p", lists, 'source.exclude = "dep.bundle"')
+    git(tmp_path / "dep", "bundle", "create", folder / "dep.bundle", "--all")
+    assert shipped(build(folder, "--no-check"), "dep.txt") == "bundled"
+    assert pins(folder) == {"./dep.bundle": dep}
+
+
 def test_meson_wraps(tmp_path):
     one = repository(tmp_path / "one", {"meson.build": "project('one')", "one.txt": "1"})
     with serving_folder(tmp_path / "www") as www:

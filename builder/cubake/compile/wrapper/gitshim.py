@@ -134,11 +134,16 @@ class _Git:
         if re.match(r"[^/]+:", path):
             return url
         path = os.path.abspath(os.path.join(self._cwd(), path))
-        if not url or f"{path}/".startswith(tuple(self._settings["own"])):
+        # What the source leaves out is missing from the build's copy, though its place is there.
+        is_there = any(os.path.exists(path + suffix) for suffix in ("", ".git", ".bundle"))
+        if not url or (is_there and f"{path}/".startswith(tuple(self._settings["own"]))):
             return ""
         # A folder beside the project is named from there, since its real path differs.
         is_relative = ".." in url.split("/") or path.startswith(self._settings["above"])
-        return os.path.relpath(path, self._settings["project"]) if is_relative else f"file://{path}"
+        if not is_relative:
+            return f"file://{path}"
+        relative = os.path.relpath(path, self._settings["project"])
+        return relative if relative.startswith("..") else f"./{relative}"
 
     def _as_url(self, url: str) -> str:
         """git looks for a plain path before it applies `insteadOf`, so a path becomes a URL."""
