@@ -68,7 +68,7 @@ class TargetTests:
     ) -> TestedFile:
         cache, name = self.environment.services.cache, file.file.name
         record = {"job": job.id, "path": file.artifact.path, "sha256": file.artifact.sha256}
-        if reason := why_unfit(job, lambda: self.environment.binaries(file), arch):
+        if reason := why_unfit(job, lambda: self.environment.kernels(job, file), arch):
             return TestedFile.model_validate({**record, "status": "unfit", "reason": reason})
         log_file = claim_log(self.environment.name, name, self.output)
         title = f"{name} on {self.environment.name}"

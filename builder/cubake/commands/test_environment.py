@@ -47,8 +47,17 @@ class TestEnvironment:
     def target(self) -> Target:
         return self.workspace.settings.targets[self.name]
 
-    def binaries(self, file: DistFile) -> Mapping[str, Elf]:
-        return self._memo.get(file.file, lambda: read_contents(file.file, None).binaries)
+    def binaries(self, file: Path) -> Mapping[str, Elf]:
+        return self._memo.get(file, lambda: read_contents(file, None).binaries)
+
+    def kernels(self, job: Job, file: DistFile) -> Mapping[str, Elf]:
+        """Return the file's binaries with GPU code, or those of its dependencies if it has none."""
+
+        def held_by(paths: Sequence[Path]) -> dict[str, Elf]:
+            binaries = (each for path in paths for each in self.binaries(path).items())
+            return {member: elf for member, elf in binaries if elf.device_code}
+
+        return held_by([file.file]) or held_by(self._dependency_files(job, file))
 
     def install(
         self, inputs: JobInputs, stage: Stage, file: DistFile, log: JobLog, *, imports: bool
@@ -89,7 +98,7 @@ class TestEnvironment:
             suite = self._fetch_suite(job, stage.suite, log)
             self.services.trees.copy(suite, sandbox.scratch / "suite", inputs.epoch)
         sandbox = sandbox.with_folder("suite")
-        linked = {name for elf in self.binaries(file).values() for name in elf.needed}
+        linked = {name for elf in self.binaries(file.file).values() for name in elf.needed}
         return provide_gpu(sandbox, inputs, linked, cache, log, devices=bool(self.target.arch))
 
     def _fetch_suite(self, job: Job, suite: Suite, log: JobLog) -> str:

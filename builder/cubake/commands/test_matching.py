@@ -116,13 +116,13 @@ class Matcher:
         return [*plan.jobs, *plan.all_jobs]
 
 
-def why_unfit(job: Job, binaries: Callable[[], Mapping[str, Elf]], arch: str | None) -> str:
+def why_unfit(job: Job, kernels: Callable[[], Mapping[str, Elf]], arch: str | None) -> str:
     """Return why this machine and the GPU `arch` cannot run a job's file, or "" if they can."""
     if job.cell.platform != host.machine():
         return f"it is for {job.cell.platform}"
     if arch is None:
         return ""
-    with_code = {member: elf for member, elf in binaries().items() if elf.device_code}
+    with_code = kernels()
     # One library that fits is enough: a wheel that is only partly built for it should fail there.
     if not with_code or any(
         gpu_support(e, arch, job.catalog.hardware) != "none" for e in with_code.values()
