@@ -14,7 +14,7 @@ slow = pytest.mark.matrix
 
 
 def built(tmp_path, *arguments):
-    job = build(ROOT, "--locked", "-o", tmp_path, *arguments).job
+    job = build(ROOT, "--locked", "-o", tmp_path, *arguments).json["jobs"][-1]
     wheel = tmp_path / job["artifacts"][0]["path"]
     assert (job["checked"], job["findings"]) == (True, [])
     requires = [line.split(": ")[1] for line in metadata(wheel) if line.startswith("Requires-Dist")]
@@ -27,18 +27,22 @@ def built(tmp_path, *arguments):
         (
             "torch2.14",
             "fusedops_torch-1.0.0+cu130.torch2.14-cp310-abi3",
-            ["torch>=2.10", "nvidia-cuda-runtime<14,>=13.0"],
+            ["torch>=2.10", "fusedops-core==1.0.0+cu130"],
         ),
-        ("jax0.10", "fusedops_jax-1.0.0+cu130.jax0.10-cp312-cp312", ["jax>=0.10", "jaxlib>=0.10"]),
+        (
+            "jax0.10",
+            "fusedops_jax-1.0.0+cu130.jax0.10-cp312-cp312",
+            ["jax>=0.10", "jaxlib>=0.10", "fusedops-core==1.0.0+cu130"],
+        ),
         (
             "tensorflow2.22",
             "fusedops_tensorflow-1.0.0+cu128.tensorflow2.22-py3-none",
-            ["tensorflow==2.22.*"],
+            ["tensorflow==2.22.*", "fusedops-core==1.0.0+cu128"],
         ),
         pytest.param(
             "torch2.10",
             "fusedops_torch-1.0.0+cu128.torch2.10-cp310-abi3",
-            ["torch>=2.10", "nvidia-cuda-runtime-cu12<13,>=12.8"],
+            ["torch>=2.10", "fusedops-core==1.0.0+cu128"],
             marks=slow,
         ),
     ],
@@ -48,9 +52,13 @@ def test_fusedops(tmp_path, framework, name, requires):
         tmp_path, "fusedops", "--framework", framework, "--python", "3.12", "--toolchain", "cuda*"
     )
     assert wheel.name == f"{name}-manylinux_2_28_x86_64.whl"
-    assert required == requires
-    (library,) = read_tree(unpacked)
-    assert cuobjdump(unpacked / library) == {"sm_80", "sm_90", "compute_90"}
+    assert sorted(required) == sorted(requires)
+    (binding,) = read_tree(unpacked).values()
+    assert "libfusedops_core.so" in binding.needed and not binding.device_code
+    assert "$ORIGIN/../core/lib" in binding.rpaths
+    core = unzip(next(wheel.parent.glob("fusedops_core-*-py3-none-*.whl")), tmp_path / "core")
+    (library,) = read_tree(core)
+    assert cuobjdump(core / library) == {"sm_80", "sm_90", "compute_90"}
 
 
 @slow
@@ -119,4 +127,4 @@ def test_frameworks_on_one_toolchain_share_the_kernels(tmp_path):
     options = ["--framework", "torch2.14,jax0.10", "--python", "3.12", "--arch", "89", "--no-check"]
     options += ["--toolchain", "cuda13.0"]
     jobs = build(ROOT, "--locked", "-o", tmp_path, "fusedops", *options).json["jobs"]
-    assert sum(job["compiles"]["hits"] for job in jobs) >= 1
+    assert [job["id"].partition("/")[0] for job in jobs] == ["fusedops-core", *["fusedops"] * 2]

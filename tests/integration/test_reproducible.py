@@ -171,7 +171,7 @@ def test_the_shipped_recipes(tmp_path, recipe, selectors):
     aged_copy(ROOT / "recipes", tmp_path / "copy/recipes")
     assert hashes(build(tmp_path / "copy", *options, "--no-cache", **elsewhere())) == hashes(made)
     for job in made.json["jobs"]:
-        source = tmp_path / "copy/recipes" / job["id"].partition("/")[0]
+        source = tmp_path / "copy/recipes" / job["id"].partition("/")[0].removesuffix("-core")
         cubake(
             tmp_path, "verify", tmp_path / "dist" / job["artifacts"][0]["path"], "--source", source
         )

@@ -95,9 +95,10 @@ def test_batchla_for_three_targets(tmp_path, twice):
 
 @pytest.mark.matrix
 def test_the_jax_binding_of_fusedops(tmp_path):
-    job = build(ROOT, "fusedops", "--toolchain", "rocm6.3", "--locked", "-o", tmp_path).job
-    assert job["checked"]
-    assert targets(tmp_path / job["artifacts"][0]["path"]) == ["gfx90a", "gfx942", "gfx1100"]
+    run = build(ROOT, "fusedops", "--toolchain", "rocm6.3", "--locked", "-o", tmp_path)
+    core, binding = run.json["jobs"]
+    assert core["checked"] and binding["checked"]
+    assert targets(tmp_path / core["artifacts"][0]["path"]) == ["gfx90a", "gfx942", "gfx1100"]
 
 
 @pytest.mark.matrix

@@ -261,6 +261,15 @@ def test_only_files_that_fit_the_probed_gpu_run(tmp_path, driver):
     assert [file["status"] for file in h100["artifacts"]] == ["unfit", "passed"]
 
 
+def test_a_binding_fits_the_gpus_that_its_core_fits(tmp_path, driver):
+    options = ["fusedops", "--only", "cuda13.0-jax0.10-py3.12-*", "--locked"]
+    build(ROOT, *options, "--arch", "80", "--no-check", "-o", tmp_path / "dist")
+    options += ["--target", "h100", "--from", tmp_path / "dist", "-o", tmp_path / "results"]
+    devices = with_devices("nvidiactl", "nvidia-uvm")
+    run = cubake(ROOT, "test", *options, env=driver, prefix=devices, expect=1)
+    assert "no file fits h100" in run.stderr
+
+
 @pytest.mark.parametrize(
     ("recipe", "options"),
     [

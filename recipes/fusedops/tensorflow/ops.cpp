@@ -4,7 +4,7 @@
 #include <tensorflow/core/framework/op_kernel.h>
 #include <xla/stream_executor/stream.h>
 
-#include "kernels.h"
+#include <fusedops/kernels.h>
 
 namespace {
 

@@ -8,7 +8,7 @@
 #include <optional>
 #include <tuple>
 
-#include "kernels.h"
+#include <fusedops/kernels.h>
 
 namespace {
 

@@ -23,6 +23,9 @@ struct Matrix {
   int64_t cols;
 };
 
+// These functions are all that the library exports.
+#pragma GCC visibility push(default)
+
 [[nodiscard]] const char* rms_norm(Device device, DType dtype, Matrix shape, float eps,
                                    const void* x, const void* weight, void* y);
 
@@ -36,5 +39,7 @@ struct Matrix {
 
 [[nodiscard]] const char* swiglu_backward(Device device, DType dtype, int64_t size, const void* dy,
                                           const void* gate, const void* up, void* dgate, void* dup);
+
+#pragma GCC visibility pop
 
 }  // namespace fusedops

@@ -4,19 +4,16 @@
 
 #ifdef __HIP__
 #include <hip/hip_runtime.h>
-// It needs the runtime's header before it.
-#include <hip/hip_bfloat16.h>
 #define cudaError_t hipError_t
 #define cudaGetErrorString hipGetErrorString
 #define cudaGetLastError hipGetLastError
 #define cudaStream_t hipStream_t
 #define cudaSuccess hipSuccess
-using BFloat16 = hip_bfloat16;
 #else
-#include <cuda_bf16.h>
 #include <cuda_runtime.h>
-using BFloat16 = __nv_bfloat16;
 #endif
+
+#include <bfloat16.h>
 
 #include <algorithm>
 #include <cmath>
@@ -79,7 +76,7 @@ struct Input {
 
   HOST_DEVICE float operator[](int64_t i) const {
     return dtype == DType::float32 ? static_cast<const float*>(data)[i]
-                                   : float(static_cast<const BFloat16*>(data)[i]);
+                                   : bfloat16::to_float(static_cast<const uint16_t*>(data)[i]);
   }
 };
 
@@ -91,7 +88,7 @@ struct Output {
     if (dtype == DType::float32) {
       static_cast<float*>(data)[i] = value;
     } else {
-      static_cast<BFloat16*>(data)[i] = BFloat16(value);
+      static_cast<uint16_t*>(data)[i] = bfloat16::from_float(value);
     }
   }
 };

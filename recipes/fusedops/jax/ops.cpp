@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "kernels.h"
+#include <fusedops/kernels.h>
 
 namespace {
 

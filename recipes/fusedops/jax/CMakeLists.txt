@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.26...4.1)
+project(fusedops_jax LANGUAGES CXX)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+include(../cmake/binding.cmake)
+
+find_python_folder(jaxlib_dir jaxlib jaxlib)
+pybind11_add_module(_ops NO_EXTRAS ops.cpp)
+target_include_directories(_ops SYSTEM PRIVATE "${jaxlib_dir}/include")
+if(gpu STREQUAL "HIP")
+  target_compile_definitions(_ops PRIVATE XLA_PLATFORM="ROCM")
+else()
+  target_compile_definitions(_ops PRIVATE XLA_PLATFORM="CUDA")
+endif()
+install_binding(_ops jax)
