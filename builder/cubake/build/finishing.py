@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cubake import files
+from cubake.audit.contents import read_contents
 from cubake.build.engines import MissingRequirements
 from cubake.build.inputs import JobInputs
 from cubake.build.sandboxes import new_sandbox, provide_gpu, work_folder
@@ -57,12 +58,14 @@ def _check(
         applicable = tuple(map(str, locks.check.applicable(required)))
         raise MissingRequirements(DynamicRequirements.model_construct(run=applicable))
     sandbox = new_sandbox(inputs, "check", services, log).with_folder("work")
-    sandbox = provide_gpu(sandbox, inputs, plan.libraries, cache, log)
     requires = list(map(job.fill, job.settings.check.requires))
     dependencies, imports = (
         inputs.dependency_files(kind, services.trees),
         plan.imports or job.imports(),
     )
+    theirs = [elf for file in dependencies for elf in read_contents(file, None).binaries.values()]
+    linked = set(plan.libraries).union(*(elf.needed for elf in theirs))
+    sandbox = provide_gpu(sandbox, inputs, sorted(linked), cache, log)
     sandbox = install(
         job, packages, dependencies, imports, requires, sandbox, locks, cache, log, locked=True
     )

@@ -98,7 +98,8 @@ class TestEnvironment:
             suite = self._fetch_suite(job, stage.suite, log)
             self.services.trees.copy(suite, sandbox.scratch / "suite", inputs.epoch)
         sandbox = sandbox.with_folder("suite")
-        linked = {name for elf in self.binaries(file.file).values() for name in elf.needed}
+        installed = map(self.binaries, [file.file, *self._dependency_files(job, file)])
+        linked = {name for each in installed for elf in each.values() for name in elf.needed}
         return provide_gpu(sandbox, inputs, linked, cache, log, devices=bool(self.target.arch))
 
     def _fetch_suite(self, job: Job, suite: Suite, log: JobLog) -> str:
