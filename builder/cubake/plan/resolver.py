@@ -140,8 +140,24 @@ class Resolver:
         selection = replace(self._selection, axes={})
         return CellIndex(matrix.cells(self.file, selection, self._workspace.catalog, defaults))
 
+    def _usual_settings(self) -> Settings:
+        """Return the settings before overrides, or with the first that names a project's folder."""
+        recipe = self.file.recipe
+        named = [number for number, each in enumerate(recipe.override) if each.source.subdir]
+        is_named = recipe.source.subdir or self._selection.set_overrides.source.subdir
+        try:
+            return self._settings(())
+        except InputError:
+            if is_named or not named:
+                raise
+            return self._settings((named[0],))
+
     def _defaults(self) -> matrix.Defaults:
-        settings, catalog, axes = self._settings(()), self._workspace.catalog, self._selection.axes
+        settings, catalog, axes = (
+            self._usual_settings(),
+            self._workspace.catalog,
+            self._selection.axes,
+        )
         project, folder = self._project(settings), self._folder(settings)
         tables = [*self.file.recipe.matrix, *self._selection.set_overrides.matrix]
         gpu = (

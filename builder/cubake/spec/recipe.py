@@ -117,7 +117,7 @@ class Package(Model):
     license: Line | None = None
     """An SPDX expression. Default: the project's own."""
     license_files: OneOrMany[Text] = ()
-    """Globs, relative to the source, of licence files to ship. Default: those that the project
+    """Globs, relative to the project, of licence files to ship. Default: those that the project
     puts in its wheel; in a conda package, `LICENSE*`, `COPYING*` and `NOTICE*`."""
 
 

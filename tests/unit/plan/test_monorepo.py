@@ -46,3 +46,11 @@ def test_any_other_project_keeps_its_folder(tmp_path, name, text):
 def test_excludes_still_mean_the_projects_own_files(tmp_path):
     excluded = matcher(source_of(tmp_path, "setup.py", '"../../core"', exclude=["*.h"]).exclude)
     assert (excluded("bindings/python/src/a.h"), excluded("core/a.h")) == (True, False)
+
+
+def test_only_overrides_may_name_the_projects(plan):
+    write(plan.folder, {f"top/{name}/setup.py": f'setup(name="{name}",)' for name in "ab"})
+    recipe = 'source.path = "top"\nmatrix.axis.part = ["a", "b"]\n'
+    for name in "ab":
+        recipe += f'[[override]]\nwhen.axis.part = "{name}"\nsource.subdir = "{name}"\n'
+    assert [job["artifacts"][0].split("-")[0] for job in plan(recipe)["jobs"]] == ["a", "b"]
