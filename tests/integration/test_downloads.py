@@ -210,6 +210,7 @@ def test_local_and_private_addresses_need_the_recipes_leave(tmp_path, kind):
             {"recipe.toml": "schema = 1\n" + re.search(r"\[source\]\n.*", said)[0]},
         )
         assert shipped(build(folder, "--no-check"), "secret.txt") == "secret"
+    assert list(pins(folder)) == [address]
 
 
 def test_a_scripts_own_download_is_named_and_served_once_allowed(tmp_path):
@@ -296,12 +297,12 @@ def test_extra_sources_are_put_into_their_folders_and_verified(tmp_path):
     source.extra = [
       {{ git = "{tmp_path}/one", rev = "{rev}", folder = "deps/one" }},
       {{ url = "file://{tmp_path}/two.tar.gz", sha256 = "{sha256}", folder = "deps/two" }},
-      {{ path = "../three", folder = "deps/three" }},
+      {{ path = "../three/three.txt", folder = "deps/three" }},
     ]"""
     folder = scripted(tmp_path / "p", "cat deps/{one,two,three}/* > scripted/all.txt", recipe)
     run = build(folder, "--no-check")
     assert shipped(run, "all.txt") == "123"
-    sources = ["--source", folder, "--source", tmp_path / "three"]
+    sources = ["--source", folder, "--source", tmp_path / "three/three.txt"]
     assert "identical" in cubake(tmp_path, "verify", run.artifact, *sources).stderr
     write(folder, {"deps/one/one.txt": "mine"})
     assert "already has deps/one/one.txt" in build(folder, expect=2).stderr
@@ -310,3 +311,26 @@ def test_extra_sources_are_put_into_their_folders_and_verified(tmp_path):
 def test_with_no_sandbox_a_build_still_gets_only_what_is_pinned(tagged):
     run = build(tagged, "--locked", "--no-check", "--no-sandbox")
     assert shipped(run, "dep.txt") == "first"
+
+
+def test_head_is_not_taken_for_the_tag_that_was_pinned_before(tagged):
+    lists = tagged / "CMakeLists.txt"
+    lists.write_text(lists.read_text().replace("GIT_TAG v1 GIT_SHALLOW ON", "GIT_TAG HEAD"))
+    assert shipped(build(tagged, "--no-check"), "dep.txt") == "second"
+
+
+def test_a_tag_that_is_gone_and_no_longer_wanted_blocks_nothing(tagged, tmp_path):
+    third = repository(tmp_path / "dep", {"dep.txt": "third"}, "v2")
+    git(tmp_path / "dep", "tag", "--delete", "v1")
+    lists = tagged / "CMakeLists.txt"
+    lists.write_text(lists.read_text().replace("GIT_TAG v1", "GIT_TAG v2"))
+    cubake(tagged, "lock", "--update")
+    assert pins(tagged) == {f"file://{tmp_path}/dep": third}
+
+
+def test_cmakes_download_of_a_local_file_is_never_an_empty_one(tmp_path):
+    address = f"file://{write(tmp_path, {'a.txt': 'local'})}/a.txt"
+    folder = configured(tmp_path / "p", f"file(DOWNLOAD {address} ${{OUT}}/a.txt)")
+    assert "it is on this machine" in build(folder, expect=1).stderr
+    run = build(folder, "--no-check", "--set", f"source.allow-fetch={address}")
+    assert shipped(run, "a.txt") == "local"

@@ -103,7 +103,7 @@ def test_a_download_is_explained_and_the_failed_build_reopens(tmp_path):
     python -c 'import urllib.request as r; r.urlopen("http://example.invalid/prebuilt.whl")'
     """
     run = build(scripted(tmp_path, script), expect=1)
-    assert "the build tried to reach the network" in run.stderr
+    assert "build.sh:2 downloads http://example.invalid/prebuilt.whl" in run.stderr
     assert f"reopen: cubake shell {run.job['id']}" in run.stderr
     cubake(
         tmp_path,

@@ -5,20 +5,20 @@ it on its next attempt. Crates are known beforehand, from `Cargo.lock`.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from urllib.parse import urljoin
 
 from cubake.build.inputs import JobInputs
-from cubake.envs.lock_file import LockFile, StaleLock
+from cubake.envs.lock_file import LockFile
 from cubake.errors import CubakeError, Interrupted
 from cubake.log import JobLog
 from cubake.network.anonymous import NotPublic
 from cubake.plan.monorepo import project_folder
 from cubake.redaction import redact
 from cubake.sources import cargo
-from cubake.sources.build_scripts import line_naming
+from cubake.sources.build_scripts import line_naming, local_downloads
 from cubake.sources.downloads import Downloader
 from cubake.sources.tree import TreeStore
 from cubake.spec.downloads import (
@@ -43,6 +43,10 @@ def used_downloads(
 ) -> tuple[FetchedDownload, ...]:
     """Return those of the job's downloads that a build with these `requests` has used."""
     keys = {*(r.key for r in requests), *(crate.pin.key for crate in crates_of(inputs, trees))}
+    # A local file is mounted at its own path, so nothing shows whether it was read.
+    allowed = inputs.job.settings.source.allow_fetch
+    addresses = (download.pin.address for download in inputs.downloads)
+    keys |= {(a, "") for a in addresses if a.startswith("file:") and is_listed(a, allowed)}
     return tuple(download for download in inputs.downloads if download.pin.key in keys)
 
 
@@ -61,11 +65,14 @@ class DownloadResolver:
             changed = any(old.key == pin.key and old != pin for old in lock.downloads())
             find = partial(self._announced, pin)
             pins[pin.key] = lock.pin_download(job.cell.name, pin.key, find, renew=changed)
-        for pin in lock.downloads(job.cell.name):
-            if not (pin.key in pins or pin.address.startswith(CRATE) or self._is_denied(pin)):
-                pins[pin.key] = self._pinned(pin.key, lock)
-        lock.use_downloads(job.cell.name, list(pins.values()))
-        return self.fetch(list(pins.values()))
+        listed = [
+            p
+            for p in lock.downloads(job.cell.name)
+            if p.key not in pins and self._may_be_asked_for(p)
+        ]
+        lock.use_downloads(job.cell.name, [*pins.values(), *listed])
+        found = self.fetch(list(pins.values())) + self._if_available(listed, lock)
+        return tuple(sorted(found, key=lambda download: download.pin.key))
 
     def added(
         self, requests: Sequence[DownloadRequest], lock: LockFile
@@ -73,30 +80,24 @@ class DownloadResolver:
         """Pin and fetch what the build asked for in vain, and return only what is new."""
         allowed = self.inputs.job.settings.source.allow_fetch
         served = {download.pin.key for download in self.inputs.downloads}
+        # CMake reads a local file by itself, and takes a missing one for an empty one.
+        local = local_downloads(self.inputs.project_folder(self.trees))
         wanted = [
             request.key
-            for request in requests
+            for request in dict.fromkeys((*requests, *map(DownloadRequest, local)))
             if request.key not in served and not self._is_denied(request)
             if not request.by_script or is_listed(request.address, allowed)
         ]
-        pins, failures = {}, []
-        for key in wanted:
-            try:
-                pins[key] = self._pinned(key, lock)
-            except (Interrupted, StaleLock):
-                raise
-            except CubakeError as error:
-                failures.append(error)
-        if failures and not pins:  # with one of several mirrors, the build may get further
-            raise failures[0]
-        new = self.fetch(list(pins.values()))
+        if not wanted:
+            return ()
+        new = self.fetch([self._pinned(key, lock) for key in dict.fromkeys(wanted)])
         # What the recipe's other jobs use is served as well, which saves an attempt for each.
-        others = [p for p in lock.downloads() if p.key not in {*served, *pins}] if new else []
-        for pin in others:
-            if not (pin.address.startswith(CRATE) or self._is_denied(pin)):
-                with suppress(CubakeError):
-                    new += self.fetch([self._pinned(pin.key, lock)])
-        return new
+        others = [
+            p
+            for p in lock.downloads()
+            if p.key not in {*served, *wanted} and self._may_be_asked_for(p)
+        ]
+        return new + self._if_available(others, lock)
 
     def fetch(self, pins: Sequence[Download]) -> tuple[FetchedDownload, ...]:
         """Put exactly these pins into the cache."""
@@ -119,6 +120,24 @@ class DownloadResolver:
         job = self.inputs.job
         project = project_folder(job.settings.source, job.recipe.folder)
         return Downloader(job.settings.source.allow_fetch, project, self.trees, self.log)
+
+    def _if_available(
+        self, pins: Sequence[Download], lock: LockFile
+    ) -> tuple[FetchedDownload, ...]:
+        """Fetch pins that the build may no longer want. If it does, `added` reports the failure."""
+        found: tuple[FetchedDownload, ...] = ()
+        for pin in pins:
+            try:
+                found += self.fetch([self._pinned(pin.key, lock)])
+            except Interrupted:
+                raise
+            except CubakeError as error:
+                self.log.write(f"not served: {error.message}")
+        return found
+
+    def _may_be_asked_for(self, pin: Download) -> bool:
+        """Tell whether a pin is for the build itself to ask for, and not cargo's or denied."""
+        return not (pin.address.startswith(CRATE) or self._is_denied(pin))
 
     def _is_denied(self, wanted: Download | DownloadRequest) -> bool:
         return is_listed(wanted.address, self.inputs.job.settings.source.deny_fetch)

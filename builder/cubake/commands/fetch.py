@@ -13,6 +13,7 @@ from cubake.commands.lock import lock_plan
 from cubake.image.base import fetch_base
 from cubake.log import JobLog, Reporter
 from cubake.plan.planner import Plan
+from cubake.spec.downloads import DownloadRequest
 
 
 def fetch_plan(plan: Plan, resolver: InputResolver, services: Services, reporter: Reporter) -> None:
@@ -25,6 +26,8 @@ def fetch_plan(plan: Plan, resolver: InputResolver, services: Services, reporter
             continue
         inputs = resolver.resolve_inputs(job, log)
         log.stage("download")
+        pins = resolver.locks.file_of(job).downloads(job.cell.name)
+        resolver.add_downloads(inputs, [DownloadRequest(*pin.key) for pin in pins], log)
         if "image" in job.outputs:
             skopeo = resolver.skopeo(log)  # this installs the programs that build images
             if (base := inputs.base_image) and not base.is_local:

@@ -9,7 +9,7 @@ from cubake.build.resolve import InputResolver
 from cubake.build.sandboxes import compiling, work_folder
 from cubake.build.services import Services
 from cubake.cache.cache import open_cache
-from cubake.commands.lock_downloads import discover_downloads, fetching_of
+from cubake.commands.lock_downloads import discover_downloads, fetching_of, with_other_addresses
 from cubake.compile.pep517 import Backend
 from cubake.envs.lock_file import LockMode
 from cubake.envs.toolchain_locks import ToolchainLocks
@@ -50,6 +50,7 @@ def lock_plan(
                 requests[key] = discover_downloads(inputs, until, resolver, services, log)
             if (found := requests[key]) is not None:
                 inputs = resolver.resolve_inputs(job, log)
+                found = with_other_addresses(found, inputs)
                 inputs = resolver.add_downloads(inputs, found, log) or inputs
                 inputs = resolver.drop_unused_downloads(inputs, found)
         if _has_dynamic_requirements(inputs, resolver, services):

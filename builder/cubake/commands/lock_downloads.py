@@ -48,7 +48,7 @@ def discover_downloads(
     inputs: JobInputs, until: str, resolver: InputResolver, services: Services, log: JobLog
 ) -> tuple[DownloadRequest, ...] | None:
     """Pin all that the build asks for, and return its requests, or None if it fails."""
-    work = work_folder(inputs.job, services.cache)
+    work, known = work_folder(inputs.job, services.cache), inputs
 
     def attempt(inputs: JobInputs) -> Outcome:
         outcome, launcher = Outcome(), work / "build/tmp/launcher"
@@ -65,7 +65,10 @@ def discover_downloads(
         except CubakeError as error:
             if not launcher.with_suffix(".stopped").exists():
                 outcome = Outcome(error=failure_of(error, log))
-        return replace(outcome, requests=read_requests(work / "build"))
+        requests = read_requests(work / "build")
+        if launcher.with_suffix(".stopped").exists():
+            requests = with_other_addresses(requests, known)
+        return replace(outcome, requests=requests)
 
     with services.cache.exclusive(work):
         _, outcome = until_served(inputs, attempt, resolver, log)
@@ -75,6 +78,15 @@ def discover_downloads(
         log.warn(f"{inputs.job.id} may download more than is now locked, since {cause}")
         return None
     return outcome.requests
+
+
+def with_other_addresses(
+    requests: tuple[DownloadRequest, ...], inputs: JobInputs
+) -> tuple[DownloadRequest, ...]:
+    """Add the job's pins of other addresses, which only its own complete build can show unused."""
+    asked = {request.address for request in requests}
+    pins = (download.pin for download in inputs.downloads)
+    return (*requests, *(DownloadRequest(*pin.key) for pin in pins if pin.address not in asked))
 
 
 def _build(compilation: Compilation, inputs: JobInputs) -> None:

@@ -29,10 +29,18 @@ _CURES = (
 )
 _ADVICE = {
     r"Temporary failure in name resolution|Name or service not known|Network is unreachable"
-    r"|Could(?:n't| not) resolve (?:host|proxy)|Failed to establish a new connection": (
+    r"|Could(?:n't| not) resolve (?:host|proxy)|Failed to establish a new connection"
+    r"|transport '\w+' not allowed": (
         "the build tried to reach the network, which it cannot. Put what it downloads into the "
         "source, build.pypi or build.conda, or set the project's switch for building from source "
         "in build.env"
+    ),
+    r"ERROR: No matching distribution found for": (
+        "the build runs pip, which has no network there: name the package in build.pypi"
+    ),
+    r"Updating \S+ index[\s\S]*failed to (get|query|update)": (
+        "cargo has no network there, and gets only what Cargo.lock pins: "
+        "run `cargo generate-lockfile`, and keep that file in the source"
     ),
     r"No space left on device": "the disk is full; `cubake cache prune` makes room",
     r"setuptools-scm was unable to detect version": (

@@ -37,7 +37,8 @@ def download_error(what: str, output: str, job: Job, sandbox: BuildSandbox) -> C
 def _own_frame(output: str, sandbox: BuildSandbox) -> str:
     """Return the innermost line of the project's own code in a traceback."""
     for file, line in reversed(_FRAME.findall(output)):
-        name = "setup.py" if file == "<string>" else file.removeprefix(f"{sandbox.source}/")
+        is_setup = file == "<string>" and "in run_setup" in output  # setuptools runs it as text
+        name = "setup.py" if is_setup else file.removeprefix(f"{sandbox.source}/")
         if not name.startswith(("/", "<")):
             return f"{name}:{line}"
     return ""

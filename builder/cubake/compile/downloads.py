@@ -35,7 +35,7 @@ done
 exec {git} "$@"
 """
 # CMake reads a local file by itself, so only its failure tells that it wanted one.
-_LOCAL_FILE = re.compile(r"(?:File not found:\s+|Could(?:n't| not) open file\s+)(/\S+)")
+_LOCAL_FILE = re.compile(r"CMake Error at \S*verify-\S+\.cmake.*\s+File not found:\s+(/\S+)")
 
 
 def serve_downloads(

@@ -168,7 +168,11 @@ class LockFile:
         if pin := current():
             return pin
         if self._mode is LockMode.LOCKED:
-            self._refuse(f"does not pin {' '.join(key).strip()}, which {job} fetches")
+            raise StaleLock(
+                f"does not pin {' '.join(key).strip()}, which {job} fetches",
+                "run `cubake lock`, or build that job once without --locked; commit the result",
+                Location(self.path),
+            )
         with self._cache.exclusive((self.path, key)):
             if pin := current():
                 return pin

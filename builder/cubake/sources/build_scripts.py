@@ -105,6 +105,12 @@ def find_fetching(root: Path, commands: Iterable[str] = ()) -> Literal["", "conf
     return "configure" if re.search(_FETCHES_EARLY, text) else ""
 
 
+def local_downloads(root: Path) -> list[str]:
+    """Return the `file:` addresses that the project's CMake files spell out in `file(DOWNLOAD)`."""
+    pattern = re.compile(r'(?i:file)\s*\(\s*DOWNLOAD\s+"?(file:///[^\s"$)]+)[\s")]')
+    return [address for text in _script_texts(root) for address in pattern.findall(text)]
+
+
 def is_built(name: PurePath) -> bool:
     """Tell whether a file, named from the project's folder, is outside its tests and examples."""
     return name.parts[0] not in _NOT_BUILT and not any(p.startswith(".") for p in name.parts)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
+from cubake import files
 from cubake.errors import CubakeError, InputError
 from cubake.sources.build_scripts import is_built
 from cubake.sources.downloads import Downloader
@@ -46,6 +47,7 @@ def read_crates(source: Path, project: Path) -> list[Crate]:
     """Return the crates of the lock files in `project`, and of a workspace above it in `source`."""
     locks = [f for f in sorted(project.rglob("Cargo.lock")) if is_built(f.relative_to(project))]
     locks += [p / "Cargo.lock" for p in project.parents if p.is_relative_to(source)]
+    locks = [lock for lock in locks if not _is_vendored(lock.parent, source)]
     crates = []
     for document in map(read_toml, filter(Path.is_file, locks)):
         for package in validate(_CargoLock, document.data, document).package:
@@ -65,6 +67,15 @@ def read_crates(source: Path, project: Path) -> list[Crate]:
                 raise InputError(message, "write it again with `cargo generate-lockfile`")
             crates.append(Crate(package.name, package.version, origin, pin))
     return list(dict.fromkeys(crates))
+
+
+def _is_vendored(folder: Path, source: Path) -> bool:
+    """Tell whether `cargo vendor` made `folder`, or has put its dependencies into the source."""
+    folders = [each for each in (folder, *folder.parents) if each.is_relative_to(source)]
+    configs = [config for each in folders for config in each.glob(".cargo/config*")]
+    return (folder / ".cargo-checksum.json").exists() or any(
+        re.search(r"(?m)^\s*directory\s*=", files.read_text(config)) for config in configs
+    )
 
 
 def download_template(source: str, downloader: Downloader) -> str:

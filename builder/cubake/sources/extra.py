@@ -38,7 +38,9 @@ def fetch_extra(
     elif (path := (job.recipe.folder / (extra.path or ".")).resolve()).is_dir():
         found = trees.add_files(list_source(path, (), skip).paths)
     elif (sha256 := files.sha256(path)) == (extra.sha256 or sha256):
-        return archive.unpack_file(path, sha256, trees), sha256
+        if path.name.endswith(SUFFIXES):
+            return archive.unpack_file(path, sha256, trees), sha256
+        return trees.add_files({path.name: path}), sha256
     else:
         where = job.recipe.document.locate("source", "extra")
         raise InputError(

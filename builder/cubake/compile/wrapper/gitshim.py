@@ -79,7 +79,9 @@ class _Git:
 
     def checkout(self, command: str, args: list[str]) -> int:
         before_paths = args[: args.index("--")] if "--" in args else args
-        words = _parse(before_paths)[0]
+        # Where nothing is checked out yet, HEAD means the remote's.
+        is_empty = not self._output("ls-files", ":/")
+        words = _parse(before_paths)[0] or (["HEAD"] if is_empty else [])
         remotes = self._output("remote").split()
         url = self._output("config", f"remote.{remotes[0]}.url") if remotes else ""
         if words and (address := self._remote(url)):
@@ -88,7 +90,8 @@ class _Git:
             is_local = self._output("rev-parse", "--verify", "--quiet", words[0]) or (
                 "--" not in args and self._output("ls-files", "--", words[0])
             )
-            if (is_served or not is_local or _is_hash(ref)) and not self._ask(address, ref):
+            is_remote = is_served or not is_local or _is_hash(ref) or (is_empty and ref == "HEAD")
+            if is_remote and not self._ask(address, ref):
                 return 128
         return self._run(command, *args)
 
