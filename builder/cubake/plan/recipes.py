@@ -157,6 +157,8 @@ def _implied(source: Path, root: Path, /, **tables: object) -> Recipe:
     known, frameworks = catalog.libraries.optional, frameworks_used(read_source(source), catalog)
     scan = scan_sources(source, known)
     used = sorted(scan.libraries)
+    if scan.has_kernels and not scan.compiles:
+        tables["check"] = {"allow": ["no-device-code"]}
     if switches := {k: v for k, v in scan.switches.items() if _MAIN_SWITCH.search(k)}:
         tables["override"] = [{"when": {"toolchain": "cuda*"}, "build": {"env": switches}}]
     # A framework's own NVIDIA wheels hold many of them.

@@ -37,6 +37,10 @@ _FOR_ALL_TARGETS = re.compile(
     re.I,
 )
 _CMAKE_BLOCKS = {"if": 1, "function": 1, "macro": 1, "endif": -1, "endfunction": -1, "endmacro": -1}
+_COMPILES = re.compile(
+    r"Extension|ext.modules|cmdclass|cffi_modules|subprocess|backend-path|\bhooks\b|\bsetup\(\s*\*\*"
+    r"|(?i:nvcc|cmake|meson|maturin|rust\b|scikit.build|skbuild)"
+)
 _SWITCH = re.compile(
     r"""(?:getenv\(|environ\.get\(|environ\[)\s*["']"""
     r"""(\w*(?:FORCE_BUILD|CUDA_EXT|(?:WITH|USE|BUILD|ENABLE)_(?:CUDA|GPU))\w*)["']"""
@@ -56,6 +60,8 @@ class SourceScan:
     """The architectures that each build script hard-codes. The list is empty for `native`."""
     project_wide: frozenset[str] = frozenset()
     """The scripts whose architectures apply to every kernel, not to one source or target."""
+    compiles: bool = False
+    """Whether any build script is seen to compile. If not, kernels are compiled at run time."""
     switches: dict[str, str] = field(default_factory=dict)
     """Variables that make `setup.py` compile, each with the value that turns it on."""
 
@@ -128,6 +134,8 @@ def _is_project_wide(name: str, text: str, archs: list[str]) -> bool:
 
 def _with_script(found: SourceScan, name: str, text: str) -> SourceScan:
     """Return `found` with the architectures and the switches of one build script."""
+    if PurePosixPath(name).name not in ("setup.py", "pyproject.toml") or _COMPILES.search(text):
+        found = replace(found, compiles=True)
     settings = [*_GENCODE.findall(text), *_LISTED.findall(_UNLESS_SET.sub("", text))]
     if settings:
         archs = re.findall(r"\d+[af]?", " ".join(settings))
