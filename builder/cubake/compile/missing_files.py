@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from cubake import files
 from cubake.plan.cures import add_option, set_option
 from cubake.plan.job import Job
 from cubake.spec.project import project_files
@@ -47,7 +48,18 @@ def missing_files_cure(errors: str, job: Job, source_folder: Path) -> str:
     """Return the options that add what `errors` call missing, or else an empty string."""
     build, providers = job.settings.build, job.catalog.providers
     names, libraries, conda, pypi = [], [], [], []
-    for kind, name in _missing(errors):
+    missing = list(_missing(errors))
+    if any(
+        kind == "cmake" and find_provider(providers.conda, kind, name) for kind, name in missing
+    ):
+        # CMake stops at the first package that it lacks, and the next would cost another run.
+        later = (
+            n
+            for n in _required_packages(source_folder)
+            if find_provider(providers.conda, "cmake", n)
+        )
+        missing += [("cmake", name) for name in later]
+    for kind, name in dict.fromkeys(missing):
         if kind == "headers" and _is_in_source(name, source_folder):
             continue
         if library := _toolkit_library(kind, name, job):
@@ -81,6 +93,14 @@ def _missing(errors: str) -> Iterator[tuple[Kind, str]]:
     for kind, patterns in _MISSING.items():
         for name in dict.fromkeys(n for p in patterns for n in re.findall(p, errors, re.M)):
             yield kind, name
+
+
+def _required_packages(source_folder: Path) -> list[str]:
+    """Return the packages that the project's top CMake file requires outside any indented block."""
+    lists = (path for path in project_files(source_folder) if path.name == "CMakeLists.txt")
+    top = min(lists, key=lambda path: len(path.parts), default=None)
+    pattern = rf"(?m)^find_package\s*\(\s*{_NAME}[^)]*\bREQUIRED\b"
+    return re.findall(pattern, files.read_text(top)) if top else []
 
 
 def _toolkit_library(kind: Kind, name: str, job: Job) -> str | None:

@@ -137,3 +137,10 @@ def test_forcing_architectures_is_advised_only_where_they_are_not_forced(plan):
     output = "nvcc fatal   : Unsupported gpu architecture 'compute_35'"
     assert advice(output, job_of(), plan.folder).endswith(" --force-archs")
     assert advice(output, job_of(arch=["80"]), plan.folder) == ""
+
+
+def test_one_hint_names_the_packages_that_cmake_would_miss_next(plan, tmp_path):
+    lists = "find_package(OpenGL REQUIRED)\nfind_package(GLEW REQUIRED)\nfind_package(PNG)"
+    folder = write(tmp_path / "other", {"CMakeLists.txt": lists})
+    hint = advice("CMake Error at x:\n  Could NOT find OpenGL (missing)", job_of(), folder)
+    assert hint.endswith("""--set 'build.conda=["libgl-devel","glew"]'""")
