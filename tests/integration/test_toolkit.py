@@ -169,3 +169,11 @@ def test_a_project_with_no_recipe_has_its_main_switch_turned_on(tmp_path):
         return cubake(tmp_path, "plan", *options).json["recipe"].get("build", {}).get("env")
 
     assert (variables("cuda13.0"), variables("cpu")) == ({"X_USE_CUDA": "ON"}, None)
+
+
+def test_a_check_has_a_system_library_that_the_platform_tag_allows(tmp_path):
+    script = "gcc -fPIC -shared x.c -L/cubake/toolchain/lib -lICE -o scripted/libk.so"
+    source = "const char* IceAuthFileName(void);\nconst char* v() { return IceAuthFileName(); }"
+    files = {"x.c": source, "scripted/__init__.py": LOAD}
+    folder = scripted(tmp_path, script, 'build.conda = "xorg-libice"', files)
+    assert libraries_in(build(folder).artifact) == ["libk.so"]

@@ -23,6 +23,7 @@ from cubake.sandbox.environments import mount_dependencies, mount_environments
 from cubake.sandbox.gpu import mount_driver_stubs, with_gpu
 from cubake.sandbox.rocm import with_rocm
 from cubake.sandbox.spec import Isolation
+from cubake.sandbox.system_libraries import with_system_libraries
 from cubake.sources.leftovers import date_for_building
 from cubake.sources.repository import restore_links
 from cubake.sources.tree import TreeStore
@@ -132,6 +133,7 @@ def provide_gpu(
         mount_point = sandbox.mount_point("toolchain")
         return conda.environment(inputs.locks.toolchain, mount_point, cache, log)
 
+    sandbox = with_system_libraries(sandbox, job, linked, toolchain)
     if any(map(libraries.is_rocm, linked)):
         return with_rocm(sandbox, job, linked, toolchain, log)
     if not has_driver and any(map(libraries.is_driver, linked)):

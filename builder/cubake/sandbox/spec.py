@@ -12,7 +12,7 @@ from cubake.redaction import redact
 ROOT = Path("/cubake")
 
 # Besides glibc, these are the libraries that a manylinux wheel may take from the system.
-_SYSTEM_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")
+SYSTEM_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")
 _NETWORK_FILES = (
     "/etc/resolv.conf",
     "/etc/hosts",
@@ -214,7 +214,7 @@ class SandboxSpec:
         if not self.host_libraries:
             glibc = next(self.system.glob("*-conda-linux-gnu/sysroot/lib64"))
             options += ["--ro-bind", glibc, "/lib64", "--symlink", "lib64", "/lib"]
-            for name in _SYSTEM_LIBRARIES:
+            for name in SYSTEM_LIBRARIES:
                 options += ["--ro-bind", self.system / "lib" / name, f"/usr/lib64/{name}"]
         for name in _ETC:
             options += ["--ro-bind", self.scratch / name, f"/etc/{name}"]
