@@ -7,7 +7,7 @@ it on its next attempt. Crates are known beforehand, from `Cargo.lock`.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from urllib.parse import urljoin
 
 from cubake.build.inputs import JobInputs
@@ -15,6 +15,7 @@ from cubake.envs.lock_file import LockFile
 from cubake.errors import CubakeError, Interrupted
 from cubake.log import JobLog
 from cubake.network.anonymous import NotPublic
+from cubake.plan.cures import fetch_setting
 from cubake.plan.monorepo import project_folder
 from cubake.redaction import redact
 from cubake.sources import cargo
@@ -27,7 +28,6 @@ from cubake.spec.downloads import (
     DownloadRequest,
     FetchedDownload,
     is_listed,
-    setting,
 )
 
 
@@ -61,7 +61,7 @@ class DownloadResolver:
     def locked(self, lock: LockFile) -> tuple[FetchedDownload, ...]:
         """Fetch the job's crates, and all else that the lock file lists for it."""
         job, pins = self.inputs.job, {}
-        for pin in (crate.pin for crate in crates_of(self.inputs, self.trees)):
+        for pin in (crate.pin for crate in self._crates):
             changed = any(old.key == pin.key and old != pin for old in lock.downloads())
             find = partial(self._announced, pin)
             pins[pin.key] = lock.pin_download(job.cell.name, pin.key, find, renew=changed)
@@ -84,7 +84,7 @@ class DownloadResolver:
         local = local_downloads(self.inputs.project_folder(self.trees))
         wanted = [
             request.key
-            for request in dict.fromkeys((*requests, *map(DownloadRequest, local)))
+            for request in (*requests, *map(DownloadRequest, local))
             if request.key not in served and not self._is_denied(request)
             if not request.by_script or is_listed(request.address, allowed)
         ]
@@ -102,7 +102,7 @@ class DownloadResolver:
     def fetch(self, pins: Sequence[Download]) -> tuple[FetchedDownload, ...]:
         """Put exactly these pins into the cache."""
         downloader, found = self._downloader, []
-        crates = {crate.pin.key: crate for crate in crates_of(self.inputs, self.trees)}
+        crates = {crate.pin.key: crate for crate in self._crates}
         template = cache(lambda source: cargo.download_template(source, downloader))
 
         def address_of(crate: cargo.Crate) -> str:
@@ -114,6 +114,10 @@ class DownloadResolver:
             with self._explaining(pin.key, shown):
                 found.append(downloader.fetch(pin, partial(address_of, crate) if crate else None))
         return tuple(found)
+
+    @cached_property
+    def _crates(self) -> list[cargo.Crate]:
+        return crates_of(self.inputs, self.trees)
 
     @property
     def _downloader(self) -> Downloader:
@@ -165,12 +169,13 @@ class DownloadResolver:
             asker = line_naming(self.inputs.project_folder(self.trees), key[0]) or "the build"
             hint = error.hint or (
                 "check the network; or, if the project builds without it, add "
-                + setting("deny-fetch", [*source.deny_fetch, glob])
+                + fetch_setting("deny-fetch", [*source.deny_fetch, glob])
             )
             problem = "could not be fetched"
             if isinstance(error, NotPublic):
                 problem = "is not fetched"
-                hint = f"if you trust it, add {setting('allow-fetch', [*source.allow_fetch, glob])}"
+                allowed = [*source.allow_fetch, glob]
+                hint = f"if you trust it, add {fetch_setting('allow-fetch', allowed)}"
             what = redact(self.log.mask(" ".join(key).strip()))
             raise CubakeError(
                 f"{asker} asks for {what}, which {problem}: {error.message}", hint

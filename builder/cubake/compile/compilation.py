@@ -18,7 +18,7 @@ from cubake.compile.downloads import beside_proxy, note_local_files
 from cubake.compile.remote_cache import RemoteCache, attach
 from cubake.compile.server import compile_server
 from cubake.compile.slots import CompileSlots
-from cubake.compile.variables import build_variables
+from cubake.compile.variables import build_folders, build_variables
 from cubake.envs.job_locks import JobLocks
 from cubake.errors import CommandError, CubakeError, TimedOut
 from cubake.log import JobLog
@@ -87,14 +87,8 @@ class Compilation:
 
     def run_before(self) -> None:
         """Run the recipe's `build.before` commands."""
-        sandbox = self.sandbox
-        folders = {
-            "source": sandbox.source,
-            "recipe": sandbox.recipe,
-            "prefix": sandbox.toolchain,
-        }
         for template in self.job.settings.build.before:
-            script = self.job.command(template, folders)
+            script = self.job.command(template, build_folders(self.sandbox))
             self.run(f"`{script}`", ["bash", "-e", "-o", "pipefail", "-c", script])
 
 

@@ -4,10 +4,11 @@ import re
 
 from cubake.compile.downloads import read_requests
 from cubake.errors import CubakeError
+from cubake.plan.cures import fetch_setting
 from cubake.plan.job import Job
 from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.sources.build_scripts import line_naming
-from cubake.spec.downloads import is_listed, setting
+from cubake.spec.downloads import is_listed
 
 _NO_ANSWER = r"the build has no network|RemoteDisconnected|Server disconnected"
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
@@ -30,7 +31,7 @@ def download_error(what: str, output: str, job: Job, sandbox: BuildSandbox) -> C
         f"{what} failed: {asker} downloads {address}, and the build has no network",
         "if that is a prebuilt package, set the project's switch for building from source in "
         "build.env. To have cubake pin and serve the file, add "
-        + setting("allow-fetch", [*source.allow_fetch, address]),
+        + fetch_setting("allow-fetch", [*source.allow_fetch, address]),
     )
 
 

@@ -12,9 +12,14 @@ from cubake.spec.placeholders import fill
 _PYTHON_CFLAGS = ("-fno-strict-overflow", "-Wsign-compare", "-DNDEBUG", "-O2", "-Wall", "-fPIC")
 
 
+def build_folders(sandbox: BuildSandbox) -> dict[str, Path]:
+    """Return the folders that `{dir.NAME}` stands for in the `[build]` table."""
+    return {"source": sandbox.source, "recipe": sandbox.recipe, "prefix": sandbox.toolchain}
+
+
 def fill_value(template: str, job: Job, sandbox: BuildSandbox) -> str:
     """Fill in a value of the `[build]` table, which may name folders as `build.before` does."""
-    folders = {"source": sandbox.source, "recipe": sandbox.recipe, "prefix": sandbox.toolchain}
+    folders = build_folders(sandbox)
     return fill(template, job.values() | {f"dir.{k}": str(path) for k, path in folders.items()})
 
 

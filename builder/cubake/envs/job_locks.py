@@ -132,7 +132,7 @@ class RecipeLocks(ToolchainLocks):
         if job.cell.toolchain.config.headers and not job.toolkit:
             base["headers"] = self.headers(job.cell.toolchain, platform, log)
         if job.cell.is_cross:
-            base |= self._for_target(job, lock, log)
+            base |= self._for_target(job, log)
         else:
             base |= self._for_lacking_libraries(job, toolchain, log)
         python = job.cell.python
@@ -272,20 +272,24 @@ class RecipeLocks(ToolchainLocks):
             SDIST_TOOLCHAIN: self.toolchain(cpu, host.machine(), log),
         }
 
-    def _for_target(self, job: Job, lock: LockFile, log: JobLog) -> dict[str, LockedEnv]:
+    def _for_target(self, job: Job, log: JobLog) -> dict[str, LockedEnv]:
         """Lock the environments that a cross build compiles against and is checked in."""
         platform = job.cell.platform
         locked = {"target-system": self.target_system(platform, log)}
         if job.cell.python:
             locked["target-python"] = self.python(job.cell.python, platform, log)
         if specs := normalize(requirements.conda_to_build_with(job)):
-            env_spec = EnvSpec(kind="conda", platform=platform, requires=specs)
-            locked["target"] = lock.pins(
-                f"{job.cell.name} target",
-                env_spec,
-                lambda old: conda.solve(env_spec, old, self._cache, log),
-            )
+            locked["target"] = self._own_conda(job, "target", specs, log)
         return locked
+
+    def _own_conda(self, job: Job, role: str, specs: tuple[str, ...], log: JobLog) -> LockedEnv:
+        """Lock a conda environment of the job's that does not build on its toolchain."""
+        env_spec = EnvSpec(kind="conda", platform=job.cell.platform, requires=specs)
+        return self.file_of(job).pins(
+            f"{job.cell.name} {role}",
+            env_spec,
+            lambda old: conda.solve(env_spec, old, self._cache, log),
+        )
 
     def _for_lacking_libraries(
         self, job: Job, toolchain: LockedEnv, log: JobLog
@@ -305,12 +309,7 @@ class RecipeLocks(ToolchainLocks):
         }
         # A stub holds only names, so that of another CUDA version serves.
         if specs := normalize(library.conda[0] for library in lacking if library.has_stub):
-            stubs = EnvSpec(kind="conda", platform=platform, requires=specs)
-            locked["driver-stubs"] = lock.pins(
-                f"{job.cell.name} driver-stubs",
-                stubs,
-                lambda old: conda.solve(stubs, old, self._cache, log),
-            )
+            locked["driver-stubs"] = self._own_conda(job, "driver-stubs", specs, log)
         return locked
 
     def _with_extras(self, job: Job, project: Project, lock: LockFile, log: JobLog) -> LockedEnv:

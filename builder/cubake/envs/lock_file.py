@@ -158,12 +158,9 @@ class LockFile:
         """Return the pin of an address and ref, which `find` makes if it is missing or stale."""
 
         def current() -> Download | None:
-            is_due = self._mode is LockMode.UPDATE and key not in self._renewed_downloads
-            return (
-                None
-                if renew or is_due
-                else next((pin for pin in self.downloads() if pin.key == key), None)
-            )
+            if renew or (self._mode is LockMode.UPDATE and key not in self._renewed_downloads):
+                return None
+            return next((pin for pin in self.downloads() if pin.key == key), None)
 
         if pin := current():
             return pin

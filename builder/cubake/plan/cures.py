@@ -22,6 +22,13 @@ def add_option(key: str, present: Sequence[str], added: Sequence[str]) -> str:
     )
 
 
+def fetch_setting(key: str, globs: list[str]) -> str:
+    """Return the option, and the recipe's lines, that set `allow-fetch` or `deny-fetch`."""
+    value = json.dumps(globs)
+    option = set_option(f"source.{key}", value)
+    return f"{option}, or to the recipe:\n    [source]\n    {key} = {value}"
+
+
 def axis_options(job: Job, **values: object) -> str:
     """Return the options that build the job's recipe with other values on some axes."""
     if job.recipe.recipe.matrix:  # selectors can only narrow a matrix

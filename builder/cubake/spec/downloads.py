@@ -1,8 +1,6 @@
 """Describes what a build fetches for itself: the request that it made, and the pin that answers."""
 
-import json
 import re
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -56,13 +54,6 @@ class FetchedDownload:
 
     pin: Download
     content_hash: str
-
-
-def setting(key: str, globs: list[str]) -> str:
-    """Return the recipe's lines, and the option, that set `allow-fetch` or `deny-fetch`."""
-    value = json.dumps(globs)
-    option = shlex.quote(f"source.{key}={value}")
-    return f"--set {option}, or to the recipe:\n    [source]\n    {key} = {value}"
 
 
 def is_commit(ref: str) -> bool:
