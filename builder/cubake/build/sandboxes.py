@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from cubake import files
@@ -102,7 +103,10 @@ def compiling(inputs: JobInputs, services: Services, log: JobLog) -> Iterator[Co
     # A job that still uses a changed environment may be adding wrong objects right now.
     reuse = options.reuse and not cache.corrupt
     history = services.compile_history(job)
-    compile_options = CompileOptions(services.compile_slots, history, reuse, options.remote_cache)
+    slots, cluster = services.compile_slots, services.step_executor
+    cores = max(cluster.cores(), slots.cores) if cluster else slots.cores
+    run_step = partial(cluster.run, inputs) if cluster else None
+    compile_options = CompileOptions(slots, history, reuse, options.remote_cache, cores, run_step)
 
     def serve(sandbox: BuildSandbox) -> BuildSandbox:
         sandbox = serve_downloads(sandbox, job, inputs.downloads, services.trees, log)

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from cubake import host
+from cubake.build.inputs import JobInputs
 from cubake.build.memo import Memo
 from cubake.build.options import BuildOptions
 from cubake.cache.cache import Cache, open_cache
-from cubake.cache.history import CompileHistory
+from cubake.cache.history import CompileCost, CompileHistory
+from cubake.compile.server import StepReply
 from cubake.compile.slots import CompileSlots
 from cubake.envs.locked_env import LockedEnv
 from cubake.log import JobLog
@@ -16,6 +19,16 @@ from cubake.process import CancelToken
 from cubake.sandbox.bubblewrap import detect_isolation
 from cubake.sandbox.spec import Isolation
 from cubake.sources.tree import TreeStore
+
+
+class StepExecutor(Protocol):
+    """Runs nvcc's steps on the workers of a cluster, each of which calls `steps.run_step`."""
+
+    def cores(self) -> int:
+        """Return how many steps the cluster can run at once."""
+
+    def run(self, inputs: JobInputs, payload: bytes, expected: CompileCost) -> StepReply | None:
+        """Run a step of the job, or return None to leave it to the job's own machine."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,7 @@ class Services:
     trees: TreeStore
     compile_slots: CompileSlots
     cancel: CancelToken = field(default_factory=CancelToken)
+    step_executor: StepExecutor | None = None
     _memo: Memo = field(default_factory=Memo)
 
     def isolation(self, base: Mapping[str, LockedEnv], log: JobLog, *, wanted: bool) -> Isolation:

@@ -16,7 +16,7 @@ from cubake.compile.diagnosis import advice, first_error
 from cubake.compile.download_errors import download_error
 from cubake.compile.downloads import beside_proxy, note_local_files
 from cubake.compile.remote_cache import RemoteCache, attach
-from cubake.compile.server import compile_server
+from cubake.compile.server import RunStep, compile_server
 from cubake.compile.slots import CompileSlots
 from cubake.compile.variables import build_folders, build_variables
 from cubake.envs.job_locks import JobLocks
@@ -36,6 +36,9 @@ class CompileOptions:
     history: CompileHistory
     reuse_objects: bool
     remote_cache: RemoteCache | None
+    cores: int
+    """How many compiles can run at once: on a cluster, more than `slots` has."""
+    run_step: RunStep | None = None
 
 
 @dataclass(frozen=True)
@@ -111,14 +114,23 @@ def start_compilation(
         if options.remote_cache and options.reuse_objects:
             sandbox, remote = stack.enter_context(attach(options.remote_cache, sandbox, log))
         sandbox = install_shims(
-            sandbox, job, locks, cache, log, reuse_objects=options.reuse_objects, remote=remote
+            sandbox,
+            job,
+            locks,
+            cache,
+            log,
+            reuse_objects=options.reuse_objects,
+            remote=remote,
+            has_cluster=bool(options.run_step),
         )
         sandbox = serve_downloads(sandbox)
         stack.callback(report_notes, sandbox, log)
-        sandbox = sandbox.with_variables(build_variables(sandbox, job, options.slots.cores))
+        sandbox = sandbox.with_variables(build_variables(sandbox, job, options.cores))
         save_sandbox(sandbox, job.id, sandbox.source)
         assumed_memory = parse_size(settings.memory)
-        with compile_server(sockets / "socket", options.slots, options.history, assumed_memory):
+        with compile_server(
+            sockets / "socket", options.slots, options.history, assumed_memory, options.run_step
+        ):
             yield Compilation(
                 job, sandbox, log, time.monotonic() + parse_duration(settings.timeout)
             )

@@ -25,9 +25,16 @@ from cubake.records.manifest import CacheStats
 from cubake.sandbox.build_sandbox import BuildSandbox, framework_site
 from cubake.spec.archs import for_compiler, plain
 
+# nvcc names a module after its first definition that is not weak. Only the assembler is told that
+# this one is, so that a source which is compiled twice still links.
 _MODULE_ID = """\
 #ifdef __CUDACC__
 extern "C" __attribute__((visibility("hidden"))) void CUBAKE_MODULE(void) {}
+#ifndef __CUDA_ARCH__
+#define CUBAKE_QUOTED(name) #name
+#define CUBAKE_WEAK(name) ".weak " CUBAKE_QUOTED(name)
+__asm__(CUBAKE_WEAK(CUBAKE_MODULE));
+#endif
 #endif
 """
 
@@ -35,8 +42,9 @@ extern "C" __attribute__((visibility("hidden"))) void CUBAKE_MODULE(void) {}
 def read_cache_stats(scratch: Path) -> CacheStats:
     """Count the compile cache's hits and misses in the sandbox whose folder is `scratch`."""
     stats = scratch / "tmp/compiles"
-    lines = stats.read_text().split() if stats.exists() else []
-    return CacheStats(hits=lines.count("hit"), misses=lines.count("miss"))
+    lines = stats.read_text().splitlines() if stats.exists() else []
+    hits = [json.loads(line)["hit"] for line in lines]
+    return CacheStats(hits=hits.count(True), misses=hits.count(False))
 
 
 def report_notes(sandbox: BuildSandbox, log: JobLog) -> None:
@@ -56,6 +64,7 @@ def install_shims(
     *,
     reuse_objects: bool,
     remote: str,
+    has_cluster: bool,
 ) -> BuildSandbox:
     """Return `sandbox` with the shims on its `PATH`. `remote` is ccache's remote storage."""
     toolkit = job.toolkit and job.toolkit.digest
@@ -63,10 +72,11 @@ def install_shims(
         locks.base[name].digest for name in ("tools", "headers", "target") if name in locks.base
     ]
     # Only cache keys hold this. The seeds that reach an object must not depend on cubake's code.
-    key = files.digest(code_hash("compile"), locks.toolchain.digest, toolkit, *fixed, sandbox.epoch)
+    step_key = files.digest(code_hash("compile"), locks.toolchain.digest, toolkit, *fixed)
+    key = files.digest(step_key, sandbox.epoch)  # a step's source has __DATE__ filled in already
     sandbox = mount_linker_scripts(sandbox, job, locks.toolchain.digest, cache, log)
     folder = sandbox.scratch / "kit"
-    shutil.copytree(_programs(sandbox, cache, log), folder / "wrapper")
+    shutil.copytree(wrapper_programs(sandbox, cache, log), folder / "wrapper")
     sandbox = sandbox.with_mount("kit", folder)
     sandbox = sandbox.with_path(sandbox.shims / "bin")
     if reuse_objects:
@@ -78,20 +88,23 @@ def install_shims(
     compilers = _compilers_key(sandbox, key)
     settings = _wrapper_settings(sandbox, job, key, aliases)
     settings |= {"remote": remote, "probes": {"key": compilers, "fixed": _fixed_folders(sandbox)}}
+    # Without a sandbox, a step's paths exist on no other machine.
+    settings |= {"step_key": step_key, "has_cluster": has_cluster and sandbox.isolated}
     (folder / "wrapper.json").write_text(json.dumps(settings))
     return sandbox
 
 
-def _programs(sandbox: BuildSandbox, cache: Cache, log: JobLog) -> Path:
+def wrapper_programs(sandbox: BuildSandbox, cache: Cache, log: JobLog) -> Path:
     """Return a copy of `wrapper/` with its bytecode, since each compiler call starts some of it."""
-    sources = sorted(Path(__file__).with_name("wrapper").glob("*.py"))
+    root = Path(__file__).with_name("wrapper")
+    sources = {path.relative_to(root).as_posix(): path for path in sorted(root.rglob("*.py"))}
 
     def fill(folder: Path) -> None:
-        for source in sources:
-            files.copy(source, folder / source.name)
+        for name, source in sources.items():
+            files.copy(source, folder / name)
         conda.compile_bytecode(sandbox.host.tools, folder, log, "-d", "wrapper")
 
-    key = files.digest(sandbox.host.tools.name, {s.name: s.read_text() for s in sources})
+    key = files.digest(sandbox.host.tools.name, {n: s.read_text() for n, s in sources.items()})
     return cache.folder("envs", key[:20], fill)
 
 
@@ -151,8 +164,18 @@ def _wrapper_settings(
         "known_archs": job.cell.toolchain.config.archs,
         "gencode": for_compiler(job.archs),
         "force_archs": bool(job.settings.build.force_archs),
+        "socket": str(sandbox.sockets / "socket"),
+        "python_headers": _python_headers(sandbox) if job.cell.python else None,
+        "splits_nvcc": job.cell.toolchain.version >= Version("12.4"),
         "has_random_seed": job.cell.toolchain.version >= Version("12.9"),
     }
+
+
+def _python_headers(sandbox: BuildSandbox) -> dict[str, list[str]]:
+    """Return the folders whose headers `wrapper/steps/python_free.py` may leave out."""
+    site = sandbox.shims / "site"
+    python = [sandbox.shims / "python-include", site / "torch/include/pybind11", site / "pybind11"]
+    return {"python": [f"{path}/" for path in python], "framework": [f"{site}/torch/include/"]}
 
 
 def _torch_standard(sandbox: BuildSandbox, job: Job) -> int | None:

@@ -109,8 +109,10 @@ def write_compilers(sandbox: BuildSandbox, job: Job, link_flags: list[str]) -> B
     for name, text in language_scripts(sandbox, job, flags).items():
         script(f"bin/{name}", text)
     sandbox = sandbox.with_variables(language_variables(sandbox, job))
-    # ccache puts this in front of the compiler, so that only a cache miss waits for a slot.
+    # ccache puts these in front of the compiler, so that only a cache miss waits for a slot.
     forward("bin/cubake-slot", *program(sandbox, "slot"), str(sandbox.sockets / "socket"))
+    forward("bin/cubake-steps", *program(sandbox, "steps.main"), str(inside))
+    script("real/cubake-store", "[ -f value ] && exec mv value value.o\n")
     if job.cell.is_cross:
         sandbox, text = prepare_cross(sandbox, job)
         script("bin/cubake-run", text)

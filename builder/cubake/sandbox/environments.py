@@ -28,12 +28,7 @@ def mount_environments(
     log: JobLog,
 ) -> BuildSandbox:
     """Return `sandbox` with the job's environments, installing those that the cache lacks."""
-    if headers := locks.base.get("headers"):
-        sandbox = mount_wheels(sandbox, "headers", headers, cache, log)
-    mount_point, links = sandbox.mount_point("toolchain"), _toolchain_links(sandbox)
-    toolchain = conda.environment(locks.toolchain, mount_point, cache, log, links=links)
-    sandbox = sandbox.with_mount("toolchain", toolchain)
-    sandbox = sandbox.with_path(sandbox.toolchain / "bin")
+    sandbox = mount_toolchain(sandbox, locks, cache, log)
     sandbox = mount_conda(sandbox, "old-runtime", locks.base["old-runtime"], cache, log)
     if job.toolkit:
         sandbox = sandbox.with_mount("toolkit", job.toolkit.root)
@@ -44,6 +39,17 @@ def mount_environments(
             sandbox = mount_conda(sandbox, name, locks.base[name], cache, log)
     sandbox = sandbox.with_folder("build").with_folder("out").with_folder("prefix")
     return _mount_python(sandbox, job, locks, wheels, cache, log) if job.cell.python else sandbox
+
+
+def mount_toolchain(
+    sandbox: BuildSandbox, locks: JobLocks, cache: Cache, log: JobLog
+) -> BuildSandbox:
+    if headers := locks.base.get("headers"):
+        sandbox = mount_wheels(sandbox, "headers", headers, cache, log)
+    mount_point, links = sandbox.mount_point("toolchain"), _toolchain_links(sandbox)
+    toolchain = conda.environment(locks.toolchain, mount_point, cache, log, links=links)
+    sandbox = sandbox.with_mount("toolchain", toolchain)
+    return sandbox.with_path(sandbox.toolchain / "bin")
 
 
 def mount_dependencies(

@@ -150,5 +150,5 @@ def _is_specific(name: str) -> bool:
 
 
 def _links_device_code(args: list[str]) -> bool:
-    separate = "true" in arguments.extract_option(args, ("-rdc", "--relocatable-device-code"))[0]
-    return separate or not {"-dlink", "--device-link", *_LTO}.isdisjoint(arguments.flags(args))
+    links = {"-dlink", "--device-link", *_LTO}
+    return arguments.is_relocatable(args) or not links.isdisjoint(arguments.flags(args))

@@ -179,6 +179,12 @@ def is_query(args: list[str]) -> bool:
     return not _QUERY.isdisjoint(flags(args))
 
 
+def is_relocatable(args: list[str]) -> bool:
+    """Tell whether nvcc makes device code that a later call links with that of other files."""
+    separate = "true" in extract_option(args, ("-rdc", "--relocatable-device-code"))[0]
+    return separate or not {"-dc", "--device-c"}.isdisjoint(flags(args))
+
+
 def is_hip(args: list[str]) -> bool:
     return "hip" in extract_option(args, ("-x",))[0] or any(
         path.endswith(".hip") for path in sources(args)

@@ -1,4 +1,4 @@
-"""Computes the hashes that identify a compile: its name, its identity and its cache key."""
+"""Computes the hashes that identify a compile: its name, its seed and its cache key."""
 
 import hashlib
 import os
@@ -16,16 +16,25 @@ Config = dict[str, "Any"]
 def history_name(config: Config, args: list[str]) -> str:
     """Return the name under which the compile's time and memory are recorded. Edits keep it."""
     paths = [*arguments.sources(args), arguments.output(args) or ""]
-    return _hashed(sandbox_paths(config, paths))[:16]
+    return hashed(sandbox_paths(config, paths))[:16]
 
 
 def identity(config: Config, compiler: str, args: list[str]) -> str:
-    """Return a hash of the command and its sources.
+    """Return a hash of the command and its sources."""
+    command = sandbox_paths(config, [compiler, os.getcwd(), *args, *flag_variables(compiler)])
+    return hashed(command, list(map(file_hash, arguments.sources(args))))
 
-    It seeds the compiler's random names, so it must not depend on cubake's own code.
+
+def seed(config: Config, compiler: str, args: list[str]) -> str:
+    """Return the hash from which the compiler makes the names that are private to one file.
+
+    These names reach the device code, so the seed holds as little as it can: never the list of
+    architectures or cubake's own code. Only where objects' device code is linked together must it
+    tell two compiles of one source apart.
     """
-    command = sandbox_paths(config, [compiler, os.getcwd(), *args, *_variables(compiler)])
-    return _hashed(command, list(map(_file_hash, arguments.sources(args))))
+    if compiler == "nvcc" and not arguments.is_relocatable(args):
+        return hashed(sandbox_paths(config, list(map(os.path.abspath, arguments.sources(args)))))
+    return identity(config, compiler, arguments.extract_option(args, arguments.ARCH_OPTIONS)[1])
 
 
 def cache_key(config: Config, compile_identity: str, source: str, args: list[str]) -> str:
@@ -33,7 +42,7 @@ def cache_key(config: Config, compile_identity: str, source: str, args: list[str
     reachable = []
     if config["objects"]:
         reachable = includes.reachable_files(source, args, **config["folders"])
-    return _hashed(config["key"], compile_identity, reachable)
+    return hashed(config["key"], compile_identity, reachable)
 
 
 def sandbox_paths(config: Config, words: list[str]) -> list[str]:
@@ -44,7 +53,7 @@ def sandbox_paths(config: Config, words: list[str]) -> list[str]:
     return words
 
 
-def _variables(compiler: str) -> list[str]:
+def flag_variables(compiler: str) -> list[str]:
     """Return the environment variables that reach the compile as flags, as by nvcc.profile."""
     if compiler in arguments.CLANGS:
         return [os.environ.get("CCC_OVERRIDE_OPTIONS", "")]
@@ -54,10 +63,10 @@ def _variables(compiler: str) -> list[str]:
     return sorted(f"{k}={value}" for k, value in os.environ.items() if re.fullmatch(pattern, k))
 
 
-def _hashed(*parts: object) -> str:
+def hashed(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode(errors="surrogateescape")).hexdigest()
 
 
-def _file_hash(path: str) -> str:
+def file_hash(path: str) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -58,11 +58,11 @@ def _run(config: Config, name: str, args: list[str]) -> int:
         threads, args = arguments.extract_option(args, ("--threads", "-t"))
         os.environ["CUBAKE_THREADS"] = str(arguments.useful_threads(args, threads))
     os.environ["CUBAKE_COMPILE"] = cachekey.history_name(config, args)
-    identity = cachekey.identity(config, name, args)
+    identity, seed = cachekey.identity(config, name, args), cachekey.seed(config, name, args)
     if name == "nvcc":
-        args += reproducible_flags(config, identity, sources)
+        args += reproducible_flags(config, seed, sources)
     elif device and len(sources) == 1:
-        args.append(f"-cuid={identity[:16]}")  # or it is made from real paths, or at random
+        args.append(f"-cuid={seed[:16]}")  # or it is made from real paths, or at random
         os.environ["CUBAKE_DEVICE_HEADERS"] = "1"
     if len(sources) > 1 or not arguments.compiles(args) or not arguments.output(args):
         return execution.run_uncached(config, [real, *args])
@@ -81,7 +81,7 @@ def _for_headers(config: Config, name: str, args: list[str]) -> list[str]:
     return args
 
 
-def reproducible_flags(config: Config, identity: str, sources: list[str]) -> list[str]:
+def reproducible_flags(config: Config, seed: str, sources: list[str]) -> list[str]:
     """Return the flags that keep process ids, the time and real paths out of nvcc's output."""
     flags = ["--objdir-as-tempdir"]  # or the process id is in the symbol table
     if len(sources) > 1:
@@ -89,10 +89,10 @@ def reproducible_flags(config: Config, identity: str, sources: list[str]) -> lis
     # A file with no external definition gets a module id made of the process id and the time.
     if config["has_random_seed"]:
         # Given a seed of over 32 bits, nvcc sometimes takes a random one instead.
-        flags.append(f"--frandom-seed={int(identity[:7], 16) + 1}")
+        flags.append(f"--frandom-seed={int(seed[:7], 16) + 1}")
     else:
         flags += [
-            f"-DCUBAKE_MODULE=cubake_{identity[:24]}",
+            f"-DCUBAKE_MODULE=cubake_{seed[:24]}",
             "-include",
             f"{config['shims']}/module_id.h",
         ]

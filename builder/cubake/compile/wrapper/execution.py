@@ -1,15 +1,16 @@
-"""Runs a compile through ccache and in a compile slot, and counts cache hits and misses."""
+"""Runs a compile through ccache and in a compile slot, and records what it cost."""
 
-import fcntl
+import json
 import os
 
-from . import arguments
-from .cachekey import Config
+from . import arguments, ccache
+from .cachekey import Config, sandbox_paths
+from .slot import COST
 
 
 def run_uncached(config: Config, command: list[str]) -> int:
     """Run `command` in a compile slot, and return its exit status."""
-    return _spawn([_slot_program(config), *command], {})
+    return _spawn([f"{config['shims']}/bin/cubake-slot", *command], ccache.without_settings(), 2)
 
 
 def run_cached(config: Config, compiler: str, command: list[str], key: str) -> int:
@@ -18,51 +19,68 @@ def run_cached(config: Config, compiler: str, command: list[str], key: str) -> i
     # `slot.py` creates this file, and only a cache miss gets that far.
     missed = f"{config['stats']}.{os.getpid()}.{os.urandom(4).hex()}"
     os.environ["CUBAKE_MISSED"] = missed
-    leftovers = [missed]
-    if config["objects"] is None:
-        status = run_uncached(config, command)
-    else:
-        # Without a dependency file ccache looks at one device pass only, and returns stale objects.
-        if "-MD" not in arguments.flags(command):
-            leftovers.append(f"{target}.cubake.d")
-            command = [*command, "-MD", "-MF", leftovers[-1]]
-        elif "-MF" not in command:
-            command = [*command, "-MF", os.path.splitext(target)[0] + ".d"]
-        with open(f"{config['objects']}/in-progress", "a") as mutex:
+    leftovers = [missed, f"{missed}.stderr"]
+    on_miss = "cubake-steps" if _may_split(config, compiler, command) else "cubake-slot"
+    with open(leftovers[-1], "w+b") as errors:
+        if config["objects"] is None:
+            whole = [f"{config['shims']}/bin/{on_miss}", *command]
+            status = _spawn(whole, ccache.without_settings(), errors.fileno())
+        else:
+            # With no dependency file ccache looks at one device pass, and returns stale objects.
+            if "-MD" not in arguments.flags(command):
+                leftovers.append(f"{target}.cubake.d")
+                command = [*command, "-MD", "-MF", leftovers[-1]]
+            elif "-MF" not in command:
+                command = [*command, "-MF", os.path.splitext(target)[0] + ".d"]
+            env = _ccache_environment(config, compiler, key, on_miss)
             # Whoever wants the same object waits here, holding no core, and then finds it cached.
-            fcntl.lockf(mutex, fcntl.LOCK_EX, 1, int(key[:15], 16))
-            status = _spawn([config["ccache"], *command], _ccache_settings(config, compiler, key))
-    with open(config["stats"], "a") as stats:
-        stats.write("miss\n" if os.path.exists(missed) else "hit\n")
+            with ccache.exclusive(config, key):
+                status = _spawn([config["ccache"], *command], env, errors.fileno())
+        errors.seek(0)
+        printed, _, rest = errors.read().partition(COST.encode())
+    cost, _, rest = rest.partition(b"\n")
+    with open(2, "wb", closefd=False) as stderr:
+        stderr.write(printed + rest)
+    _record(config, arguments.sources(command[1:])[0], cost, missed=os.path.exists(missed))
     for path in filter(os.path.exists, leftovers):
         os.unlink(path)
     return status
 
 
-def _slot_program(config: Config) -> str:
-    return f"{config['shims']}/bin/cubake-slot"
+def _may_split(config: Config, compiler: str, command: list[str]) -> bool:
+    if compiler == "nvcc":
+        return bool(config["splits_nvcc"])
+    if compiler in arguments.CLANGS or not config["python_headers"] or "-x" in command:
+        return False
+    folders = tuple(config["python_headers"]["python"])
+    return not arguments.sources(command[1:])[0].endswith(".c") and any(
+        f"{folder}/".startswith(folders) for folder in arguments.include_folders(command)
+    )
 
 
-def _ccache_settings(config: Config, compiler: str, key: str) -> dict[str, str]:
+def _record(config: Config, source: str, cost: bytes, *, missed: bool) -> None:
+    """Add a line to the file that `read_compiles` reads. A failed compile has no `cost`."""
+    spent, avoided, compiled = map(float, cost.split() or (0, 0, 1))
+    if not missed:
+        spent, avoided, compiled = 0, spent + avoided, 0
+    (path,) = sandbox_paths(config, [os.path.abspath(source)])
+    entry = {"source": path, "hit": not compiled, "spent": spent, "avoided": avoided}
+    with open(config["stats"], "a") as stats:
+        stats.write(json.dumps(entry) + "\n")
+
+
+def _ccache_environment(config: Config, compiler: str, key: str, on_miss: str) -> dict[str, str]:
     kinds = {"nvcc": "nvcc", **dict.fromkeys(arguments.CLANGS, "clang")}
-    return {
-        "CCACHE_DIR": config["objects"],
-        "CCACHE_CONFIGPATH": os.devnull,
-        "CCACHE_TEMPDIR": os.environ.get("TMPDIR", "/tmp"),
-        "CCACHE_COMPILERTYPE": kinds.get(compiler, "gcc"),
-        "CCACHE_COMPILERCHECK": f"string:{key}",
+    return ccache.environment(config, kinds.get(compiler, "gcc"), key) | {
         "CCACHE_DEPEND": "1",
-        "CCACHE_NOINODECACHE": "1",
         # Linking a package into another job's environment changes its headers' ctime.
         "CCACHE_SLOPPINESS": "include_file_ctime",
         # ccache splits this value at spaces, so such a path is left to be found on PATH.
-        "CCACHE_PREFIX": "cubake-slot" if " " in config["shims"] else _slot_program(config),
-        "CCACHE_MAXSIZE": "20G",
-        "CCACHE_REMOTE_STORAGE": config["remote"],
+        "CCACHE_PREFIX": on_miss if " " in config["shims"] else f"{config['shims']}/bin/{on_miss}",
     }
 
 
-def _spawn(command: list[str], ccache_settings: dict[str, str]) -> int:
-    env = {name: value for name, value in os.environ.items() if not name.startswith("CCACHE_")}
-    child = os.posix_spawn(command[0], command, env | ccache_settings)
+def _spawn(command: list[str], env: dict[str, str], stderr: int) -> int:
+    redirection = [(os.POSIX_SPAWN_DUP2, stderr, 2)]
+    child = os.posix_spawn(command[0], command, env, file_actions=redirection)
     return abs(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))

@@ -5,13 +5,30 @@ import _socket
 import os
 import sys
 
+COST = "cubake-cost:"
+"""Starts a line on standard error, which ccache stores with the object and repeats on a hit."""
 _SIGPIPE = 13
 
 
 def main() -> None:
-    address, *command = sys.argv[1:]
-    if missed := os.environ.get("CUBAKE_MISSED"):
+    run(sys.argv[1], sys.argv[2:])
+
+
+def note_miss() -> str:
+    """Tell `execution.py`, if it is counting, that ccache had no object. Return the file used."""
+    if missed := os.environ.get("CUBAKE_MISSED", ""):
         open(missed, "w").close()
+    return missed
+
+
+def print_cost(spent: float, avoided: float, *, compiled: bool) -> None:
+    if "CUBAKE_MISSED" in os.environ:
+        sys.stderr.buffer.write(f"{COST} {spent:.2f} {avoided:.2f} {compiled:d}\n".encode())
+
+
+def run(address: str, command: list[str]) -> None:
+    """Run `command` in a slot from the server at `address`, and exit with its status."""
+    missed = note_miss()
     name, wanted = os.environ.get("CUBAKE_COMPILE", ""), os.environ.get("CUBAKE_THREADS", "1")
     request = f'{{"kind": "slot", "name": "{name}", "threads": {int(wanted)}}}\n'
     included = f"{missed}.headers"
@@ -32,6 +49,8 @@ def main() -> None:
     connection.close()
     if follow and status == 0:
         _add_dependencies(command[command.index("-MF") + 1], included)
+    if status == 0:
+        print_cost(usage.ru_utime + usage.ru_stime, 0, compiled=True)
     if status < 0:
         print(f"{os.path.basename(command[0])}: error: killed by signal {-status}", file=sys.stderr)
     sys.exit(status if status >= 0 else 128 - status)

@@ -1,0 +1,1 @@
+constexpr int widths = 6;

@@ -1,0 +1,11 @@
+from pathlib import Path
+
+from setuptools import setup
+from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+
+sources = sorted(str(path) for path in Path("csrc").glob("*.c*") if path.suffix != ".cuh")
+setup(
+    packages=["kernels"],
+    ext_modules=[CUDAExtension("kernels._C", sources, extra_compile_args={"nvcc": ["-O3"]})],
+    cmdclass={"build_ext": BuildExtension},
+)

@@ -1,0 +1,108 @@
+"""Runs cicc and ptxas under keys that name only what determines the device code.
+
+cicc first parses the source into an intermediate representation (IR), and then optimises that into
+PTX. The IR holds the device code in use, and nothing of comments or of most host code. `-olto` has
+cicc write it on the way, at no cost. `-lto` has it stop there, which costs the parsing twice if
+the cache then lacks the PTX; so a note for each source says whether that is likely to pay.
+"""
+
+import os
+import re
+from dataclasses import replace
+
+from .. import cachekey
+from .runner import StepRunner
+from .step import Step, StepFailed, StepResult, read_file
+
+# These reach only the parser, so the IR shows all that they do.
+_PARSER_FLAGS = re.compile(r"--c\+\+\w+|--gen_module_id_file")
+_SOURCE_FILE = re.compile(rb'^\s*\.file\s+\d+\s+"(.*)"', re.M)
+
+
+def run_cicc(step: Step, runner: StepRunner) -> StepResult:
+    """Make one architecture's PTX. The result's seconds are those of a run with no cache."""
+
+    def make() -> StepResult:
+        if "-olto" in step.command or "-lto" in step.command:  # the IR is what is wanted
+            return runner.run(step, portable=True)
+        return _by_ir(step, runner)
+
+    return runner.cached(step, runner.exact_key(step), make)
+
+
+def run_ptxas(step: Step, runner: StepRunner) -> StepResult:
+    """Make one cubin. With line information, it holds the size and time of each source file."""
+    ptx = read_file(step.inputs[0])
+    sources = [_size_and_time(path) for path in _SOURCE_FILE.findall(ptx)]
+    key = runner.key(step, _flags(step), cachekey.file_hash(step.inputs[0]), sources)
+    return runner.cached(step, key, lambda: runner.run(step, portable=not sources))
+
+
+def _by_ir(step: Step, runner: StepRunner) -> StepResult:
+    ptx, store = step.value("-o"), runner.store
+    ir = f"{ptx}.ir"
+    whole = replace(step, command=[*step.command, "-olto", ir], outputs=[*step.outputs, ir])
+    note_key = runner.key(step, _flags(step), "note")
+
+    def ir_key() -> str:
+        return runner.key(step, _flags(step), cachekey.file_hash(ir))
+
+    def compile_all(misses: int) -> StepResult:
+        result = runner.run(whole, portable=True)
+        parsing = result.seconds * result.written_at[-1]  # the IR appears once that is done
+        if store.is_on:
+            if store.get(key := ir_key()):
+                misses = 0  # parsing first would have paid
+            else:
+                runner.save([ptx], key, replace(result, output=b""))
+            store.put(note_key, (parsing, result.seconds - parsing, misses))
+        return result
+
+    # Until one job has compiled this source, the others wait to learn from it.
+    with store.exclusive(note_key):
+        if not (note := store.get(note_key)):
+            return compile_all(0)
+    parsing, optimising, misses = note
+    if optimising < parsing * (misses + 0.5) or not (parsed := _parse_only(step, ir, runner)):
+        return compile_all(misses)
+    with store.exclusive(key := ir_key()):
+        if not (found := runner.restore([ptx], key)):
+            return compile_all(misses + 1)
+    runner.count(avoided=max(found.seconds - parsed.seconds, 0))
+    if misses:
+        store.put(note_key, (parsing, optimising, 0))
+    return replace(parsed, seconds=found.seconds)
+
+
+def _parse_only(step: Step, ir: str, runner: StepRunner) -> StepResult | None:
+    """Write the IR, and all of the step's outputs but the PTX."""
+    ptx = step.value("-o")
+    command = [ir if word == ptx else word for word in step.command]
+    outputs = [ir if path == ptx else path for path in step.outputs]
+    parser = replace(step, tool="parse", command=[*command, "-lto"], outputs=outputs)
+    try:
+        return runner.run(parser, portable=True)
+    except StepFailed:
+        return None  # the whole step will say what is wrong
+
+
+def _flags(step: Step) -> list[str]:
+    """Return the command without the names of intermediate files, and without parser flags."""
+    flags = []
+    for before, word in zip(step.command, step.command[1:], strict=False):
+        is_file = word in step.inputs or word in step.outputs or before.endswith("_file_name")
+        if before == "--orig_src_file_name" or not (
+            is_file or before == "--frandom-seed" or _PARSER_FLAGS.fullmatch(word)
+        ):
+            flags.append(word)
+    if "-generate-line-info" in flags:
+        flags.append(os.getcwd())
+    return flags
+
+
+def _size_and_time(path: bytes) -> tuple[int, int] | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_size, int(found.st_mtime)

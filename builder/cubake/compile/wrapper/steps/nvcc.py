@@ -1,0 +1,94 @@
+"""Runs the steps of one `nvcc -c`, each as soon as its inputs exist."""
+
+import os
+import re
+import shutil
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+
+from .. import arguments
+from . import device_code
+from .dryrun import NvccPlan
+from .runner import StepRunner
+from .step import Step, StepResult, read_file, write_file
+
+
+def preprocess(plan: NvccPlan, args: list[str], runner: StepRunner) -> bytes:
+    """Preprocess for the host and each architecture, and write the dependency file if it is due."""
+    steps = [step for step in plan.steps if step.tool == "preprocess"]
+    if "-MD" not in arguments.flags(args):
+        return _run_all(steps, plan, runner)
+    rules = [f"{step.outputs[0]}.d" for step in steps]
+    listing = [
+        replace(step, command=[*step.command, "-MD", "-MT", "object", "-MF", path])
+        for step, path in zip(steps, rules, strict=True)
+    ]
+    output = _run_all(listing, plan, runner)
+    _merge_rules(rules, args)
+    return output
+
+
+def compile_preprocessed(plan: NvccPlan, runner: StepRunner) -> bytes:
+    """Make the object, and return what the steps printed."""
+    return _run_all([step for step in plan.steps if step.tool != "preprocess"], plan, runner)
+
+
+def _run_all(steps: list[Step], plan: NvccPlan, runner: StepRunner) -> bytes:
+    makers: dict[str, Future[StepResult]] = {}
+
+    def run_when_ready(step: Step) -> StepResult:
+        for path in step.inputs:
+            if path in makers:
+                makers[path].result()
+        return _run(step, plan, runner)
+
+    # Each thread only waits. Compile slots decide how many steps really run.
+    with ThreadPoolExecutor(len(steps)) as threads:
+        results = []
+        for step in steps:
+            results.append(threads.submit(run_when_ready, step))
+            makers.update(dict.fromkeys(step.outputs, results[-1]))
+    return b"".join(result.result().output for result in results)
+
+
+def _run(step: Step, plan: NvccPlan, runner: StepRunner) -> StepResult:
+    match step.tool:
+        case "cudafe++":
+            key = runner.exact_key(step)
+            return runner.cached(step, key, lambda: runner.run(step, portable=True))
+        case "cicc":
+            return device_code.run_cicc(step, runner)
+        case "ptxas":
+            return device_code.run_ptxas(step, runner)
+        case "host":
+            shutil.copyfile(*plan.stub)
+            return _run_host(step, runner)
+        case _:
+            return runner.run(step)
+
+
+def _run_host(step: Step, runner: StepRunner) -> StepResult:
+    """The generated host code includes further headers, which only preprocessing it can show."""
+    if not runner.store.is_on:
+        runner.has_compiled = True
+        return runner.run(step)
+    text = f"{step.outputs[0]}.host.ii"
+    command = ["-E" if word == "-c" else word for word in step.command[:-1]]
+    runner.run(Step("preprocess", [*command, text], step.inputs, [text], "stubs"))
+    return runner.compile_host_code(step, text)
+
+
+def _merge_rules(rules: list[str], args: list[str]) -> None:
+    """Write one make rule that names the headers of every pass."""
+    names: dict[bytes, None] = {}
+    for path in rules:
+        text = read_file(path).replace(b"\\\n", b" ").removeprefix(b"object:")
+        names |= dict.fromkeys(re.findall(rb"(?:\\.|\S)+", text))
+    target = arguments.output(args) or ""
+    named = arguments.extract_option(args, ("-MT",))[0]
+    head = os.fsencode(named[-1] if named else target.replace(" ", "\\ "))
+    rule = head + b" : " + b" \\\n    ".join(names) + b"\n"
+    if not {"-MP", "--generate-dependency-targets"}.isdisjoint(args):
+        rule += b"".join(b"\n%s:\n" % name for name in list(names)[1:])
+    asked = arguments.extract_option(args, ("-MF",))[0]
+    write_file(asked[-1] if asked else os.path.splitext(target)[0] + ".d", rule)
