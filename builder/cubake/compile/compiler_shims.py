@@ -25,16 +25,9 @@ from cubake.records.manifest import CacheStats
 from cubake.sandbox.build_sandbox import BuildSandbox, framework_site
 from cubake.spec.archs import for_compiler, plain
 
-# nvcc names a module after its first definition that is not weak. Only the assembler is told that
-# this one is, so that a source which is compiled twice still links.
 _MODULE_ID = """\
 #ifdef __CUDACC__
 extern "C" __attribute__((visibility("hidden"))) void CUBAKE_MODULE(void) {}
-#ifndef __CUDA_ARCH__
-#define CUBAKE_QUOTED(name) #name
-#define CUBAKE_WEAK(name) ".weak " CUBAKE_QUOTED(name)
-__asm__(CUBAKE_WEAK(CUBAKE_MODULE));
-#endif
 #endif
 """
 

@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 Config = dict[str, "Any"]
+_STRING_OR_COMMENT = rb'(?s)("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/'
+_TORCH_RELEASE_FLAGS = (
+    *("-DPYBIND11_COMPILER_TYPE=", "-DPYBIND11_STDLIB=", "-DPYBIND11_BUILD_ABI="),
+    "-D_GLIBCXX_USE_CXX11_ABI=",
+)
 
 
 def history_name(config: Config, args: list[str]) -> str:
@@ -28,13 +33,14 @@ def identity(config: Config, compiler: str, args: list[str]) -> str:
 def seed(config: Config, compiler: str, args: list[str]) -> str:
     """Return the hash from which the compiler makes the names that are private to one file.
 
-    These names reach the device code, so the seed holds as little as it can: never the list of
-    architectures or cubake's own code. Only where objects' device code is linked together must it
-    tell two compiles of one source apart.
+    Two objects that are linked together must have different seeds, or one's kernel can replace
+    the other's. The names reach the device code, though, so the seed leaves out what must not
+    change that: the architectures, comments, what torch's releases differ in, and cubake's code.
     """
-    if compiler == "nvcc" and not arguments.is_relocatable(args):
-        return hashed(sandbox_paths(config, list(map(os.path.abspath, arguments.sources(args)))))
-    return identity(config, compiler, arguments.extract_option(args, arguments.ARCH_OPTIONS)[1])
+    words = arguments.extract_option(args, (*arguments.ARCH_OPTIONS, "-std", "--std"))[1]
+    words = [word for word in words if not word.startswith(_TORCH_RELEASE_FLAGS)]
+    command = sandbox_paths(config, [compiler, os.getcwd(), *words, *flag_variables(compiler)])
+    return hashed(command, list(map(_code, arguments.sources(args))))
 
 
 def cache_key(config: Config, compile_identity: str, source: str, args: list[str]) -> str:
@@ -70,3 +76,9 @@ def hashed(*parts: object) -> str:
 def file_hash(path: str) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _code(path: str) -> list[bytes]:
+    """Return the words of a source file, without its comments."""
+    with open(path, "rb") as file:
+        return re.sub(_STRING_OR_COMMENT, rb"\1 ", file.read()).split()
