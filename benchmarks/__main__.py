@@ -5,7 +5,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import causal, conda, inspecting, memory, planning, scheduling, unchanged, wheels
+from benchmarks import (
+    causal,
+    conda,
+    inspecting,
+    matrix,
+    memory,
+    planning,
+    reuse,
+    scheduling,
+    unchanged,
+    wheels,
+)
 from benchmarks.measuring import Invalid, say
 from benchmarks.report import Report, as_svg, as_text, hardware
 from benchmarks.workbench import Workbench
@@ -14,6 +25,8 @@ from cubake.cache.cache import open_cache
 from cubake.errors import CubakeError
 
 _USUAL = {
+    "matrix": matrix.run,
+    "reuse": reuse.run,
     "conda": conda.run,
     "wheels": wheels.run,
     "unchanged": unchanged.run,

@@ -10,9 +10,11 @@ from benchmarks.workbench import ROOT, Workbench
 from cubake import files, host
 from cubake.envs import conda
 from cubake.envs.lock_file import LockFile, LockMode
+from cubake.envs.sdists import PythonPackages
 from cubake.envs.toolchain_locks import ToolchainLocks
 from cubake.log import JobLog, Reporter
 from cubake.network.conda_config import channel_address, network_variables
+from cubake.sandbox.sdist_build import SdistBuild
 from cubake.spec.lock import EnvSpec
 from cubake.spec.workspace import load_workspace
 
@@ -37,7 +39,7 @@ class Peers:
         """CMake and Ninja alone: they install the library, and make no package."""
         work = self._bench.folder()
         files.remove(project / "build")
-        env = self._compiling | {"PREFIX": str(work)}
+        env = self.compiling | {"PREFIX": str(work)}
         sample = measure(["bash", "peers/build.sh"], project, env)
         files.remove(project / "build")
         require(any(work.glob("lib/*.a")), "CMake installed no library")
@@ -69,19 +71,37 @@ class Peers:
         auditwheel = self._prefix("auditwheel", "auditwheel", "patchelf", "python 3.12.*")
         repair: list[str | Path] = ["auditwheel", "repair", "--plat", "manylinux_2_28_x86_64"]
         for version in pythons:
-            abi = f"python_abi {version}.* *_cp{version.replace('.', '')}"
-            specs = [f"python {version}.*", abi, "python-build", "scikit-build-core"]
-            python = self._prefix(f"python{version}", *specs) / "bin/python"
+            python = self.python(version)
             build: list[str | Path] = [python, "-m", "build", "--wheel", "--no-isolation"]
-            env = self._compiling | {"CUDAARCHS": archs}
+            env = self.compiling | {"CUDAARCHS": archs}
             steps.append(measure([*build, "--outdir", work / version], project, env))
             wheels = (work / version).glob("*.whl")
             steps.append(measure([*repair, "-w", work, *wheels], project, self._env(auditwheel)))
         require(len(list(work.glob("*.whl"))) == len(pythons), "the loop left a wheel out")
         return Sample(sum(step.seconds for step in steps), max(step.peak for step in steps))
 
+    def python(self, version: str) -> Path:
+        abi = f"python_abi {version}.* *_cp{version.replace('.', '')}"
+        specs = [f"python {version}.*", abi, "python-build", "scikit-build-core"]
+        return self._prefix(f"python{version}", *specs) / "bin/python"
+
+    def ccache(self) -> Path:
+        return self._prefix("ccache", f"ccache =={self._versions['ccache']}") / "bin/ccache"
+
+    def sccache(self) -> Path:
+        folder, uv = (
+            self._bench.folder(),
+            PythonPackages(self._bench.usual, self._log, None, SdistBuild),
+        )
+        request = EnvSpec(
+            kind="pypi", platform="x86_64", python="3.12", requires=("sccache==0.16.*",)
+        )
+        pins = self._lock.pins("sccache", request, lambda old: uv.solve(request, old))
+        uv.install(pins, ["--python", self.python("3.12"), "--target", folder])
+        return folder / "bin/sccache"
+
     @cached_property
-    def _compiling(self) -> dict[str, str]:
+    def compiling(self) -> dict[str, str]:
         specs = [f"{name} =={version}" for name, version in self._toolchain.versions.items()]
         specs += [f"{name} =={self._versions[name]}" for name in ("cmake", "ninja")]
         prefix = self._prefix("compilers", *specs)

@@ -41,6 +41,8 @@ class Workbench:
 class Build:
     sample: Sample
     misses: int
+    hashes: list[str]
+    """Those of the artifacts."""
 
 
 class Cubake:
@@ -80,7 +82,7 @@ class Cubake:
         require(sum(path.is_file() for path in made) == jobs, "a job has no artifact of its own")
         misses = sum(result["compiles"]["misses"] for result in results)
         require(misses >= compiles, f"{misses} files were compiled, not {compiles}")
-        return Build(sample, misses)
+        return Build(sample, misses, sorted(map(files.sha256, made)))
 
     def forget_objects(self) -> None:
         """CMake's probes stay, and so does what was learned of times and memory."""

@@ -14,6 +14,7 @@ from cubake.envs.uv import point_at
 from cubake.log import JobLog
 from cubake.plan.job import Job
 from cubake.sandbox.build_sandbox import BuildSandbox, site_packages
+from cubake.sandbox.bytecode import with_torch_bytecode
 from cubake.sandbox.host_mounts import framework_mounts, with_host_framework, with_host_libraries
 from cubake.sandbox.mounts import mount_conda, mount_wheels
 from cubake.sandbox.sdist_build import SdistBuild
@@ -119,4 +120,6 @@ def _mount_python(
         *map(files.sha256, wheels),
         *(job.installed_framework.sites if job.installed_framework else ()),
     )[:24]
-    return mount_venv(sandbox, job, cache.folder("envs", key, fill_venv))
+    sandbox = mount_venv(sandbox, job, cache.folder("envs", key, fill_venv))
+    uses_torch = job.cell.framework and job.cell.framework.module == "torch"
+    return with_torch_bytecode(sandbox, cache, log) if uses_torch else sandbox

@@ -1,7 +1,7 @@
 #include "mixing.cuh"
 
 struct Tanh {
-  static __device__ __forceinline__ float of(float x) { return tanhf(x) + x / (2 + x * x); }
+  static __device__ __forceinline__ float of(float x) { return 1 - 2 / (1 + expf(2 * x)); }
 };
 
 extern "C" void mix_tanh(const c10::Half* in, float* out, int rows, int width) {

@@ -8,6 +8,26 @@
 
 #include "widths.h"
 
+// Like a tile layout's arithmetic, this folds into a constant once the loops are unrolled.
+template <int Width>
+__device__ __forceinline__ int partner(int i, int round) {
+#pragma unroll
+  for (int bit = 0; bit < 4; ++bit) i = (i ^ (round >> bit & 1) << bit) * 5 + 1;
+  return i % Width;
+}
+
+template <class Activation, int Round, int... I>
+__device__ __forceinline__ void mix_round(float* values, std::integer_sequence<int, I...>) {
+  constexpr int width = sizeof...(I);
+  ((values[I] = Activation::of(values[I] - values[partner<width>(I, Round)] / (Round + 2))), ...);
+}
+
+template <class Activation, int Width, int... Round>
+__device__ __forceinline__ void mix_rounds(float (&values)[Width],
+                                           std::integer_sequence<int, Round...>) {
+  (mix_round<Activation, Round>(values, std::make_integer_sequence<int, Width>()), ...);
+}
+
 template <class Activation, int Width>
 __global__ void mix(const c10::Half* __restrict__ in, float* __restrict__ out, int rows) {
   int row = blockIdx.x * blockDim.x + threadIdx.x;
@@ -15,13 +35,7 @@ __global__ void mix(const c10::Half* __restrict__ in, float* __restrict__ out, i
   float values[Width];
 #pragma unroll
   for (int i = 0; i < Width; ++i) values[i] = in[row * Width + i];
-#pragma unroll
-  for (int round = 1; round <= 32; ++round) {
-#pragma unroll
-    for (int i = 0; i < Width; ++i) {
-      values[i] = Activation::of(values[i] - values[(i + round) % Width] / (round + 1));
-    }
-  }
+  mix_rounds<Activation>(values, std::make_integer_sequence<int, 32>());
 #pragma unroll
   for (int i = 0; i < Width; ++i) out[row * Width + i] = values[i];
 }

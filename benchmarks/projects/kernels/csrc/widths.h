@@ -1,1 +1,1 @@
-constexpr int widths = 6;
+constexpr int widths = 22;
