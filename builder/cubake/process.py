@@ -40,8 +40,9 @@ class CancelToken:
         for group in list(self._groups):
             _kill(group)
 
-    def check(self) -> None:
-        if self._cancelled.is_set():
+    def check(self, seconds: float = 0) -> None:
+        """Raise `Interrupted` if the token is cancelled, now or within `seconds`."""
+        if self._cancelled.is_set() or (seconds and self._cancelled.wait(seconds)):
             raise Interrupted
 
     @contextlib.contextmanager
@@ -159,38 +160,15 @@ def attach(command: Command, *, env: Mapping[str, str], cwd: str | None) -> int:
         signal.signal(signal.SIGINT, previous)
 
 
-class PipedProcess:
-    """A child process that reads requests from its stdin and answers on its stdout.
-
-    The program must exit when its stdin closes, since that is how it learns that cubake has died.
-    """
-
-    def __init__(self, command: Command) -> None:
-        self._child = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-        )
-        assert self._child.stdin and self._child.stdout
-        self.requests, self.answers = self._child.stdin, self._child.stdout
-
-    @property
-    def has_ended(self) -> bool:
-        return self._child.poll() is not None
-
-    def end(self) -> None:
-        with contextlib.suppress(OSError):
-            self.requests.close()
-        try:
-            self._child.wait(5)
-        except subprocess.TimeoutExpired:
-            self._child.kill()
-            self._child.wait()
-        self.answers.close()
-
-
 def check_cancelled() -> None:
     """Raise `Interrupted` if this thread's work was cancelled. Long loops call it now and then."""
     if token := _token.get():
         token.check()
+
+
+def sleep(seconds: float) -> None:
+    """Wait, and raise `Interrupted` as soon as this thread's work is cancelled."""
+    (_token.get() or CancelToken()).check(seconds)
 
 
 @functools.cache

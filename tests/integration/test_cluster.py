@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -12,6 +13,7 @@ import time
 import uuid
 from pathlib import Path
 
+import distributed
 import pytest
 import trustme
 
@@ -32,6 +34,15 @@ echo 'int f() { return 1; }' > f.c
 gcc -fPIC -c f.c -o f.o
 gcc -shared f.o -o scripted/libf.so
 """
+KERNELS = """
+for name in a b c d; do
+    nvcc -c $name.cu -o $name.o -Xcompiler -fPIC \\
+        -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 &
+done
+wait
+nvcc -shared a.o b.o c.o d.o -o scripted/libk.so
+"""
+CUDA = 'matrix.toolchain = ["cuda13.0"]\nbuild.archs = ["8.0", "9.0"]\n'
 PATCH = "--- a/note\n+++ b/note\n@@ -1 +1 @@\n-old\n+new\n"
 
 
@@ -84,7 +95,7 @@ class Cluster:
         lines = lambda: (self.root / f"{name}.log").read_text().splitlines()  # noqa: E731
         return eventually(lambda: next((line for line in lines() if text in line), None))
 
-    def add_workers(self, *names):
+    def add_workers(self, *names, more=()):
         bwrap = locked_prefix("bubblewrap") / "bin/bwrap"
         blind = [bwrap, "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", self.projects]
         workers = {}
@@ -97,7 +108,7 @@ class Cluster:
             options = ["--name", name, "--nthreads", "1", "--memory-limit", "3GiB", "--no-nanny"]
             env = {"CUBAKE_CACHE": str(own)}
             workers[name] = self.start(
-                name, "worker", self.address, *options, prefix=blind, env=env
+                name, "worker", self.address, *options, *more, prefix=blind, env=env
             )
         for name in names:
             self.wait_for(name, "Registered to")
@@ -160,6 +171,71 @@ def test_workers_make_the_bytes_of_a_local_build(cluster):
     assert made(build(top, "--no-check", "--no-cache", "--locked").json["jobs"]) == made(remote)
 
 
+def kernels(folder, recipe=""):
+    """The kernels are new each time, so that no worker's cache has them."""
+    seed = uuid.uuid4().int % 10**9
+    kernel = "__global__ void %s(int* out) { out[threadIdx.x] = %d; }"
+    sources = {f"{name}.cu": kernel % (name, seed) for name in "abcd"}
+    return scripted(folder, KERNELS, CUDA + recipe, sources)
+
+
+def steps_by_worker(project, job):
+    log = (project / "dist" / job["log"]).read_text()
+    found = re.findall(r"compile time on worker (\S+): [\d.]+ s, step tasks: (\d+)", log)
+    return {name: int(count) for name, count in found}
+
+
+def processing(client):
+    return {key[0] for keys in client.processing().values() for key in keys}
+
+
+def test_one_jobs_steps_run_on_both_workers_and_make_the_bytes_of_a_local_build(cluster):
+    project = kernels(cluster.folder())
+    with distributed.Client(cluster.address) as client, distributed.get_task_stream(client) as seen:
+        run = build(project, "--no-check", "--cluster", cluster.address)
+    assert "own worker instead" not in run.stderr
+    counts = steps_by_worker(project, run.job)
+    assert set(counts) == set(cluster.workers)
+    assert all(counts.values())
+    assert sum(counts.values()) == 4 * (1 + 2 + 2)
+    for tool in ("cubake-cicc", "cubake-ptxas"):
+        assert sum(task["key"][0] == tool for task in seen.data) == 4 * 2
+    assert made([build(project, "--no-check", "--no-cache").job]) == made([run.job])
+
+
+def test_a_running_job_is_a_task_that_holds_no_thread_and_ends_with_its_client(cluster):
+    marker, sleep = sleeper()
+    command = cluster.begin(scripted(cluster.folder(), sleep))
+    eventually(lambda: marked(marker))
+    with distributed.Client(cluster.address) as client:
+        assert processing(client) == {"cubake-build"}
+        (busy,) = (address for address, keys in client.processing().items() if keys)
+        assert busy not in client.sync(client.scheduler.workers_to_close, n=2)
+        assert client.submit(abs, -1, workers=[busy]).result(60) == 1
+        command.kill()
+        eventually(lambda: not marked(marker) and not processing(client))
+
+
+def test_steps_ask_for_declared_memory_and_avoid_a_worker_that_lacks_it(cache):
+    def memory_asked_for(dask_scheduler):
+        tasks = dask_scheduler.tasks.values()
+        return {
+            task.resource_restrictions["memory"] for task in tasks if task.resource_restrictions
+        }
+
+    with contextlib.ExitStack() as stack:
+        mixed = Cluster(stack, cache)
+        mixed.add_workers("large", more=["--resources", "memory=4e9"])
+        mixed.add_workers("small", more=["--resources", "memory=1e6"])
+        project = kernels(mixed.folder(), 'package.name = "declared"\nbuild.memory = "1G"')
+        command = mixed.begin(project, "--no-check", "--json")
+        with distributed.Client(mixed.address) as client:
+            assert eventually(lambda: client.run_on_scheduler(memory_asked_for)) == {2**30}
+        output, messages = command.communicate(timeout=300)
+        assert command.returncode == 0, messages
+        assert steps_by_worker(project, json.loads(output)["jobs"][0]) == {"large": 20}
+
+
 def test_a_worker_is_sent_what_the_build_fetches(cluster):
     root = cluster.folder()
     rev = commit(write(root / "dep", {"dep.txt": "fetched"}))
@@ -218,7 +294,7 @@ def test_a_killed_workers_job_runs_elsewhere(cluster):
     project = scripted(cluster.folder(), sleep + LIBRARY)
     client = cluster.begin(project, "--json")
     (first,) = eventually(lambda: marked(marker))
-    name = next(line for line in client.stderr if "sending to" in line).split()[-1]
+    name = next(line for line in client.stderr if "running on" in line).split()[-1]
     cluster.workers.pop(name).kill()
     eventually(lambda: first not in marked(marker))
     os.kill(*eventually(lambda: marked(marker)), signal.SIGKILL)  # our own sleep: the job goes on

@@ -27,7 +27,9 @@ class StepExecutor(Protocol):
     def cores(self) -> int:
         """Return how many steps the cluster can run at once."""
 
-    def run(self, inputs: JobInputs, payload: bytes, expected: CompileCost) -> StepReply | None:
+    def run(
+        self, inputs: JobInputs, tool: str, payload: bytes, expected: CompileCost
+    ) -> StepReply | None:
         """Run a step of the job, or return None to leave it to the job's own machine."""
 
 
@@ -35,8 +37,8 @@ class StepExecutor(Protocol):
 class Services:
     """This machine's cache, sandbox and cores, which all the jobs of one run share.
 
-    A command makes one with `open_services`, and so does the agent on a cluster's worker. It holds
-    nothing about any one job, and gives no access to lock files or the output folder.
+    A command makes one with `open_services`, and so does a cluster's worker, which adds a
+    `step_executor` for each job. It gives no access to lock files or the output folder.
     """
 
     options: BuildOptions
@@ -45,17 +47,17 @@ class Services:
     compile_slots: CompileSlots
     cancel: CancelToken = field(default_factory=CancelToken)
     step_executor: StepExecutor | None = None
-    _memo: Memo = field(default_factory=Memo)
+    memo: Memo = field(default_factory=Memo)
 
     def isolation(self, base: Mapping[str, LockedEnv], log: JobLog, *, wanted: bool) -> Isolation:
         """Find out, once, whether a sandbox that is `wanted` works. `base` pins its programs."""
         key = wanted, *(base[name].digest for name in ("bubblewrap", "system", "tools"))
-        return self._memo.get(key, lambda: detect_isolation(base, self.cache, log, isolate=wanted))
+        return self.memo.get(key, lambda: detect_isolation(base, self.cache, log, isolate=wanted))
 
     def compile_history(self, job: Job) -> CompileHistory:
         """Return the measured memory and time of the compiles of jobs like `job`."""
         path = CompileHistory.file_of(job, self.cache)
-        return self._memo.get(path, lambda: CompileHistory(path))
+        return self.memo.get(path, lambda: CompileHistory(path))
 
 
 def open_services(options: BuildOptions) -> Services:

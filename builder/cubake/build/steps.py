@@ -1,7 +1,9 @@
 """Runs one of nvcc's steps for a job that another machine is building."""
 
+import functools
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from cubake import files
@@ -15,26 +17,44 @@ from cubake.compile.shim_scripts import program
 from cubake.log import JobLog
 from cubake.sandbox.build_sandbox import BuildSandbox
 from cubake.sandbox.environments import mount_toolchain
+from cubake.sandbox.spec import Isolation
 
 _WORK_FOLDERS = ("src", "build", "out", "prefix", "recipe")
 
 
-def run_step(inputs: JobInputs, payload: bytes, services: Services, log: JobLog) -> StepReply:
-    """Run the packed step at the job's own paths, in a sandbox that has only the toolchain."""
-    cache = services.cache
-    scratch = Path(tempfile.mkdtemp(dir=cache.subfolder("tmp"), prefix="step-"))
+def run_step(
+    inputs: JobInputs, payload: bytes, expected: CompileCost, services: Services, log: JobLog
+) -> StepReply:
+    """Run the packed step in a compile slot, at the job's own paths, with only the toolchain."""
+    scratch = Path(tempfile.mkdtemp(dir=services.cache.subfolder("tmp"), prefix="step-"))
     try:
-        sandbox = BuildSandbox.create(isolation_for(inputs, services, log), scratch, inputs.epoch)
-        sandbox = mount_toolchain(sandbox, inputs.locks, cache, log)
+        # Checking that environments are unchanged takes longer than a short step.
+        isolation, toolchain, wrapper = services.memo.get(
+            ("step programs", *inputs.locks.digests().values()),
+            lambda: _install_programs(inputs, scratch, services, log),
+        )
+        sandbox = BuildSandbox.create(isolation, scratch, inputs.epoch)
         for name in (*_WORK_FOLDERS, "kit"):
             sandbox = sandbox.with_folder(name)
-        sandbox = sandbox.with_mount("kit/wrapper", wrapper_programs(sandbox, cache, log))
+        sandbox = sandbox.with_mount("toolchain", toolchain).with_mount("kit/wrapper", wrapper)
         (sandbox.host.tmp / "step.request").write_bytes(payload)
         paths = [str(sandbox.tmp / name) for name in ("step.request", "step.reply")]
-        printed = sandbox.run([*program(sandbox, "steps.execute"), *paths], log, shown=["step"])
+        with services.compile_slots.acquire(1, expected.memory, expected.seconds):
+            printed = sandbox.run([*program(sandbox, "steps.execute"), *paths], log, shown=["step"])
         measured = json.loads(printed)
         cost = CompileCost(memory=measured["memory"], seconds=measured["seconds"])
         reply = (sandbox.host.tmp / "step.reply").read_bytes()
         return StepReply(reply, None if measured["status"] else cost)
     finally:
         files.remove(scratch)
+
+
+def _install_programs(
+    inputs: JobInputs, scratch: Path, services: Services, log: JobLog
+) -> tuple[Isolation, Path, Path]:
+    """Return the sandbox's programs, and the folders of the toolchain and the compiler wrapper."""
+    isolation = isolation_for(inputs, services, log)
+    isolation = replace(isolation, environment=functools.cache(isolation.environment))
+    sandbox = BuildSandbox.create(isolation, scratch, inputs.epoch)
+    sandbox = mount_toolchain(sandbox, inputs.locks, services.cache, log)
+    return isolation, sandbox.host.toolchain, wrapper_programs(sandbox, services.cache, log)

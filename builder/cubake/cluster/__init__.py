@@ -1,1 +1,1 @@
-"""Builds jobs on a Dask cluster. Dask only carries the client's requests to each worker."""
+"""Builds on a Dask cluster, where each job and each of nvcc's steps is a task."""

@@ -1,205 +1,115 @@
-"""Keeps track of a cluster's workers as they join, take jobs and are lost.
+"""Finds which of a cluster's workers can build, and what cores and memory they have.
 
 The code calls each Dask worker a machine, to tell it from cubake's own `Worker`.
 """
 
 import math
-import pickle
-import secrets
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent import futures
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
-from cubake import __version__, host, process
-from cubake.build.job_slots import jobs_at_once
+from cubake import __version__, host
 from cubake.build.options import BuildOptions
-from cubake.cluster import agent_launcher
 from cubake.cluster.connection import Connection
-from cubake.cluster.messages import LEASE, to_json
-from cubake.cluster.placement import Capacity, choose, count_kernels
-from cubake.errors import CubakeError
 from cubake.fingerprint import code_hash
-from cubake.log import Reporter
-from cubake.plan.job import Job
 
-_PATIENCE = 20
-"""Seconds to wait for an answer that takes no work, or for a lost worker's successor."""
-
-
-class WorkerLost(Exception):
-    """A machine, or the agent on it, no longer answers."""
+MEMORY_RESOURCE = "memory"
+"""The Dask resource with which a worker may declare its bytes for compiles."""
+PATIENCE = 20
+"""Seconds to wait for a first description, or for a lost worker's successor."""
+_FRESH_SECONDS = 0.5
 
 
-class Machine(Capacity):
-    """One Dask worker, and the means to send requests to this run's agent on it."""
+@dataclass(frozen=True)
+class Machine:
+    """A Dask worker, with as much of its cores and memory as the run's options allow."""
 
-    def __init__(
-        self, connection: Connection, address: str, name: str, options: BuildOptions
-    ) -> None:
-        super().__init__(options.cores or 1, options.memory or 0)
-        self._options = to_json(options)
-        self.address, self.name, self.lost = address, name, False
-        self._connection, self._run = connection, secrets.token_hex(8)
-        self._begun: futures.Future[Any] | None = None
-        self._mutex = threading.Lock()
-
-    def ask(self, request: str, *arguments: object) -> Any:
-        """Call a method of the agent, starting that if need be, and return its answer."""
-        with self._mutex:
-            self._begun = self._begun or self._connection.call(
-                self.address, agent_launcher.begin, self._run
-            )
-        self._await(self._begun)
-        if (content := self._await(self.tell(request, *arguments))) is None:
-            raise WorkerLost
-        answer, error = pickle.loads(content)
-        if error:
-            raise CubakeError(f"on worker {self.name}: {error}")
-        return answer
-
-    def tell(self, request: str, *arguments: object) -> futures.Future[Any]:
-        """Call a method of the agent without waiting for it."""
-        content = pickle.dumps((self._options, request, arguments))
-        return self._connection.call(self.address, agent_launcher.ask, self._run, content)
-
-    def dismiss(self) -> futures.Future[Any]:
-        """End the agent. Every request that is waiting for it raises `WorkerLost`."""
-        self.lost = True
-        return self._connection.call(self.address, agent_launcher.end, self._run)
-
-    def _await(self, call: futures.Future[Any]) -> Any:
-        while not (self.lost or futures.wait([call], 0.1).done):
-            process.check_cancelled()
-        process.check_cancelled()
-        if self.lost or call.cancelled() or call.exception():
-            raise WorkerLost
-        return call.result()
+    address: str
+    name: str
+    cores: int
+    memory: int
+    declares_memory: bool = False
 
 
 class Machines:
-    """The machines that can build for this run. A thread looks for new and lost ones.
-
-    `connect` makes it, and `DaskWorker` asks it where each job is to go.
-    """
+    """The machines that can build for one run. It asks the scheduler again as it is used."""
 
     def __init__(
-        self, connection: Connection, jobs: Sequence[Job], options: BuildOptions, reporter: Reporter
+        self, connection: Connection, options: BuildOptions, warn: Callable[[str], None]
     ) -> None:
-        self._connection, self._options, self._reporter = connection, options, reporter
-        self._machines: dict[str, Machine] = {}
-        self._refused: dict[str, str] = {}
-        self._unplaced = count_kernels(jobs)
-        self._last_loss = -math.inf
-        self._changed, self._closing = threading.Condition(), threading.Event()
-        self._refresh()
-        if not self._machines:
-            reasons = "".join(f"\n{reason}" for reason in self._refused.values())
-            hint = f"start `dask worker` where cubake {__version__} is installed"
-            raise CubakeError(f"the cluster has no worker that can build{reasons}", hint)
-        self._watch = threading.Thread(target=self._keep_watch, daemon=True)
-        self._watch.start()
+        self._connection, self._options, self._warn = connection, options, warn
+        self._descriptions: dict[str, futures.Future[Any]] = {}
+        self._able: dict[str, Machine] = {}
+        self._present: list[str] = []
+        self._refreshed, self._mutex = -math.inf, threading.Lock()
+        self.refused: dict[str, str] = {}
 
-    @property
-    def job_slots(self) -> int:
-        return sum(jobs_at_once(machine.cores) for machine in list(self._machines.values()))
+    def fitting(self, memory: int = 0) -> list[Machine]:
+        """Return the machines that have room for a compile of `memory` bytes."""
+        with self._mutex:
+            if time.monotonic() - self._refreshed > _FRESH_SECONDS:
+                self._refresh()
+            able = (self._able[address] for address in self._present if address in self._able)
+            return [machine for machine in able if memory <= machine.memory]
 
-    def place(self, job: Job, memory: int) -> Machine:
-        """Wait for a machine with room for a compile of `memory` bytes, until `vacate`."""
-        kernels = job.kernel_group
-        with self._changed:
-            while not (
-                machine := choose([*self._machines.values()], kernels, memory, self._unplaced)
-            ):
-                process.check_cancelled()
-                if time.monotonic() - self._last_loss > _PATIENCE:
-                    self._require_fit(memory)
-                self._changed.wait(0.2)
-            machine.take(job.id, kernels, memory)
-            self._unplaced.pop(kernels, None)
-        return machine
+    def are_all(self, machines: Sequence[Machine]) -> bool:
+        """Return whether the cluster has no other worker, so that a task may run anywhere."""
+        return {machine.address for machine in machines} >= set(self._present)
 
-    def vacate(self, machine: Machine, job: Job) -> None:
-        with self._changed:
-            machine.drop(job.id)
-            self._changed.notify_all()
-
-    def forget(self, job: Job) -> None:
-        """Note that a job has ended, perhaps unplaced, so that no machine is kept free for it."""
-        with self._changed:
-            self._unplaced[kernels := job.kernel_group] -= 1
-            if self._unplaced[kernels] <= 0:
-                del self._unplaced[kernels]
-
-    def close(self) -> None:
-        self._closing.set()
-        self._watch.join(2)
-        futures.wait([machine.dismiss() for machine in list(self._machines.values())], 10)
-
-    def _require_fit(self, memory: int) -> None:
-        if not self._machines:
-            raise CubakeError("the cluster has no worker left", "see the logs of Dask's processes")
-        if memory > (most := max(machine.memory for machine in self._machines.values())):
-            raise CubakeError(
-                f"it fits no worker: a compile takes {memory / 2**30:.1f}G, "
-                f"and the largest worker has {most / 2**30:.1f}G",
-                "add a larger worker, or lower build.memory",
-            )
-
-    def lose(self, machine: Machine) -> None:
-        with self._changed:
-            if self._machines.get(machine.address) is not machine:
-                return
-            self._last_loss = time.monotonic()
-            del self._machines[machine.address]
-        machine.dismiss()  # in case only the connection to it failed
-
-    def _keep_watch(self) -> None:
-        renewed = time.monotonic()
-        while not self._closing.wait(0.5):
-            self._refresh()
-            if time.monotonic() - renewed > LEASE / 6:
-                renewed = time.monotonic()
-                for machine in list(self._machines.values()):
-                    machine.tell("ping")
+    def are_gone(self, addresses: Sequence[str]) -> bool:
+        return all(machine.address not in addresses for machine in self.fitting())
 
     def _refresh(self) -> None:
-        try:
-            present = self._connection.workers().result(_PATIENCE)
-        except Exception:  # with no scheduler, no worker can be reached
-            present = []
-        for machine in [w for w in list(self._machines.values()) if w.address not in present]:
-            self.lose(machine)
-        new = [a for a in present if a not in self._machines and a not in self._refused]
-        calls = {
-            address: self._connection.call(address, agent_launcher.describe) for address in new
-        }
-        futures.wait(calls.values(), _PATIENCE)
-        for address, call in calls.items():
-            if not call.done() or call.cancelled() or isinstance(call.exception(), OSError):
+        self._present = self._connection.workers()
+        calls = self._descriptions
+        new = [a for a in self._present if a not in self._able and a not in self.refused]
+        calls |= {a: self._connection.call(a, describe) for a in new if a not in calls}
+        futures.wait(calls.values(), 0 if self._able else PATIENCE)
+        for address in [address for address, call in calls.items() if call.done()]:
+            call = calls.pop(address)
+            if call.cancelled() or isinstance(call.exception(), OSError):
                 continue  # it is going away, or is asked again next time
             description = None if call.exception() else call.result()
             if reason := why_refused(description):
-                self._refused[address] = f"worker {address} is left out: {reason}"
-                self._reporter.warn(self._refused[address])
+                self.refused[address] = f"worker {address} is left out: {reason}"
+                self._warn(self.refused[address])
             elif description:
-                self._admit(address, description)
+                self._able[address] = machine_of(description, self._options)
+        self._refreshed = time.monotonic()
 
-    def _admit(self, address: str, description: dict[str, Any]) -> None:
-        options = self._options
-        cores = min(description["cores"], options.cores or description["cores"])
-        memory = min(description["memory"], options.memory or description["memory"])
-        with self._changed:
-            self._machines[address] = Machine(
-                self._connection,
-                address,
-                description["name"],
-                replace(options, cores=cores, memory=memory),
-            )
-            self._changed.notify_all()
+
+def identity() -> dict[str, Any]:
+    """Return what must be equal on all machines. Other versions read this, so its keys stay."""
+    platform = f"{sys.platform} {host.machine()}"
+    return {"version": __version__, "code": code_hash(), "platform": platform}
+
+
+def describe(dask_worker: Any) -> dict[str, Any]:
+    """Say, on a worker, what that worker has."""
+    memory = host.memory() * 9 // 10
+    declared = int(dask_worker.state.total_resources.get(MEMORY_RESOURCE, 0))
+    return identity() | {
+        "address": dask_worker.address,
+        "name": str(dask_worker.name),
+        "cores": dask_worker.state.nthreads,
+        "memory": declared or min(dask_worker.memory_manager.memory_limit or memory, memory),
+        "declares_memory": bool(declared),
+    }
+
+
+def machine_of(description: dict[str, Any], options: BuildOptions) -> Machine:
+    cores, memory = description["cores"], description["memory"]
+    return Machine(
+        description["address"],
+        description["name"],
+        min(cores, options.cores or cores),
+        min(memory, options.memory or memory),
+        description["declares_memory"],
+    )
 
 
 def why_refused(description: dict[str, Any] | None) -> str:
@@ -213,6 +123,6 @@ def why_refused(description: dict[str, Any] | None) -> str:
         return f"it has {found}, and this is {__version__}"
     if description.get("code") != code_hash():
         return f"its cubake {__version__} has other code than this one; install the same commit"
-    if description["platform"] != (own := f"{sys.platform} {host.machine()}"):
+    if description["platform"] != (own := identity()["platform"]):
         return f"it is {description['platform']}, and this machine is {own}"
     return ""

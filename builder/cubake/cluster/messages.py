@@ -1,9 +1,10 @@
-"""What the client and the agent on a cluster's worker tell each other.
+"""What the client and the task of a job tell each other.
 
 Inputs and outcomes travel as JSON, so that machines with different Pythons can read them.
 """
 
 import functools
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,12 +12,11 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from cubake.build.inputs import JobInputs
+from cubake.build.options import BuildOptions
 from cubake.build.worker import Outcome
 
 CHUNK = 4 * 2**20
 """The most bytes of files or of a log in one message."""
-LEASE = 60
-"""An agent that hears nothing for this many seconds takes its client for dead."""
 
 T = TypeVar("T")
 _adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
@@ -33,8 +33,16 @@ class Chunk:
 
 
 @dataclass(frozen=True)
+class Run:
+    """One `cubake build`, as each of its tasks is told of it."""
+
+    id: str
+    options: BuildOptions
+
+
+@dataclass(frozen=True)
 class SentFiles:
-    """Where an agent finds one of the file sets that a job's inputs name by hash."""
+    """Where a worker finds one of the file sets that a job's inputs name by hash."""
 
     folder: str
     """The hash under which the folder was sent."""
@@ -44,7 +52,7 @@ class SentFiles:
 
 @dataclass(frozen=True)
 class BuildRequest:
-    """Asks an agent for `Worker.build`, or for `Worker.finish` if it holds what was `built`."""
+    """Asks a worker for `Worker.build`, or for `Worker.finish` if it holds what was `built`."""
 
     inputs: JobInputs
     built: Outcome | None
@@ -55,7 +63,7 @@ class BuildRequest:
 
 @dataclass(frozen=True)
 class BuildReply:
-    """An agent's answer to a `BuildRequest`."""
+    """A worker's answer to a `BuildRequest`."""
 
     outcome: Outcome
     log_sha256: str
@@ -63,14 +71,44 @@ class BuildReply:
 
 
 @dataclass(frozen=True)
-class WorkerUpdate:
-    """What has happened to a job since the client last asked."""
+class Began:
+    """The first report of a job's task, and of each of Dask's retries."""
+
+    address: str
+    name: str
+    clock: float
+    """The worker's Unix time."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Asks the client to put a folder that the worker lacks into a queue."""
+
+    folder: str
+    queue: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The next part of a job's log, and what its `Reporter` was told meanwhile."""
 
     log: bytes
     events: list[tuple[str, str]]
-    """Each is `stage`, `detail` or `warn`, with its text."""
-    reply: bytes | None
-    """The `BuildReply` as JSON, once the step has ended and all of its log has been sent."""
+    """Each is `stage`, `detail`, `note` or `warn`, with its text."""
+
+
+Report = Began | Wanted | Progress | list[Chunk] | bytes
+"""What a job's task sends to the client. Chunks are artifacts, and bytes are the `BuildReply`."""
+
+
+def pack(address: str, report: Report) -> bytes:
+    return pickle.dumps((address, report))
+
+
+def unpack(message: bytes) -> tuple[str, Report]:
+    """Return the address of the worker that sent a report, and the report."""
+    address, report = pickle.loads(message)
+    return address, report
 
 
 def to_json(message: object) -> bytes:

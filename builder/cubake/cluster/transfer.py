@@ -1,18 +1,27 @@
-"""Sends a folder to a cluster's worker in chunks, and checks it there by its hash."""
+"""Moves sources and artifacts between machines in chunks, and checks them by their hashes."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
 from cubake import files
 from cubake.cluster.messages import CHUNK, Chunk
+from cubake.dist.write import image_parts
 from cubake.errors import CubakeError
+from cubake.plan import images
+from cubake.records.manifest import Artifact
 from cubake.sources import local
 from cubake.sources.tree import TreeStore, content_hash
 
 _OVERHEAD = 512
 """Counted for each chunk, so that a batch of empty files is bounded too."""
+_NAME = r"\w[\w.+!-]*"
+_ARTIFACT = re.compile(
+    rf"wheelhouse/{_NAME}\.(whl|tar\.gz)|conda/[\w-]+/{_NAME}\.(conda|tar\.bz2)"
+    rf"|{images.BLOBS}/[0-9a-f]{{64}}"
+)
 
 
 def batches(root: Path, names: Sequence[str]) -> Iterator[list[Chunk]]:
@@ -40,7 +49,7 @@ def _chunks(path: Path, name: str) -> Iterator[Chunk]:
 
 def add(folder: Path, chunks: Iterable[Chunk]) -> None:
     """Append the chunks that have arrived to their files in `folder`."""
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for chunk in chunks:
         path = folder / chunk.name
         if not path.resolve().is_relative_to(folder.resolve()):
@@ -54,19 +63,44 @@ def add(folder: Path, chunks: Iterable[Chunk]) -> None:
         path.chmod(0o755 if chunk.executable else 0o644)
 
 
-def store(key: str, arrived: Path, trees: TreeStore) -> bool:
-    """Move what has `arrived` into the cache, and return whether the folder `key` is now there."""
+def store(key: str, arriving: Iterable[list[Chunk]], trees: TreeStore) -> None:
+    """Put the folder whose hash is `key` into the cache. If it is there, `arriving` is not read."""
 
     def fill(folder: Path) -> None:
-        if not arrived.exists():
-            raise FileNotFoundError(key)
-        if content_hash(arrived) != key:
-            files.remove(arrived)
+        for batch in arriving:
+            add(folder, batch)
+        if content_hash(folder) != key:
             raise CubakeError("files changed on their way to the worker", "run the command again")
-        arrived.rename(folder)
 
-    try:
-        trees.add(key, fill)
-    except FileNotFoundError:
-        return False
-    return True
+    trees.add(key, fill)
+
+
+def artifact_files(folder: Path, artifacts: Iterable[Artifact]) -> list[str]:
+    """Return the paths of the artifacts in `folder`, with those of an image's layers."""
+    made = {artifact.path: folder / artifact.path for artifact in artifacts}
+    return sorted(made | image_parts(made))
+
+
+def add_artifacts(folder: Path, chunks: list[Chunk]) -> None:
+    """Append a worker's chunks to their files, which must be artifacts."""
+    for chunk in chunks:
+        _require_artifact(chunk.name, is_file=chunk.link is None)
+    add(folder, chunks)
+
+
+def are_intact(folder: Path, artifacts: Sequence[Artifact]) -> bool:
+    """Return whether `folder` holds each artifact, and each layer of an image, with its hash."""
+
+    def holds(path: str, sha256: str) -> bool:
+        _require_artifact(path)
+        return (folder / path).is_file() and files.sha256(folder / path) == sha256
+
+    return all(holds(artifact.path, artifact.sha256) for artifact in artifacts) and all(
+        holds(path, blob.name)
+        for path, blob in image_parts({a.path: folder / a.path for a in artifacts}).items()
+    )
+
+
+def _require_artifact(path: str, *, is_file: bool = True) -> None:
+    if not (is_file and _ARTIFACT.fullmatch(path)):
+        raise CubakeError(f"a worker offers {path!r}, which is no artifact's path")

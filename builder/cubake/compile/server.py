@@ -34,8 +34,8 @@ class StepReply:
     """None if the step failed."""
 
 
-RunStep = Callable[[bytes, CompileCost], StepReply | None]
-"""Runs a step that the wrapper packed, given its expected cost. None leaves it to this machine."""
+RunStep = Callable[[str, bytes, CompileCost], StepReply | None]
+"""Runs a tool's packed step, given its expected cost. None leaves the step to this machine."""
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def compile_server(
             expected = history.estimate(name := str(request["name"]), assumed_memory)
             if request["kind"] == "step":
                 payload = lines.read(request["size"])
-                if reply := run_step and run_step(payload, expected):
+                if reply := run_step and run_step(str(request["tool"]), payload, expected):
                     assumed = {"assumed": assumed_memory}
                     history.record(name, reply.cost and reply.cost.model_copy(update=assumed))
                     connection.sendall(reply.payload)

@@ -4,6 +4,7 @@ import heapq
 import itertools
 import math
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -58,3 +59,22 @@ class CompileSlots:
         self._free_cores -= cores
         self._free_memory -= memory
         self._changed.notify_all()
+
+
+class TimedSlots(CompileSlots):
+    """Hands out the slots of `shared`, and adds up for how long one user of them held cores."""
+
+    def __init__(self, shared: CompileSlots) -> None:
+        super().__init__(shared.cores, shared._memory)
+        self._shared = shared
+        self.seconds = 0.0
+
+    @contextmanager
+    def acquire(self, threads: int, memory: int, seconds: float = math.inf) -> Iterator[int]:
+        with self._shared.acquire(threads, memory, seconds) as granted:
+            start = time.monotonic()
+            try:
+                yield granted
+            finally:
+                with self._changed:
+                    self.seconds += (time.monotonic() - start) * granted

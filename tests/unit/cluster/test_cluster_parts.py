@@ -1,33 +1,31 @@
+import hashlib
 import pickle
+from types import SimpleNamespace
 
 import pytest
 
 from cubake import __version__
 from cubake.cache.cache import Cache
 from cubake.cluster import transfer
-from cubake.cluster.dask_worker import fetch_file
-from cubake.cluster.machines import why_refused
+from cubake.cluster.dask_worker import preferred
+from cubake.cluster.machines import Machine, why_refused
 from cubake.cluster.messages import CHUNK, Chunk
-from cubake.cluster.placement import Capacity, choose
 from cubake.errors import CubakeError
 from cubake.fingerprint import code_hash
 from cubake.sources.tree import TreeStore, content_hash
 
 
-def test_kernels_stay_on_one_worker_unless_another_would_idle():
-    home, other = workers = [Capacity(4, 8, {"a1": 2}, {"a"}), Capacity(4, 8)]
-    assert choose(workers, "a", 2, {"b": 1}) is home
-    assert choose(workers, "b", 2, {"b": 1}) is other
-    assert choose(workers, "a", 2, {}) is other
-    other.running["b1"] = 2
-    assert choose(workers, "a", 2, {}) is home
-
-
-def test_a_job_waits_for_a_worker_with_the_memory():
-    _, large = workers = [Capacity(8, 4), Capacity(2, 16)]
-    assert choose(workers, "a", 10, {}) is large
-    large.running["b"] = 10
-    assert choose(workers, "a", 10, {}) is None
+@pytest.mark.parametrize(
+    ("jobs", "homes", "expected"),
+    [
+        ({"a": 2, "b": 1}, set(), "b"),
+        ({"a": 2}, {"a"}, "a"),
+        ({"a": 3}, {"a"}, "b"),
+        ({"a": 3, "b": 1}, {"a"}, "a"),
+    ],
+)
+def test_kernels_stay_on_one_worker_unless_it_is_full_and_another_has_no_job(jobs, homes, expected):
+    assert preferred([Machine(name, name, 2, 8) for name in "ab"], jobs, homes) == expected
 
 
 @pytest.mark.parametrize(
@@ -52,28 +50,33 @@ def test_a_folder_travels_in_bounded_pieces_and_is_checked(tmp_path):
     (source / "empty").touch(0o755)
     (source / "link").symlink_to("large")
     trees, key = TreeStore(Cache(tmp_path / "cache")), content_hash(source)
-    for batch in transfer.batches(source, ["empty", "large", "link"]):
-        assert len(pickle.dumps(batch)) < CHUNK + 1000
-        transfer.add(tmp_path / "whole", batch)
-        transfer.add(tmp_path / "cut", batch[:1])
+    batches = list(transfer.batches(source, ["empty", "large", "link"]))
+    assert all(len(pickle.dumps(batch)) < CHUNK + 1000 for batch in batches)
     with pytest.raises(CubakeError, match="changed on their way"):
-        transfer.store(key, tmp_path / "cut", trees)
-    assert not transfer.store(key, tmp_path / "absent", trees)
-    assert transfer.store(key, tmp_path / "whole", trees)
+        transfer.store(key, batches[:-1], trees)
+    transfer.store(key, batches, trees)
+    transfer.store(key, unread := iter(batches), trees)
+    assert list(unread) == batches
     assert content_hash(trees.path(key)) == key
     with pytest.raises(CubakeError, match="leads out"):
         transfer.add(tmp_path / "other", [Chunk("../outside")])
 
 
 @pytest.mark.parametrize(
-    ("path", "expected"),
-    [
-        ("wheelhouse/../../a.whl", "no artifact's path"),
-        ("manifest.json", "no artifact's path"),
-        ("wheelhouse/a.whl", "changed on its way"),
-    ],
+    "chunk",
+    [Chunk("wheelhouse/../../a.whl"), Chunk("manifest.json"), Chunk("wheelhouse/a.whl", link="b")],
 )
-def test_a_workers_paths_and_bytes_are_checked(tmp_path, path, expected):
-    with pytest.raises(CubakeError, match=expected):
-        fetch_file(lambda offset: b"wrong", tmp_path, path, "0" * 64)
-    assert not list(tmp_path.rglob("*.whl"))
+def test_a_worker_can_send_only_artifacts(tmp_path, chunk):
+    with pytest.raises(CubakeError, match="no artifact's path"):
+        transfer.add_artifacts(tmp_path / "artifacts", [chunk])
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_changed_or_missing_artifact_is_noticed(tmp_path):
+    path = "wheelhouse/a.whl"
+    artifacts = [SimpleNamespace(path=path, sha256=hashlib.sha256(b"right").hexdigest())]
+    assert not transfer.are_intact(tmp_path, artifacts)
+    transfer.add_artifacts(tmp_path, [Chunk(path, b"right")])
+    assert transfer.are_intact(tmp_path, artifacts)
+    transfer.add_artifacts(tmp_path, [Chunk(path, b"!")])
+    assert not transfer.are_intact(tmp_path, artifacts)

@@ -47,7 +47,8 @@ def run_elsewhere(address: str, name: str, step: Step, env: dict[str, str]) -> S
     """Have a cluster run the step, and write its outputs. Return None if it cannot."""
     inputs = {path: read_file(path) for path in step.inputs}
     packed = marshal.dumps((astuple(step), env, os.getcwd(), inputs))
-    with _request(address, {"kind": "step", "name": name, "size": len(packed)}) as connection:
+    request = {"kind": "step", "name": name, "tool": step.tool, "size": len(packed)}
+    with _request(address, request) as connection:
         connection.sendall(packed)
         with connection.makefile("rb") as stream:
             reply = stream.read()
