@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,6 +20,7 @@ import trustme
 
 from cubake import files
 from helpers import (
+    ROOT,
     build,
     commit,
     cubake,
@@ -190,9 +192,14 @@ def processing(client):
 
 
 def test_one_jobs_steps_run_on_both_workers_and_make_the_bytes_of_a_local_build(cluster):
+    def queues(dask_scheduler):
+        return set(dask_scheduler.extensions["queues"].queues)
+
     project = kernels(cluster.folder())
     with distributed.Client(cluster.address) as client, distributed.get_task_stream(client) as seen:
+        before = client.run_on_scheduler(queues)
         run = build(project, "--no-check", "--cluster", cluster.address)
+        eventually(lambda: client.run_on_scheduler(queues) <= before)
     assert "own worker instead" not in run.stderr
     counts = steps_by_worker(project, run.job)
     assert set(counts) == set(cluster.workers)
@@ -283,10 +290,12 @@ def test_an_interrupted_run_ends_its_children_and_the_next_one_works(cluster):
     assert client.returncode == 130
     eventually(lambda: not marked(marker))
 
-    project = scripted(cluster.folder(), "echo 'error: no such kernel'; exit 1")
+    script = 'echo "error: no such kernel for $MY_TOKEN"; exit 1'
+    project = scripted(cluster.folder(), script, 'build.env.MY_TOKEN = "hunter2hunter2"')
     job = build(project, "--cluster", cluster.address, expect=1).job
     assert "no such kernel" in job["error"]
-    assert "no such kernel" in (project / "dist" / job["log"]).read_text()
+    assert "no such kernel" in (log := (project / "dist" / job["log"]).read_text())
+    assert "hunter2" not in log + job["error"]
 
 
 def test_a_killed_workers_job_runs_elsewhere(cluster):
@@ -309,6 +318,31 @@ def test_a_killed_workers_job_runs_elsewhere(cluster):
         os.kill(*eventually(lambda: marked(marker)), signal.SIGKILL)
         assert made(json.load(local.stdout)["jobs"]) == made([job])
     cluster.workers |= cluster.add_workers(f"{name}-again")
+
+
+def test_a_job_that_is_bound_to_a_worker_lost_in_its_check_is_built_again(cache):
+    marker, sleep = sleeper()
+    with contextlib.ExitStack() as stack:
+        mixed = Cluster(stack, cache)
+        first = mixed.add_workers("first")["first"]
+        # With a worker that is left out, Dask must not choose where the task goes.
+        other = mixed.root / "other"
+        shutil.copytree(ROOT / "builder/cubake", other / "cubake")
+        (other / "cubake/added.py").touch()
+        mixed.start("other", "worker", mixed.address, "--no-nanny", env={"PYTHONPATH": str(other)})
+        mixed.wait_for("other", "Registered to")
+        project = scripted(mixed.folder(), LIBRARY, f"check.commands = [{json.dumps(sleep)}]")
+        client = mixed.begin(project, "--json")
+        (check,) = eventually(lambda: marked(marker))
+        mixed.add_workers("second")
+        first.kill()
+        eventually(lambda: check not in marked(marker))
+        os.kill(*eventually(lambda: marked(marker)), signal.SIGKILL)
+        output, messages = client.communicate(timeout=120)
+        assert client.returncode == 0, messages
+        assert "has other code" in messages
+        (job,) = json.loads(output)["jobs"]
+        assert (job["worker"], job["checked"]) == ("second", True)
 
 
 def test_tls_and_an_empty_cluster(cache, tmp_path):

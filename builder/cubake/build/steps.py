@@ -26,7 +26,7 @@ def run_step(
     inputs: JobInputs, payload: bytes, expected: CompileCost, services: Services, log: JobLog
 ) -> StepReply:
     """Run the packed step in a compile slot, at the job's own paths, with only the toolchain."""
-    scratch = Path(tempfile.mkdtemp(dir=services.cache.subfolder("tmp"), prefix="step-"))
+    scratch = Path(tempfile.mkdtemp(dir=services.cache.subfolder("tmp")))
     try:
         # Checking that environments are unchanged takes longer than a short step.
         isolation, toolchain, wrapper = services.memo.get(

@@ -1,4 +1,4 @@
-"""Wraps what cubake uses of Dask: tasks, queues and cancelling. No other module imports Dask."""
+"""Wraps what cubake uses of Dask: tasks, queues and cancelling. Only this module imports Dask."""
 
 import asyncio
 import logging
@@ -132,7 +132,7 @@ class Task:
         return self._future.status not in ("pending", "lost")
 
     def result(self) -> Any:
-        """Return what the task returned. Tasks leave their errors to this method to raise."""
+        """Return what the task returned. Raise `TaskLost` if it raised or could not be loaded."""
 
         async def settled() -> tuple[Any, BaseException | None]:
             try:
@@ -154,7 +154,8 @@ class Queue:
 
     def __init__(self, connection: Connection, name: str) -> None:
         self.name, self._wait = name, connection.wait
-        self._queue = self._wait(lambda: _dask().Queue(name, connection.client))
+        # Made in the event loop, a queue would register twice and never be released.
+        self._queue = self._wait(lambda: asyncio.to_thread(_dask().Queue, name, connection.client))
 
     # These poll, since Dask cannot cancel a wait on a queue, and logs each timeout as an error.
     def has_room(self) -> bool:

@@ -58,7 +58,7 @@ class _JobTask:
         measured = CompileHistory.file_of(job, cache)
         if request.compile_history and not measured.exists():
             files.write_text(measured, request.compile_history)
-        with tempfile.NamedTemporaryFile(dir=cache.subfolder("tmp"), suffix=".log") as file:
+        with tempfile.NamedTemporaryFile(dir=cache.subfolder("tmp")) as file:
             progress = ProgressSender(log_file := Path(file.name), self._send)
             log = JobLog(job.id, progress, log_file)
             log.hide(secrets_of(job))
