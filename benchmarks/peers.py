@@ -10,11 +10,10 @@ from benchmarks.workbench import ROOT, Workbench
 from cubake import files, host
 from cubake.envs import conda
 from cubake.envs.lock_file import LockFile, LockMode
-from cubake.envs.sdists import PythonPackages
 from cubake.envs.toolchain_locks import ToolchainLocks
+from cubake.envs.uv import Uv
 from cubake.log import JobLog, Reporter
 from cubake.network.conda_config import channel_address, network_variables
-from cubake.sandbox.sdist_build import SdistBuild
 from cubake.spec.lock import EnvSpec
 from cubake.spec.workspace import load_workspace
 
@@ -91,7 +90,7 @@ class Peers:
     def sccache(self) -> Path:
         folder, uv = (
             self._bench.folder(),
-            PythonPackages(self._bench.usual, self._log, None, SdistBuild),
+            Uv(self._bench.usual, self._log),
         )
         request = EnvSpec(
             kind="pypi", platform="x86_64", python="3.12", requires=("sccache==0.16.*",)

@@ -26,6 +26,7 @@ _INTERMEDIATE = re.compile(
     r"(\.(compute_|sm_|cpp[14]|host)\w*)*\.(ii(\.\w+)?|cudafe1\.\w+|(cudafe1\.)?stub\.c"
     r"|module_id|ptx(\.ir)?|ltoir|cubin|fatbin(\.c)?)"
 )
+_EXHAUSTED = re.compile(rb"(?i)killed signal|out of memory|memory exhausted|no space left")
 _DEPENDENCY_OPTIONS = ("-MF", "-MT", "-MQ")
 
 
@@ -118,8 +119,8 @@ def _without_python(
     try:
         return compile_all()
     except StepFailed as failure:
-        if failure.result.status > 128 or b"Killed signal" in failure.result.output:
-            raise  # a lack of memory must not decide which text is compiled
+        if failure.result.status > 128 or _EXHAUSTED.search(failure.result.output):
+            raise  # a lack of memory or disk space must not decide which text is compiled
     store.put(failure_key, True)
     for path in texts:
         os.rename(f"{path}.whole", path)
