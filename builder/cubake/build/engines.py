@@ -166,16 +166,27 @@ def backend_with_requirements(compilation: Compilation, inputs: JobInputs) -> Ba
     return backend
 
 
+def compile_project(compilation: Compilation, inputs: JobInputs) -> None:
+    """Run the build of a `pep517` or `cmake` job as its engine does, and package nothing."""
+    if inputs.job.engine == "cmake":
+        cmake.build_and_install(compilation)
+    else:
+        _call_backend(compilation, inputs)
+
+
 def _run_backend(inputs: JobInputs, services: Services, log: JobLog) -> tuple[BuildSandbox, Path]:
     with compiling(inputs, services, log) as compilation:
-        backend = backend_with_requirements(compilation, inputs)
-        git, variables = inputs.details.repository, {}
-        if git and git.versioned and inputs.job.settings.package.version_suffix:
-            # setuptools-scm and its kin get the version with its suffix, which may be compiled in.
-            version = _built_as(inputs, None, backend.version()).version or ""
-            variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = version
-        backend = Backend(compilation.with_variables(variables), inputs.details.project)
-        return compilation.packaging_sandbox, backend.build()
+        return compilation.packaging_sandbox, _call_backend(compilation, inputs)
+
+
+def _call_backend(compilation: Compilation, inputs: JobInputs) -> Path:
+    backend = backend_with_requirements(compilation, inputs)
+    git, variables = inputs.details.repository, {}
+    if git and git.versioned and inputs.job.settings.package.version_suffix:
+        # setuptools-scm and its kin get the version with its suffix, which may be compiled in.
+        version = _built_as(inputs, None, backend.version()).version or ""
+        variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = version
+    return Backend(compilation.with_variables(variables), inputs.details.project).build()
 
 
 def _built_as(inputs: JobInputs, name: str | None, version: str | None) -> Job:

@@ -1,7 +1,7 @@
 """Builds jobs on this machine. A cluster's worker runs this same code."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,10 +14,12 @@ from cubake.build.inputs import JobInputs
 from cubake.build.job_slots import JobSlots, jobs_at_once
 from cubake.build.sandboxes import install_environments, work_folder
 from cubake.build.services import Services
+from cubake.build.sharding import ShardPasses
 from cubake.build.worker import Outcome, failure_of
 from cubake.cache.prune import discard_corrupt
-from cubake.compile.compiler_shims import read_cache_stats
 from cubake.compile.downloads import read_requests
+from cubake.compile.measurements import cache_stats, compile_time, read_compiles
+from cubake.compile.shards import Shard
 from cubake.envs.conda_install import MissingPins
 from cubake.errors import Interrupted
 from cubake.log import JobLog
@@ -30,9 +32,11 @@ class LocalWorker:
     """The `Worker` for this machine. It writes only in the cache, mostly in jobs' work folders.
 
     From a job's first `build` until its `release`, the job holds a job slot and its work folder.
+    Of a job whose id is in `shards`, `build` only compiles that shard's share.
     """
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, shards: Mapping[str, Shard] | None = None) -> None:
+        self._shards = shards or {}
         self._services = services
         self._slots = JobSlots(jobs_at_once(services.compile_slots.cores))
         self._held: dict[str, ExitStack] = {}
@@ -54,10 +58,25 @@ class LocalWorker:
             scratch = services.cache.subfolder("tmp")
             return audit_packages(packages, self.artifact_folder(job), scratch, log)
 
-        outcome = self._attempt(job, Outcome(), log, compile_and_audit)
-        stats = read_cache_stats(self._work_folder(job) / "build")
-        requests = read_requests(self._work_folder(job) / "build")
-        return replace(outcome, compiles=stats, requests=requests, started=waited.started)
+        sandbox_folder = self._work_folder(job) / "build"
+        if shard := self._shards.get(job.id):
+            passes = ShardPasses(inputs, services, log)
+
+            def compile_share() -> Outcome:
+                passes.run(shard)
+                return Outcome()
+
+            outcome, compiles = self._attempt(job, Outcome(), log, compile_share), passes.compiles
+        else:
+            outcome = self._attempt(job, Outcome(), log, compile_and_audit)
+            compiles = read_compiles(sandbox_folder)
+        return replace(
+            outcome,
+            compiles=cache_stats(compiles),
+            compile_time=compile_time(compiles),
+            requests=read_requests(sandbox_folder),
+            started=waited.started,
+        )
 
     def finish(self, inputs: JobInputs, built: Outcome, log: JobLog) -> Outcome:
         folder = self.artifact_folder(inputs.job)
@@ -71,7 +90,7 @@ class LocalWorker:
     def release(self, job: Job, *, failed: bool) -> None:
         self._slots.leave(job.id)
         work = self._work_folder(job)
-        if not failed and work.exists():
+        if (not failed or job.id in self._shards) and work.exists():
             self._hold_work_folder(job)  # a restored job may find an earlier failure's
             files.remove(work)
         if held := self._held.pop(job.id, None):

@@ -5,6 +5,8 @@ JobInputs  --results.find----> a cached result, which goes straight to the outpu
 JobInputs  --worker.build----> Outcome, again after locking any requirement or download it lacked
 Outcome    --worker.finish---> Outcome, again after locking any run requirement it lacked
 Outcome    --results.save----> JobResult, which is added to the output folder
+
+A job of which a shard compiles only a share has no cached result, and ends after `worker.build`.
 """
 
 import time
@@ -15,6 +17,7 @@ from typing import Protocol
 
 from cubake import files, host
 from cubake.build.inputs import JobInputs, artifacts_hash
+from cubake.build.last_build import CountedBuild
 from cubake.build.services import Services
 from cubake.build.worker import Failure, Outcome, Worker, failure_of
 from cubake.cache import history, results
@@ -68,6 +71,8 @@ class BuildRun:
     worker: Worker
     dist: DistFolder
     reporter: Reporter
+    sharded: frozenset[str] = frozenset()
+    """The ids of the jobs of which the worker compiles only a share."""
 
 
 @dataclass(frozen=True)
@@ -88,11 +93,14 @@ def run_job(job: Job, finished: Mapping[str, JobResult], run: BuildRun) -> Finis
         try:
             _require_platform(job)
             inputs = run.resolver.resolve_inputs(job, log, finished)
-            if cached := _find_cached(inputs, run.services, log):
+            is_whole = job.id not in run.sharded
+            if is_whole and (cached := _find_cached(inputs, run.services, log)):
                 return _restore(job, inputs, *cached, outcome.started, run)
             inputs, outcome = until_served(
-                inputs, lambda i: run.worker.build(i, log), run.resolver, log
+                inputs, lambda i: run.worker.build(i, log), run.resolver, log, is_whole=is_whole
             )
+            if not (outcome.error or is_whole):
+                return FinishedJob(_entry(job, "compiled", inputs, outcome))
             if not outcome.error:
                 built = outcome
                 inputs, outcome = _until_locked(
@@ -132,16 +140,24 @@ def _find_cached(
 
 
 def until_served(
-    inputs: JobInputs, build: Callable[[JobInputs], Outcome], resolver: Resolver, log: JobLog
+    inputs: JobInputs,
+    build: Callable[[JobInputs], Outcome],
+    resolver: Resolver,
+    log: JobLog,
+    *,
+    is_whole: bool = True,
 ) -> tuple[JobInputs, Outcome]:
-    """Repeat `build` while it asks for downloads or requirements that the inputs lack."""
+    """Repeat `build` while it asks for downloads or requirements that the inputs lack.
+
+    Only a whole build shows which of the pinned downloads are unused.
+    """
     started = 0.0
     for _ in range(_MOST_DOWNLOAD_ROUNDS):
         inputs, outcome = _until_locked(inputs, build, resolver, log)
         outcome = replace(outcome, started=(started := started or outcome.started))
         if more := resolver.add_downloads(inputs, outcome.requests, log):
             inputs = more
-        elif outcome.error:
+        elif outcome.error or not is_whole:
             return inputs, outcome
         else:
             return resolver.drop_unused_downloads(inputs, outcome.requests), outcome
@@ -189,7 +205,8 @@ def _save(job: Job, inputs: JobInputs, outcome: Outcome, run: BuildRun) -> Finis
     made = {artifact.path: folder / artifact.path for artifact in outcome.artifacts}
     log_file = {result.log: run.dist.folder / result.log}
     saved = results.save(cache, result, made | image_parts(made) | log_file)
-    last = history.LastBuild(seconds=result.seconds, inputs=inputs.digest_fields())
+    compiles = outcome.compiles.hits + outcome.compiles.misses
+    last = CountedBuild(seconds=result.seconds, inputs=inputs.digest_fields(), compiles=compiles)
     history.record_build(job, cache, last)
     return _add_to_dist(job, result, saved, run)
 
@@ -239,6 +256,7 @@ def _entry(
         "uncommitted": inputs.uncommitted if inputs else (),
         "source": inputs.source.content_hash if inputs else "",
         "compiles": outcome.compiles,
+        "compile_time": outcome.compile_time,
         "findings": outcome.findings,
         "worker": outcome.machine,
     }

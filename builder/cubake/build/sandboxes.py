@@ -1,6 +1,6 @@
 """Sets up the sandboxes of a job in its work folder: for the compile, a check or a test stage."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Set
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -8,12 +8,14 @@ from pathlib import Path
 from cubake import files
 from cubake.build.before import run_before
 from cubake.build.inputs import JobInputs
+from cubake.build.last_build import expected_compiles
 from cubake.build.resolve_downloads import crates_of
 from cubake.build.services import Services
 from cubake.cache.cache import Cache
 from cubake.compile.compilation import Compilation, CompileOptions, start_compilation
 from cubake.compile.crates import serve_crates
 from cubake.compile.downloads import serve_downloads
+from cubake.compile.measurements import counting
 from cubake.envs import conda
 from cubake.errors import CubakeError
 from cubake.log import JobLog
@@ -91,8 +93,19 @@ def install_environments(inputs: JobInputs, services: Services, log: JobLog) -> 
 
 
 @contextmanager
-def compiling(inputs: JobInputs, services: Services, log: JobLog) -> Iterator[Compilation]:
-    """Open the job's sandbox, ready for its build system, with the `before` commands run."""
+def compiling(
+    inputs: JobInputs,
+    services: Services,
+    log: JobLog,
+    *,
+    real: Set[str] | None = None,
+    stage: str = "compile",
+    expected: int = 0,
+) -> Iterator[Compilation]:
+    """Open the job's sandbox, ready for its build system, with the `before` commands run.
+
+    A shard's pass names the compiles that are `real`, and may know how many are `expected`.
+    """
     job, locks, cache, options = inputs.job, inputs.locks, services.cache, services.options
     log.stage("environment")
     sandbox = new_sandbox(inputs, "build", services, log)
@@ -106,7 +119,11 @@ def compiling(inputs: JobInputs, services: Services, log: JobLog) -> Iterator[Co
     slots, cluster = services.compile_slots, services.step_executor
     cores = max(cluster.cores(), slots.cores) if cluster else slots.cores
     run_step = partial(cluster.run, inputs) if cluster else None
-    compile_options = CompileOptions(slots, history, reuse, options.remote_cache, cores, run_step)
+    compile_options = CompileOptions(
+        slots, history, reuse, options.remote_cache, cores, run_step, real
+    )
+    if real is None:
+        expected = expected_compiles(job, cache)
 
     def serve(sandbox: BuildSandbox) -> BuildSandbox:
         sandbox = serve_downloads(sandbox, job, inputs.downloads, services.trees, log)
@@ -115,9 +132,11 @@ def compiling(inputs: JobInputs, services: Services, log: JobLog) -> Iterator[Co
         return sandbox
 
     with start_compilation(job, sandbox, locks, compile_options, serve, cache, log) as compilation:
-        log.stage("compile")
-        run_before(compilation, inputs, cache, reuse=reuse)
-        yield compilation
+        log.stage(stage)
+        with counting(sandbox.scratch, expected, log):
+            # A shard neither saves its placeholders, nor lets a saved result hide compiles from it.
+            run_before(compilation, inputs, cache, reuse=reuse and real is None)
+            yield compilation
 
 
 def provide_gpu(

@@ -9,7 +9,7 @@ from cubake.build.inputs import JobInputs
 from cubake.errors import CubakeError
 from cubake.log import JobLog
 from cubake.plan.job import Job
-from cubake.records.manifest import Artifact, CacheStats, Finding
+from cubake.records.manifest import Artifact, CacheStats, CompileTime, Finding
 from cubake.redaction import redact
 from cubake.spec.downloads import DownloadRequest
 from cubake.spec.lock import DynamicRequirements
@@ -50,6 +50,7 @@ class Outcome:
     """The package's name and version, which some projects tell only when they are built."""
     findings: tuple[Finding, ...] = ()
     compiles: CacheStats = field(default_factory=CacheStats)
+    compile_time: CompileTime = field(default_factory=CompileTime)
     check_plan: CheckPlan = field(default_factory=CheckPlan)
     checked: bool = False
     unchecked: str = ""

@@ -1,6 +1,6 @@
 """Defines the workflow's jobs that plan, build, merge, test and report."""
 
-from cubake.ci import steps
+from cubake.ci import shards, steps
 from cubake.ci.steps import HOSTED, NOT_CANCELLED, Table, expression
 from cubake.spec.ci import Ci
 from cubake.spec.model import parse_duration
@@ -44,7 +44,8 @@ def plan_job(ci: Ci) -> Table:
     }
 
 
-def build_job(ci: Ci) -> Table:
+def build_job(ci: Ci, shard: int | None = None) -> Table:
+    """Return the job that builds, or the one that compiles the share numbered `shard` for it."""
     contained = bool(ci.container or any(each.container for each in ci.toolkit.values()))
     runners = [ci.runs_on_aarch64, *(each.runs_on or () for each in ci.toolkit.values())]
     guard = _guard(tuple(label for labels in runners for label in labels))
@@ -55,7 +56,18 @@ def build_job(ci: Ci) -> Table:
     if ci.toolkit:
         command += ' ${TOOLKIT:+"--toolkit=$TOOLKIT"}'
         env["TOOLKIT"] = expression("matrix.toolkit")
-    restore, save = _caches()
+    if shard:
+        command += f" --shard {shard}/{ci.shards}"
+    restore, save = _caches(shard)
+    needs: list[str] = []
+    conditions = []
+    before, after = [], [steps.upload("part-" + expression("matrix.key"), "dist", ci)]
+    if shard:
+        before, after = [shards.mark_start()], shards.send_objects(shard, ci)
+    elif needs := list(shards.job_ids(ci).values()):
+        # It runs after a shard has failed too: it compiles what is left, or reports the error.
+        conditions = [NOT_CANCELLED, "needs.plan.result == 'success'"]
+        before = shards.receive_objects()
     checks = []
     if contained:
         # A container's steps run as root on another user's checkout, which git would refuse.
@@ -64,10 +76,10 @@ def build_job(ci: Ci) -> Table:
     if ci.require_sandbox:
         checks.append(steps.require_sandbox("!matrix.container" if contained else ""))
     return {
-        "name": "build " + expression("matrix.name"),
-        "needs": "plan",
+        "name": (f"shard {shard} of " if shard else "build ") + expression("matrix.name"),
+        "needs": ["plan", *needs] if needs else "plan",
         # GitHub fails a job whose matrix is empty.
-        "if": expression("!inputs.run-id", f"{_MATRIX}.include[0]", guard),
+        "if": expression(*conditions, "!inputs.run-id", f"{_MATRIX}.include[0]", guard),
         "strategy": {"fail-fast": False, "matrix": expression(_MATRIX)},
         "runs-on": expression("matrix.runs-on"),
         "container": expression("matrix.container") if contained else None,
@@ -79,9 +91,10 @@ def build_job(ci: Ci) -> Table:
             steps.allow_sandbox(f"{HOSTED} && !matrix.container" if contained else HOSTED),
             *restore,
             *checks,
+            *before,
             steps.run("Build", command, env=steps.secrets(ci.secrets.build) | env),
             *save,
-            steps.upload("part-" + expression("matrix.key"), "dist", ci),
+            *after,
         ],
     }
 
@@ -157,7 +170,7 @@ def _guard(labels: tuple[str, ...]) -> str:
     return "" if all(label.startswith("ubuntu-") for label in labels) else _OWN_CODE
 
 
-def _caches() -> tuple[list[Table], list[Table]]:
+def _caches(shard: int | None) -> tuple[list[Table], list[Table]]:
     """Return the steps that restore the cache folder, and the steps that save it.
 
     They run only on GitHub's runners, since other runners keep their cache folder. They skip tags,
@@ -166,9 +179,11 @@ def _caches() -> tuple[list[Table], list[Table]]:
     used = f"{HOSTED} && github.ref_type != 'tag'"
     pins = expression("hashFiles('toolchains/**/*.lock', '**/recipe.lock')")
     attempt = f"{expression('github.run_id')}-{expression('github.run_attempt')}"
+    # A shard's key starts differently, or the build job's prefix would match it.
+    runner = (f"shard{shard}-" if shard else "") + expression("matrix.key")
     caches = [
         ("toolchains", ["conda"], expression("matrix.toolchains"), pins),
-        ("objects", ["objects", "history"], expression("matrix.key"), attempt),
+        ("objects", ["objects", "history"], runner, attempt),
     ]
     restore, save = [], []
     for name, folders, owner, version in caches:

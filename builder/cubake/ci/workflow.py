@@ -11,7 +11,7 @@ from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.scalarstring import LiteralScalarString
 
 from cubake import files
-from cubake.ci import building, releasing
+from cubake.ci import building, releasing, shards
 from cubake.ci.actions import pin_of
 from cubake.ci.credentials import refuse_credentials
 from cubake.ci.steps import Table, expression
@@ -89,6 +89,7 @@ def _jobs(settings: WorkspaceFile) -> Table:
     tests, publishes = _ids("test", settings.ci_targets), _ids("publish", ci.publish)
     jobs = {
         "plan": building.plan_job(ci),
+        **{id: building.build_job(ci, number) for number, id in shards.job_ids(ci).items()},
         "build": building.build_job(ci),
         "merge": building.merge_job(ci),
         **{id: building.test_job(target, settings) for target, id in tests.items()},

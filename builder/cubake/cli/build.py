@@ -9,14 +9,19 @@ from cyclopts import Parameter, validators
 from cubake import host
 from cubake.build.options import BuildOptions
 from cubake.build.services import open_services
+from cubake.build.sharding import sharded_jobs
 from cubake.cli import terminal
 from cubake.cli.build_annotations import report_build
 from cubake.cli.options import parsed
 from cubake.cli.progress import watching
 from cubake.cli.selectors import Recipes, Selectors, planned, report_excluded
 from cubake.commands.build import build_plan, open_worker
+from cubake.commands.build_shard import build_shard
 from cubake.compile.remote_cache import RemoteCache, parse_remote
+from cubake.compile.shards import Shard, parse_shard
+from cubake.errors import InputError, Location
 from cubake.records.manifest import JobResult, Manifest
+from cubake.report.compile_time import duration, slowest, totals
 from cubake.spec.model import parse_duration, parse_size
 
 
@@ -29,6 +34,7 @@ def build(
     time_budget: str | None = None,
     remote_cache: str | None = None,
     cluster: str | None = None,
+    shard: str | None = None,
     locked: bool = False,
     offline: bool = False,
     no_cache: bool = False,
@@ -56,6 +62,8 @@ def build(
         Default: $CUBAKE_REMOTE_CACHE.
     cluster
         Run the jobs on the Dask cluster whose scheduler is here, such as tls://head:8786.
+    shard
+        Compile only share K of N, such as 1/4, into the cache, and package nothing.
     locked
         Fail if a lock is missing or stale, instead of writing it.
     offline
@@ -71,6 +79,7 @@ def build(
     json
         Print these jobs' part of the manifest.
     """
+    share = None if shard is None else _shard(shard, no_cache=no_cache, cluster=cluster)
     plan, workspace = planned(recipes, selectors)
     report_excluded(plan)
     options = BuildOptions(
@@ -80,25 +89,38 @@ def build(
         locked=locked,
         offline=offline,
         reuse=not no_cache,
-        check=not no_check,
+        check=not (no_check or share),
         isolate=not no_sandbox,
     )
     seconds = None if time_budget is None else parsed("--time-budget", time_budget, parse_duration)
     services = open_services(options)
-    with (
-        watching(len(plan.jobs)) as progress,
-        open_worker(cluster, plan, services, progress) as worker,
-    ):
-        summary = build_plan(
-            plan,
-            workspace,
-            services,
-            worker,
-            output,
-            progress,
-            time_budget=seconds,
-            fail_fast=fail_fast,
-        )
+    if share:
+        with watching(len(sharded_jobs(plan.jobs)[0])) as progress:
+            summary = build_shard(
+                plan,
+                share,
+                workspace,
+                services,
+                output,
+                progress,
+                time_budget=seconds,
+                fail_fast=fail_fast,
+            )
+    else:
+        with (
+            watching(len(plan.jobs)) as progress,
+            open_worker(cluster, plan, services, progress) as worker,
+        ):
+            summary = build_plan(
+                plan,
+                workspace,
+                services,
+                worker,
+                output,
+                progress,
+                time_budget=seconds,
+                fail_fast=fail_fast,
+            )
     for path in summary.written_locks:
         terminal.message(str(path), "wrote")
     for id in summary.unlisted:
@@ -108,6 +130,16 @@ def build(
     if json:
         terminal.print_json(Manifest(jobs=tuple(summary.results)).model_dump(mode="json"))
     return summary.exit_code
+
+
+def _shard(text: str, *, no_cache: bool, cluster: str | None) -> Shard:
+    where = Location("--shard")
+    if no_cache:
+        raise InputError("only fills the cache, which --no-cache turns off", "keep one", where)
+    if cluster is not None:
+        message = "cannot be used with --cluster, which shares out the compiles by itself"
+        raise InputError(message, "keep one", where)
+    return parsed("--shard", text, parse_shard)
 
 
 def _remote(text: str | None, *, offline: bool) -> RemoteCache | None:
@@ -142,3 +174,8 @@ def _summarise(results: Sequence[JobResult], output: Path) -> None:
         terminal.message(
             f"{hits} of {total} objects were reused ({hits / total:.0%})", "compile cache"
         )
+    if times := totals(results):
+        terminal.message(times, "compile time")
+    if slow := slowest(results, 3):
+        named = (f"{file.source} ({duration(file.seconds)})" for _, file in slow)
+        terminal.message(", ".join(named), "slowest")

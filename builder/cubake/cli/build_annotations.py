@@ -15,7 +15,7 @@ _MOST_LINES = 2000
 
 def report_build(results: Sequence[JobResult], output: Path) -> None:
     for number, job in enumerate(results):
-        if job.status in ("built", "failed") and (output / job.log).is_file():
+        if job.status in ("built", "compiled", "failed") and (output / job.log).is_file():
             _fold(number, f"{job.id}: {job.status}", output / job.log)
         if job.status == "failed":
             annotate("error", job.error, title=job.id)

@@ -13,7 +13,7 @@ from cubake.redaction import redact, redact_data
 if TYPE_CHECKING:
     from rich.console import Console
 
-STYLES = dict.fromkeys(("built", "cached", "passed"), "green") | {"failed": "bold red"}
+STYLES = dict.fromkeys(("built", "cached", "compiled", "passed"), "green") | {"failed": "bold red"}
 STYLES |= dict.fromkeys(("skipped", "flaky"), "yellow")
 
 

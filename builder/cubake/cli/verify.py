@@ -5,11 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from cubake import __version__
 from cubake.build.options import BuildOptions
 from cubake.build.restore_inputs import VerifyOptions
 from cubake.cli import terminal
 from cubake.cli.progress import watching
 from cubake.commands.verify import verify as rebuild_and_compare
+from cubake.commands.verify import version_advice
 from cubake.errors import InputError
 from cubake.plan.installed import find_framework
 from cubake.plan.toolkit import find_toolkit
@@ -57,14 +59,18 @@ def verify(
     reports = []
     for file in files:
         with watching(0) as progress:
-            found = rebuild_and_compare(file, verify_options, workspace, options, progress)
+            compared = rebuild_and_compare(file, verify_options, workspace, options, progress)
+        found = compared.differences
         terminal.message(str(file), *(("differs", "bold red") if found else ("identical", "green")))
         for difference in found:
             terminal.message(f"  {difference}")
+        if found and compared.built_by != __version__:
+            terminal.message(version_advice(file, compared.built_by), "  hint")
         reports.append(
             {
                 "path": str(file),
                 "identical": not found,
+                "built_by": compared.built_by,
                 "differences": [d.model_dump() for d in found],
             }
         )

@@ -1,7 +1,8 @@
 """Implements `cubake verify`: rebuilds an artifact from its provenance, and compares the two."""
 
+import shlex
 import tempfile
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cubake import __version__, files
@@ -17,17 +18,25 @@ from cubake.log import JobLog, Reporter
 from cubake.spec.workspace import Workspace
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """How a new build differs from a file, and which version of cubake built that file."""
+
+    differences: list[Difference]
+    built_by: str
+
+
 def verify(
     file: Path,
     verify_options: VerifyOptions,
     workspace: Workspace,
     options: BuildOptions,
     reporter: Reporter,
-) -> list[Difference]:
+) -> Comparison:
     """Return how a new build differs from `file`. It reuses no artifact and no object."""
     text, record = read_provenance(file)
     if record.cubake != __version__:
-        reporter.warn(f"{file.name} was made by cubake {record.cubake}, whose bytes may differ")
+        reporter.warn(f"{file.name}: {version_advice(file, record.cubake)}")
     services = open_services(replace(options, reuse=False, check=False))
     with tempfile.TemporaryDirectory(dir=services.cache.subfolder("tmp")) as name:
         scratch = Path(name)
@@ -42,7 +51,17 @@ def verify(
         if not artifacts:
             raise CubakeError(f"the recipe in {file.name} makes no {file.suffix} file")
         rebuilt = next((path for path in artifacts if path.name == file.name), artifacts[0])
-        return [] if files.sha256(rebuilt) == files.sha256(file) else differences(file, rebuilt)
+        is_same = files.sha256(rebuilt) == files.sha256(file)
+        return Comparison([] if is_same else differences(file, rebuilt), record.cubake)
+
+
+def version_advice(file: Path, version: str) -> str:
+    """Say how to verify a file that another version of cubake built."""
+    return (
+        f"it was built by cubake {version}, and this is {__version__}, which gives other bytes; "
+        f"use cubake {version}: check out that version of its source in FOLDER, and run "
+        f"`uvx --from FOLDER cubake verify {shlex.quote(str(file))}` with the same options"
+    )
 
 
 def _rebuild(

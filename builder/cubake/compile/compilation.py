@@ -3,7 +3,7 @@
 import math
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -39,6 +39,8 @@ class CompileOptions:
     cores: int
     """How many compiles can run at once: on a cluster, more than `slots` has."""
     run_step: RunStep | None = None
+    real: Set[str] | None = None
+    """In a shard's pass, the names of the compiles that get no placeholder."""
 
 
 @dataclass(frozen=True)
@@ -122,11 +124,13 @@ def start_compilation(
             reuse_objects=options.reuse_objects,
             remote=remote,
             has_cluster=bool(options.run_step),
+            real=options.real,
         )
         sandbox = serve_downloads(sandbox)
         stack.callback(report_notes, sandbox, log)
         sandbox = sandbox.with_variables(build_variables(sandbox, job, options.cores))
-        save_sandbox(sandbox, job.id, sandbox.source)
+        if options.real is None:  # `cubake shell` must not open a build that has placeholders
+            save_sandbox(sandbox, job.id, sandbox.source)
         assumed_memory = parse_size(settings.memory)
         with compile_server(
             sockets / "socket", options.slots, options.history, assumed_memory, options.run_step

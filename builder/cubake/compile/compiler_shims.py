@@ -7,12 +7,14 @@ sandbox has all of these in `/cubake/kit`.
 import json
 import re
 import shutil
+from collections.abc import Set
 from pathlib import Path
 
 from packaging.version import Version
 
 from cubake import files
 from cubake.cache.cache import Cache
+from cubake.compile import shards
 from cubake.compile.libstdcxx import link_flags, mount_linker_scripts
 from cubake.compile.shim_scripts import path_maps, write_compilers
 from cubake.compile.variables import project_root
@@ -21,7 +23,6 @@ from cubake.envs.job_locks import JobLocks
 from cubake.fingerprint import code_hash
 from cubake.log import JobLog
 from cubake.plan.job import Job
-from cubake.records.manifest import CacheStats
 from cubake.sandbox.build_sandbox import BuildSandbox, framework_site
 from cubake.spec.archs import for_compiler, plain
 
@@ -37,14 +38,6 @@ __asm__(CUBAKE_WEAK(CUBAKE_MODULE));
 #endif
 #endif
 """
-
-
-def read_cache_stats(scratch: Path) -> CacheStats:
-    """Count the compile cache's hits and misses in the sandbox whose folder is `scratch`."""
-    stats = scratch / "tmp/compiles"
-    lines = stats.read_text().splitlines() if stats.exists() else []
-    hits = [json.loads(line)["hit"] for line in lines]
-    return CacheStats(hits=hits.count(True), misses=hits.count(False))
 
 
 def report_notes(sandbox: BuildSandbox, log: JobLog) -> None:
@@ -65,8 +58,12 @@ def install_shims(
     reuse_objects: bool,
     remote: str,
     has_cluster: bool,
+    real: Set[str] | None = None,
 ) -> BuildSandbox:
-    """Return `sandbox` with the shims on its `PATH`. `remote` is ccache's remote storage."""
+    """Return `sandbox` with the shims on its `PATH`. `remote` is ccache's remote storage.
+
+    In a shard's pass, the compiles that are not named in `real` get placeholders.
+    """
     toolkit = job.toolkit and job.toolkit.digest
     fixed = [
         locks.base[name].digest for name in ("tools", "headers", "target") if name in locks.base
@@ -90,8 +87,9 @@ def install_shims(
     settings |= {"remote": remote, "probes": {"key": compilers, "fixed": _fixed_folders(sandbox)}}
     # Without a sandbox, a step's paths exist on no other machine.
     settings |= {"step_key": step_key, "has_cluster": has_cluster and sandbox.isolated}
+    settings["shard"] = None if real is None else shards.wrapper_settings(sandbox, real)
     (folder / "wrapper.json").write_text(json.dumps(settings))
-    return sandbox
+    return sandbox if real is None else shards.keeping_going(sandbox)
 
 
 def wrapper_programs(sandbox: BuildSandbox, cache: Cache, log: JobLog) -> Path:

@@ -91,6 +91,21 @@ class CacheStats(Record):
     misses: int = 0
 
 
+class SlowFile(Record):
+    """A source file, and the processor seconds that a job spent compiling it."""
+
+    source: str
+    seconds: FiniteFloat
+
+
+class CompileTime(Record):
+    """The processor seconds that a job's compiles took, and those that the cache saved them."""
+
+    spent: FiniteFloat = 0
+    avoided: FiniteFloat = 0
+    slowest: tuple[SlowFile, ...] = ()
+
+
 class RecordedSelection(Record):
     """The command line's options that planned a job, from which it can be planned again."""
 
@@ -105,13 +120,15 @@ class JobResult(Record):
     """One job's entry in the manifest: how it ended, what it built, and from which inputs."""
 
     id: str
-    status: Literal["built", "cached", "failed", "skipped"]
+    status: Literal["built", "cached", "failed", "skipped", "compiled"]
+    """Only the output of `--shard` has `compiled`, for a job of which it compiled a share."""
     seconds: FiniteFloat = 0
     started: FiniteFloat = 0
     """The Unix time at which the job began."""
     worker: str = ""
     """The cluster's worker that ran the job."""
     compiles: CacheStats = Field(default_factory=CacheStats)
+    compile_time: CompileTime = Field(default_factory=CompileTime)
     artifacts: tuple[Artifact, ...] = ()
     earlier: tuple[Artifact, ...] = ()
     """The last good files of a job that has made none this time. They are never published."""

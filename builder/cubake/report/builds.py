@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from cubake.records.manifest import JobResult
+from cubake.report.compile_time import duration, slowest, totals
 from cubake.report.tests import fenced
 
 _MOST_FAILURES = 20  # GitHub drops a step's summary of over 1 MiB
@@ -19,4 +20,8 @@ def as_markdown(results: Sequence[JobResult]) -> str:
         rows.append(f"| {' | '.join(cells)} | {'<br>'.join(f'`{name}`' for name in names)} |")
     failed = [job for job in results if job.status == "failed"][:_MOST_FAILURES]
     details = [f"### `{job.id}`\n\n{fenced(job.error)}" for job in failed]
-    return "\n\n".join(["## Build", "\n".join(rows), *details]) + "\n\n"
+    times = [f"Compile time: {total}."] if (total := totals(results)) else []
+    if slow := slowest(results, 5):
+        named = (f"`{file.source}` ({duration(file.seconds)})" for _, file in slow)
+        times.append(f"The slowest files: {', '.join(named)}.")
+    return "\n\n".join(["## Build", "\n".join(rows), *times, *details]) + "\n\n"

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from cubake.dist.report_files import PAGE_TITLE
 from cubake.records.manifest import Artifact, JobResult
 from cubake.records.test_results import TargetResult
+from cubake.report.compile_time import duration, slowest, totals
 from cubake.spec.names import split_conda_name
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -46,6 +47,7 @@ def render(
         "Artifacts": _artifacts(jobs, metadata),
         "Findings": _findings(jobs),
         "Tests": _tests(tests, metadata),
+        "Compile time": _compile_time(jobs),
         "Timeline": _timeline(jobs),
     }
     filled = [
@@ -176,6 +178,19 @@ def _tests(results: Sequence[TargetResult], metadata: Mapping[str, ArtifactMetad
             name, details = PurePosixPath(file.path).name, tag("div", *stages, *errors, file.reason)
             rows.append([where, name, _badge(file.status), details])
     return [_table(["Target", "File", "Result", "Stages"], rows)] if rows else []
+
+
+def _compile_time(jobs: Sequence[JobResult]) -> list[Html]:
+    if not (total := totals(jobs)):
+        return []
+    times = [
+        [job.id, duration(job.compile_time.spent), duration(job.compile_time.avoided)]
+        for job in jobs
+        if totals([job])
+    ]
+    parts = [tag("p", f"Processor time: {total}."), _table(["Job", "Spent", "Avoided"], times)]
+    slow = [[file.source, duration(file.seconds), job.id] for job, file in slowest(jobs, 10)]
+    return [*parts, _table(["Slowest files", "Time", "Job"], slow)] if slow else parts
 
 
 def _timeline(jobs: Sequence[JobResult]) -> list[Html]:

@@ -115,6 +115,8 @@ class Ci(Model):
     """By toolchain, an installed toolkit to build with."""
     time_budget: Duration = "5h"
     """When a runner stops building, so that it can still save its cache."""
+    shards: Annotated[int, Field(ge=1, le=64)] = 1
+    """How many runners share the compiles of each runner's jobs, before it builds them."""
     retention_days: Annotated[int, Field(ge=1, le=400)] = 7
     """How long GitHub keeps the artifacts."""
     test: SplitList[Name] | None = None

@@ -47,12 +47,29 @@ def _run(config: Config, name: str, args: list[str]) -> int:
         # If nothing changed, response files stay: the line may be too long without them.
         if retargeted != full:
             args = full = retargeted
+    if links and config["shard"] and all(map(os.path.isfile, sources)):
+        from . import shard  # only a shard's compiles pay for loading it
+
+        if shard.stand_in_for_link(config, arguments.normalise(full)):
+            return 0
     if not sources or arguments.is_query(full) or not all(map(os.path.isfile, sources)):
         os.execv(real, [real, *args])
 
     args = arguments.with_aliases(arguments.normalise(full), config["aliases"])
-    sources = arguments.sources(args)
     args = _for_headers(config, name, args)
+    if links or not config["shard"]:
+        return _compile(config, name, args, device=device)
+    from . import shard
+
+    if shard.stand_in_for_compile(config, args, is_device=device):
+        return 0
+    if status := _compile(config, name, list(args), device=device):
+        shard.note_failure(config, args)
+    return status
+
+
+def _compile(config: Config, name: str, args: list[str], *, device: bool) -> int:
+    real, sources = f"{config['shims']}/real/{name}", arguments.sources(args)
     if name == "nvcc":
         # The thread count changes no byte, so it stays out of the seed and the cache's key.
         threads, args = arguments.extract_option(args, ("--threads", "-t"))

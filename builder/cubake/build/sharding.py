@@ -1,0 +1,94 @@
+"""Compiles one shard's share of a job's files into the cache, by running its build in passes.
+
+A survey pass gives the build placeholders for its objects, and so lists every compile in little
+time. It is repeated while the build tries to run a program that is a placeholder, each time with
+that program really built. The last pass really compiles the shard's share of the list. Each compile
+then sees the files that it would in a plain build, and so has the same cache key.
+"""
+
+from collections.abc import Sequence, Set
+
+from cubake import files
+from cubake.build.engines import compile_project
+from cubake.build.inputs import JobInputs
+from cubake.build.sandboxes import compiling, work_folder
+from cubake.build.services import Services
+from cubake.compile.measurements import FinishedCompile, read_compiles
+from cubake.compile.shards import Shard, needed_to_run, read_events
+from cubake.compile.shares import share_of
+from cubake.errors import CubakeError, Interrupted, TimedOut
+from cubake.log import JobLog
+from cubake.plan.job import Job
+
+_MOST_SURVEYS = 8
+
+
+def sharded_jobs(jobs: Sequence[Job]) -> tuple[list[Job], frozenset[str]]:
+    """Return the jobs that a shard runs, and the ids of those that it compiles only a share of.
+
+    The others are built whole, since a job is compiled against its dependencies' packages.
+    """
+    compiled = [job for job in jobs if job.engine in ("pep517", "cmake")]
+    whole = {dependency.id for job in compiled for dependency in job.all_dependencies}
+    shared = frozenset(job.id for job in compiled) - whole
+    return [job for job in jobs if job.id in shared or job.id in whole], shared
+
+
+class ShardPasses:
+    """Runs the passes of one job. `LocalWorker` makes one while it holds the job's work folder."""
+
+    def __init__(self, inputs: JobInputs, services: Services, log: JobLog) -> None:
+        self._inputs, self._services, self._log = inputs, services, log
+        self._scratch = work_folder(inputs.job, services.cache) / "build"
+        self.compiles: list[FinishedCompile] = []
+        """The real compiles of all passes so far, each counted once."""
+
+    def run(self, shard: Shard) -> None:
+        job, needed = self._inputs.job, set[str]()
+        for _ in range(_MOST_SURVEYS):
+            stopped = self._run_pass(needed, "survey")
+            events = read_events(self._scratch)
+            if not (more := needed_to_run(events) - needed):
+                break
+            needed |= more
+        # Recipes start at different shards, or the first would get each one's heaviest file.
+        first = int(files.digest(job.recipe.name, job.cell.toolchain.name)[:8], 16)
+        share = share_of(shard, events, self._scratch, first)
+        listed = {event.name for event in events if event.kind == "compile"}
+        self._log.write(f"shard {shard} has {len(share)} of {len(listed)} files")
+        if share - needed:
+            expected = len(share | (needed & listed))
+            error = self._run_pass(needed | share, "compile", expected)
+            if error and not stopped:
+                raise error
+        if stopped:
+            self._log.warn(
+                f"{job.id}: the build did not get to its end with placeholders for objects, so a "
+                "plain build may have more to compile, or may fail; the log has the cause"
+            )
+
+    def _run_pass(self, real: Set[str], stage: str, expected: int = 0) -> CubakeError | None:
+        """Run the build. Return its error if placeholders may have caused it, or else raise it."""
+        inputs, services, log = self._inputs, self._services, self._log
+        try:
+            with compiling(inputs, services, log, real=real, stage=stage, expected=expected) as run:
+                compile_project(run, inputs)
+        except (Interrupted, TimedOut):
+            raise
+        except CubakeError as error:
+            kinds = {event.kind for event in read_events(self._scratch)}
+            if "failure" in kinds or "placeholder" not in kinds:
+                raise
+            return error
+        finally:
+            self._count(read_compiles(self._scratch))
+        return None
+
+    def _count(self, compiles: Sequence[FinishedCompile]) -> None:
+        """Add a pass's compiles, but for those that repeat an earlier pass's."""
+        earlier = [each.source for each in self.compiles]
+        for each in compiles:
+            if each.hit and each.source in earlier:
+                earlier.remove(each.source)
+            else:
+                self.compiles.append(each)

@@ -1,0 +1,77 @@
+"""Reads what the wrapper recorded of a job's compiles, as they finish and once they all have."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from pydantic import ValidationError
+
+from cubake.log import JobLog
+from cubake.records.manifest import CacheStats, CompileTime, Record, SlowFile
+from cubake.sandbox.spec import ROOT
+
+_SLOWEST = 5
+_POLL_SECONDS = 1
+
+
+class FinishedCompile(Record):
+    """One line of the wrapper's record. Its times are processor seconds."""
+
+    source: str
+    hit: bool
+    spent: float
+    avoided: float
+
+
+def read_compiles(scratch: Path) -> list[FinishedCompile]:
+    """Return the compiles that have finished in the sandbox whose folder is `scratch`."""
+    stats, compiles = scratch / "tmp/compiles", []
+    for line in stats.read_bytes().splitlines() if stats.is_file() else ():
+        with suppress(ValidationError):  # a compile may be writing its line
+            compiles.append(FinishedCompile.model_validate_json(line))
+    return compiles
+
+
+def cache_stats(compiles: Sequence[FinishedCompile]) -> CacheStats:
+    hits = sum(each.hit for each in compiles)
+    return CacheStats(hits=hits, misses=len(compiles) - hits)
+
+
+def compile_time(compiles: Sequence[FinishedCompile]) -> CompileTime:
+    by_source: Counter[str] = Counter()
+    for each in compiles:
+        by_source[each.source] += round(each.spent * 100)
+    return CompileTime(
+        spent=round(sum(each.spent for each in compiles), 2),
+        avoided=round(sum(each.avoided for each in compiles), 2),
+        slowest=tuple(
+            SlowFile(source=source.removeprefix(f"{ROOT}/src/"), seconds=hundredths / 100)
+            for source, hundredths in (+by_source).most_common(_SLOWEST)
+        ),
+    )
+
+
+@contextmanager
+def counting(scratch: Path, expected: int, log: JobLog) -> Iterator[None]:
+    """Report each change in the number of finished compiles, of which `expected` may be 0."""
+    ended, stats = threading.Event(), scratch / "tmp/compiles"
+
+    def watch() -> None:
+        size = 0
+        while not ended.wait(_POLL_SECONDS):
+            with suppress(OSError):
+                if size != (size := stats.stat().st_size) and (done := read_compiles(scratch)):
+                    name = PurePosixPath(done[-1].source).name
+                    log.detail(f"[{len(done)}/{expected or '?'} files] {name}")
+
+    if expected:
+        log.detail(f"[0/{expected} files]")
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
