@@ -1,3 +1,4 @@
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -26,6 +27,21 @@ def cache():
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield root
     files.remove(root)
+
+
+@pytest.fixture
+def machine(cache, tmp_path):
+    """Variables for a machine that has the downloads, and the objects of the given others."""
+
+    def new(name, *others):
+        root = claim_root(tmp_path / "machines" / name)
+        for area in filter(lambda path: path.is_symlink(), cache.iterdir()):
+            (root / area.name).symlink_to(area.resolve())
+        for other in others:
+            shutil.copytree(root.parent / other / "objects", root / "objects", dirs_exist_ok=True)
+        return {"CUBAKE_CACHE": str(root)}
+
+    return new
 
 
 @pytest.fixture

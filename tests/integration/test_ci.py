@@ -31,6 +31,7 @@ EVERYTHING = """
     [ci]
     install = "tools/cubake"
     repository = "owner/name"
+    shards = 2
     cron = "0 13 * * *"
     publish = ["nightly", "index", "images", "release"]
     environment = "release"
@@ -62,7 +63,8 @@ class Run:
     actions, checkout and the artifacts' are imitated, and the rest do nothing.
     """
 
-    def __init__(self, repository, folder, github, earlier=None):
+    def __init__(self, repository, folder, github, earlier=None, machine=lambda name: {}):
+        self.machine = machine
         self.repository, self.folder, self.results = repository, folder, {}
         self.artifacts = folder / "artifacts"
         self.downloads = (earlier or self).artifacts
@@ -84,6 +86,7 @@ class Run:
         work, temp = home / "work", home / "temp"
         temp.mkdir(parents=True)
         work.mkdir()
+        machine = self.machine(home.name)
         runner = {"temp": str(temp), "environment": "github-hosted"}
         context = self.context | {"matrix": entry, "runner": runner, "steps": {}}
         for number, step in enumerate(job["steps"]):
@@ -98,7 +101,7 @@ class Run:
                 env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
                 shell = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
                 done = subprocess.run(
-                    shell, cwd=work, env=os.environ | env, capture_output=True, text=True
+                    shell, cwd=work, env=os.environ | env | machine, capture_output=True, text=True
                 )
                 assert done.returncode == 0, f"{step['run']}\n{done.stderr}"
                 lines = outputs.read_text().splitlines()
@@ -214,3 +217,25 @@ def test_the_steps_run_in_order_from_plan_to_publish(repository, tmp_path):
     assert (pushed.artifacts / "report/report.html").exists()
     date = pushed.context["needs"]["plan"]["outputs"]["date"]
     assert len(list(site.glob(f"wheelhouse/*.dev{date}*.whl"))) == 2
+
+
+def test_shards_pass_their_objects_to_the_build(tmp_path, machine):
+    files = dict.fromkeys(("a.c", "b.c"), "int x;")
+    files["cubake.toml"] = 'schema = 1\nci = { install = "cubake", shards = 2, test = [] }'
+    script = "gcc -c a.c -o a.o; gcc -c b.c -o b.o"
+    folder = scripted(tmp_path / "repository", script, 'matrix.toolchain = ["cpu"]', files)
+    cubake(folder, "lock")
+    cubake(folder, "ci")
+    commit(folder)
+
+    def new_runner(name):
+        """The first shard has its objects already, as after restoring an earlier run's cache."""
+        variables = machine(name)
+        if name.startswith("shard-1"):
+            cubake(folder, "build", "--shard", "1/2", env=variables)
+        return variables
+
+    run = Run(folder, tmp_path / "run", {"event_name": "push"}, machine=new_runner)
+    (job,) = json.loads((run.artifacts / "dist/manifest.json").read_text())["jobs"]
+    assert job["compiles"] == {"hits": 2, "misses": 0}
+    assert len(list(run.artifacts.glob("objects-*"))) == 2

@@ -1,30 +1,11 @@
 """`cubake build --shard`, with each shard on a cache of its own, as on separate machines."""
 
-import shutil
 import sys
 
-import pytest
-
-from cubake.cache.root import claim_root
 from helpers import build, cubake, output, project, scripted, unzip, write
 
 MARK = b"cubake_placeholder_"
 CUDA = ("--toolchain", "cuda13.0", "--arch", "80")
-
-
-@pytest.fixture
-def machine(cache, tmp_path):
-    """Variables for a machine that has the downloads, and the objects of the given others."""
-
-    def new(name, *others):
-        root = claim_root(tmp_path / "machines" / name)
-        for area in filter(lambda path: path.is_symlink(), cache.iterdir()):
-            (root / area.name).symlink_to(area.resolve())
-        for other in others:
-            shutil.copytree(root.parent / other / "objects", root / "objects", dirs_exist_ok=True)
-        return {"CUBAKE_CACHE": str(root)}
-
-    return new
 
 
 def in_shards(folder, machine, *options):
@@ -44,10 +25,10 @@ def functions(*names):
     return {name: f"int {name.replace('.', '_')}(void) {{ return 1; }}" for name in names}
 
 
-def test_make_in_before_with_a_generator_a_check_and_two_pythons(tmp_path, machine):
+def test_make_and_setuptools_with_a_generator_a_check_and_two_pythons(tmp_path, machine):
     makefile = (
-        "CFLAGS := -fPIC $(shell echo 'int x = ;' > conftest.c; "
-        "$(CC) -c conftest.c -o conftest.o 2>/dev/null || echo -DCHECKED)\n"
+        "CFLAGS := -fPIC $(shell echo 'int absent(); int main() { absent(); }' > conftest.c; "
+        "$(CC) -c conftest.c -o conftest.o; $(CC) conftest.o -o conftest || echo -DCHECKED)\n"
         "libk.so: a.o b.o libparts.a\n\t$(CC) -shared -Wl,--no-undefined $^ -o $@\n"
         "libparts.a: table.o\n\tar rcs $@ $^\n"
         "libhelp.a: help.o\n\tar rcsT $@ $^\n"
@@ -60,16 +41,25 @@ def test_make_in_before_with_a_generator_a_check_and_two_pythons(tmp_path, machi
         int help_c(void);
         int main(void) { printf("int table = %d;", help_c()); }
     """
-    recipe = 'matrix.python = ["3.11", "3.12"]\nbuild.before = ["make -j4"]'
-    script = """
-        cp libk.so scripted/
-        cp libk.so scripted/_k$(python -c 'import _imp; print(_imp.extension_suffixes()[0])')
+    files["pyproject.toml"] = """
+        project = { name = "made", version = "1" }
+        build-system = { requires = ["setuptools"], build-backend = "setuptools.build_meta" }
     """
-    folder = scripted(tmp_path / "project", script, recipe, files)
+    files["setup.py"] = """
+        from setuptools import Extension, setup
+        setup(ext_modules=[Extension("made", ["module.c"], extra_objects=["a.o", "libparts.a"])])
+    """
+    files["module.c"] = "#include <Python.h>\nPyMODINIT_FUNC PyInit_made(void) { return 0; }"
+    files["recipe.toml"] = """
+        schema = 1
+        matrix.python = ["3.11", "3.12"]
+        build.before = ["make -j4"]
+    """
+    folder = write(tmp_path / "project", files)
     shards, whole = in_shards(folder, machine, "--toolchain", "cpu", "--no-check")
-    everyones = {"gen.c", "help.c"}
-    first, second = (set().union(*map(compiled, s.json["jobs"])) - everyones for s in shards)
-    assert first and second and sorted([*first, *second]) == ["a.c", "b.c", "table.c"]
+    misses = [sum(job["compiles"]["misses"] for job in shard.json["jobs"]) for shard in shards]
+    # Both compile the check and the generator's two files. Only module.c is compiled per Python.
+    assert sum(misses) == 2 * 3 + 3 + 2 and max(misses) <= 6
     assert whole.json["jobs"][0]["compile_time"]["avoided"] > 0
     assert "compile time: " in whole.stderr and "slowest: " in shards[0].stderr
     assert "Avoided" in (folder / "dist/report.html").read_text()
@@ -81,7 +71,7 @@ def test_make_in_before_with_a_generator_a_check_and_two_pythons(tmp_path, machi
         job["artifacts"] for job in whole.json["jobs"]
     ]
     wheel = next((folder / "dist/wheelhouse").iterdir())
-    assert MARK not in (unzip(wheel, tmp_path / "wheel") / "scripted/libk.so").read_bytes()
+    assert MARK not in next(unzip(wheel, tmp_path / "wheel").glob("*.so")).read_bytes()
 
 
 def test_cmake_with_a_device_link_and_an_installed_program(tmp_path, machine):
@@ -118,7 +108,7 @@ def test_a_dependency_is_built_whole(tmp_path, machine):
     project(tmp_path / "recipes/scale", "scale", {"recipe.toml": "schema = 1"})
     script = "gcc -c a.c -o a.o; gcc -c b.c -o b.o; scale-cli"
     files = functions("a.c", "b.c")
-    scripted(tmp_path / "recipes/user", script, 'needs = ["scale"]', files)
+    scripted(tmp_path / "recipes/user", script, 'build.recipes = ["scale"]', files)
     write(tmp_path, {"cubake.toml": "schema = 1"})
     run = build(tmp_path, "user", "--toolchain", "cpu", "--shard", "1/2", env=machine("1"))
     found = [(job["status"], job["compiles"]["misses"]) for job in run.json["jobs"]]

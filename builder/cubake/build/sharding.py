@@ -58,31 +58,29 @@ class ShardPasses:
         self._log.write(f"shard {shard} has {len(share)} of {len(listed)} files")
         if share - needed:
             expected = len(share | (needed & listed))
-            error = self._run_pass(needed | share, "compile", expected)
-            if error and not stopped:
-                raise error
+            stopped |= self._run_pass(needed | share, "compile", expected)
         if stopped:
             self._log.warn(
                 f"{job.id}: the build did not get to its end with placeholders for objects, so a "
                 "plain build may have more to compile, or may fail; the log has the cause"
             )
 
-    def _run_pass(self, real: Set[str], stage: str, expected: int = 0) -> CubakeError | None:
-        """Run the build. Return its error if placeholders may have caused it, or else raise it."""
+    def _run_pass(self, real: Set[str], stage: str, expected: int = 0) -> bool:
+        """Run the build, and tell whether it stopped at an error that placeholders may explain."""
         inputs, services, log = self._inputs, self._services, self._log
         try:
             with compiling(inputs, services, log, real=real, stage=stage, expected=expected) as run:
                 compile_project(run, inputs)
         except (Interrupted, TimedOut):
             raise
-        except CubakeError as error:
+        except CubakeError:
             kinds = {event.kind for event in read_events(self._scratch)}
             if "failure" in kinds or "placeholder" not in kinds:
                 raise
-            return error
+            return True
         finally:
             self._count(read_compiles(self._scratch))
-        return None
+        return False
 
     def _count(self, compiles: Sequence[FinishedCompile]) -> None:
         """Add a pass's compiles, but for those that repeat an earlier pass's."""

@@ -22,6 +22,8 @@ _OBJECT = """\
 {mark}: .byte 0
 .section .note.GNU-stack,"",%progbits
 """
+# The linker would drop the comment of a file that defines nothing.
+_BINARY = '__asm__(".ident \\"{mark}\\""); char {mark} = 1;\n'
 _PROGRAM = """\
 #include <stdio.h>
 int main(void) {{
@@ -39,7 +41,7 @@ def write_object(config: Config, name: str, path: str) -> None:
 
 def write_binary(config: Config, name: str, path: str, args: list[str], event: str | None) -> None:
     """Write a program that records `event` and fails if it is run, or with no event a library."""
-    text, options = f'__asm__(".ident \\"{_MARK}{name}\\"");\n', ["-shared", "-fPIC"]
+    text, options = _BINARY.format(mark=_MARK + name), ["-shared", "-fPIC"]
     if event:
         events = json.dumps(config["shard"]["events"], ensure_ascii=False)
         text, options = text + _PROGRAM.format(events=events, event=json.dumps(event)), []
