@@ -98,10 +98,18 @@ def test_cmake_with_a_device_link_and_an_installed_program(tmp_path, machine):
     assert whole.job["compiles"]["hits"] == 4
 
 
-def test_meson(tmp_path, machine):
-    shards, _ = in_shards(project(tmp_path / "project", "mesonext"), machine, *CUDA, "--no-check")
-    assert sorted(name for s in shards for name in compiled(s.job)) == ["kernel.cu", "module.c"]
-    assert "warning" not in shards[0].stderr
+def test_meson_with_a_thin_archive(tmp_path, machine):
+    files = functions("part.c", "whole.c")
+    files["meson.build"] = """
+        project('mesonext', 'c', version: '0.5')
+        import('python').find_installation(pure: false).extension_module(
+          'mesonext', 'whole.c', link_whole: static_library('part', 'part.c'), install: true,
+        )
+    """
+    folder = project(tmp_path / "project", "mesonext", files)
+    shards, _ = in_shards(folder, machine, "--toolchain", "cpu", "--no-check")
+    assert [shard.job["compiles"]["misses"] for shard in shards] == [1, 1]
+    assert "warning" not in shards[0].stderr + shards[1].stderr
 
 
 def test_a_dependency_is_built_whole(tmp_path, machine):

@@ -4,7 +4,7 @@ from cubake.ci import steps
 from cubake.ci.steps import NOT_CANCELLED, Table, expression
 from cubake.spec.ci import Ci
 
-_FIND_CACHE = r"""cache=$(cubake cache info --json | sed -n 's/^  "path": "\(.*\)",$/\1/p')"""
+_FIND_CACHE = "cache=$(cubake cache path)"
 _ARTIFACT = f"objects-{expression('matrix.key')}-"
 
 
@@ -25,7 +25,7 @@ def send_objects(number: int, ci: Ci) -> list[Table]:
     collect = steps.run(
         "Collect the objects",
         _FIND_CACHE,
-        'mkdir -p "$RUNNER_TEMP/shard" "${cache:?}/objects"',
+        'mkdir -p "$RUNNER_TEMP/shard" "$cache/objects"',
         'cd "$cache"',
         'find objects -type f -newer "$RUNNER_TEMP/started"'
         ' -exec cp --parents -t "$RUNNER_TEMP/shard" {} +',
@@ -42,6 +42,6 @@ def receive_objects() -> list[Table]:
         _FIND_CACHE,
         'mkdir -p "$RUNNER_TEMP/shards"',
         'find "$RUNNER_TEMP/shards" -type d -name objects -prune'
-        r' -exec cp -R {} "${cache:?}" \;',
+        r' -exec cp -R {} "$cache" \;',
     )
     return [steps.uses("Download", "actions/download-artifact", where), add]

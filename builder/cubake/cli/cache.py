@@ -1,4 +1,4 @@
-"""Defines `cubake cache info` and `cubake cache prune`, which show and limit the cache's size."""
+"""Defines `cubake cache`, whose commands show where the cache is, and show and limit its size."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -47,6 +47,15 @@ def info(*, json: bool = False) -> None:
     terminal.table(
         ["area", "size"], ([folder, terminal.size(size)] for folder, size in sizes.items() if size)
     )
+
+
+@cache.command
+def path() -> None:
+    """Print the cache's folder, and create it if it is new.
+
+    Example: `cubake cache path`
+    """
+    print(open_cache().root)
 
 
 def _forget_images(opened: Cache) -> None:

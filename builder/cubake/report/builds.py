@@ -20,7 +20,7 @@ def as_markdown(results: Sequence[JobResult]) -> str:
         rows.append(f"| {' | '.join(cells)} | {'<br>'.join(f'`{name}`' for name in names)} |")
     failed = [job for job in results if job.status == "failed"][:_MOST_FAILURES]
     details = [f"### `{job.id}`\n\n{fenced(job.error)}" for job in failed]
-    times = [f"Compile time: {total}."] if (total := totals(results)) else []
+    times = [f"Compile time: {summed}."] if (summed := totals(results)) else []
     if slow := slowest(results, 5):
         named = (f"`{file.source}` ({duration(file.seconds)})" for _, file in slow)
         times.append(f"The slowest files: {', '.join(named)}.")
