@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,11 +14,13 @@ import time
 import uuid
 from pathlib import Path
 
+import distributed
 import pytest
 import trustme
 
 from cubake import files
 from helpers import (
+    ROOT,
     build,
     commit,
     cubake,
@@ -32,6 +36,15 @@ echo 'int f() { return 1; }' > f.c
 gcc -fPIC -c f.c -o f.o
 gcc -shared f.o -o scripted/libf.so
 """
+KERNELS = """
+for name in a b c d; do
+    nvcc -c $name.cu -o $name.o -Xcompiler -fPIC \\
+        -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 &
+done
+wait
+nvcc -shared a.o b.o c.o d.o -o scripted/libk.so
+"""
+CUDA = 'matrix.toolchain = ["cuda13.0"]\nbuild.archs = ["8.0", "9.0"]\n'
 PATCH = "--- a/note\n+++ b/note\n@@ -1 +1 @@\n-old\n+new\n"
 
 
@@ -84,7 +97,7 @@ class Cluster:
         lines = lambda: (self.root / f"{name}.log").read_text().splitlines()  # noqa: E731
         return eventually(lambda: next((line for line in lines() if text in line), None))
 
-    def add_workers(self, *names):
+    def add_workers(self, *names, more=()):
         bwrap = locked_prefix("bubblewrap") / "bin/bwrap"
         blind = [bwrap, "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", self.projects]
         workers = {}
@@ -97,7 +110,7 @@ class Cluster:
             options = ["--name", name, "--nthreads", "1", "--memory-limit", "3GiB", "--no-nanny"]
             env = {"CUBAKE_CACHE": str(own)}
             workers[name] = self.start(
-                name, "worker", self.address, *options, prefix=blind, env=env
+                name, "worker", self.address, *options, *more, prefix=blind, env=env
             )
         for name in names:
             self.wait_for(name, "Registered to")
@@ -160,6 +173,76 @@ def test_workers_make_the_bytes_of_a_local_build(cluster):
     assert made(build(top, "--no-check", "--no-cache", "--locked").json["jobs"]) == made(remote)
 
 
+def kernels(folder, recipe=""):
+    """The kernels are new each time, so that no worker's cache has them."""
+    seed = uuid.uuid4().int % 10**9
+    kernel = "__global__ void %s(int* out) { out[threadIdx.x] = %d; }"
+    sources = {f"{name}.cu": kernel % (name, seed) for name in "abcd"}
+    return scripted(folder, KERNELS, CUDA + recipe, sources)
+
+
+def steps_by_worker(project, job):
+    log = (project / "dist" / job["log"]).read_text()
+    found = re.findall(r"compile time on worker (\S+): [\d.]+ s, step tasks: (\d+)", log)
+    return {name: int(count) for name, count in found}
+
+
+def processing(client):
+    return {key[0] for keys in client.processing().values() for key in keys}
+
+
+def test_one_jobs_steps_run_on_both_workers_and_make_the_bytes_of_a_local_build(cluster):
+    def queues(dask_scheduler):
+        return set(dask_scheduler.extensions["queues"].queues)
+
+    project = kernels(cluster.folder())
+    with distributed.Client(cluster.address) as client, distributed.get_task_stream(client) as seen:
+        before = client.run_on_scheduler(queues)
+        run = build(project, "--no-check", "--cluster", cluster.address)
+        eventually(lambda: client.run_on_scheduler(queues) <= before)
+    assert "own worker instead" not in run.stderr
+    counts = steps_by_worker(project, run.job)
+    assert set(counts) == set(cluster.workers)
+    assert all(counts.values())
+    assert sum(counts.values()) == 4 * (1 + 2 + 2)
+    for tool in ("cubake-cicc", "cubake-ptxas"):
+        assert sum(task["key"][0] == tool for task in seen.data) == 4 * 2
+    assert made([build(project, "--no-check", "--no-cache").job]) == made([run.job])
+
+
+def test_a_running_job_is_a_task_that_holds_no_thread_and_ends_with_its_client(cluster):
+    marker, sleep = sleeper()
+    command = cluster.begin(scripted(cluster.folder(), sleep))
+    eventually(lambda: marked(marker))
+    with distributed.Client(cluster.address) as client:
+        assert processing(client) == {"cubake-build"}
+        (busy,) = (address for address, keys in client.processing().items() if keys)
+        assert busy not in client.sync(client.scheduler.workers_to_close, n=2)
+        assert client.submit(abs, -1, workers=[busy]).result(60) == 1
+        command.kill()
+        eventually(lambda: not marked(marker) and not processing(client))
+
+
+def test_steps_ask_for_declared_memory_and_avoid_a_worker_that_lacks_it(cache):
+    def memory_asked_for(dask_scheduler):
+        tasks = dask_scheduler.tasks.values()
+        return {
+            task.resource_restrictions["memory"] for task in tasks if task.resource_restrictions
+        }
+
+    with contextlib.ExitStack() as stack:
+        mixed = Cluster(stack, cache)
+        mixed.add_workers("large", more=["--resources", "memory=4e9"])
+        mixed.add_workers("small", more=["--resources", "memory=1e6"])
+        project = kernels(mixed.folder(), 'package.name = "declared"\nbuild.memory = "1G"')
+        command = mixed.begin(project, "--no-check", "--json")
+        with distributed.Client(mixed.address) as client:
+            assert eventually(lambda: client.run_on_scheduler(memory_asked_for)) == {2**30}
+        output, messages = command.communicate(timeout=300)
+        assert command.returncode == 0, messages
+        assert steps_by_worker(project, json.loads(output)["jobs"][0]) == {"large": 20}
+
+
 def test_a_worker_is_sent_what_the_build_fetches(cluster):
     root = cluster.folder()
     rev = commit(write(root / "dep", {"dep.txt": "fetched"}))
@@ -207,10 +290,12 @@ def test_an_interrupted_run_ends_its_children_and_the_next_one_works(cluster):
     assert client.returncode == 130
     eventually(lambda: not marked(marker))
 
-    project = scripted(cluster.folder(), "echo 'error: no such kernel'; exit 1")
+    script = 'echo "error: no such kernel for $MY_TOKEN"; exit 1'
+    project = scripted(cluster.folder(), script, 'build.env.MY_TOKEN = "hunter2hunter2"')
     job = build(project, "--cluster", cluster.address, expect=1).job
     assert "no such kernel" in job["error"]
-    assert "no such kernel" in (project / "dist" / job["log"]).read_text()
+    assert "no such kernel" in (log := (project / "dist" / job["log"]).read_text())
+    assert "hunter2" not in log + job["error"]
 
 
 def test_a_killed_workers_job_runs_elsewhere(cluster):
@@ -218,7 +303,7 @@ def test_a_killed_workers_job_runs_elsewhere(cluster):
     project = scripted(cluster.folder(), sleep + LIBRARY)
     client = cluster.begin(project, "--json")
     (first,) = eventually(lambda: marked(marker))
-    name = next(line for line in client.stderr if "sending to" in line).split()[-1]
+    name = next(line for line in client.stderr if "running on" in line).split()[-1]
     cluster.workers.pop(name).kill()
     eventually(lambda: first not in marked(marker))
     os.kill(*eventually(lambda: marked(marker)), signal.SIGKILL)  # our own sleep: the job goes on
@@ -233,6 +318,31 @@ def test_a_killed_workers_job_runs_elsewhere(cluster):
         os.kill(*eventually(lambda: marked(marker)), signal.SIGKILL)
         assert made(json.load(local.stdout)["jobs"]) == made([job])
     cluster.workers |= cluster.add_workers(f"{name}-again")
+
+
+def test_a_job_that_is_bound_to_a_worker_lost_in_its_check_is_built_again(cache):
+    marker, sleep = sleeper()
+    with contextlib.ExitStack() as stack:
+        mixed = Cluster(stack, cache)
+        first = mixed.add_workers("first")["first"]
+        # With a worker that is left out, Dask must not choose where the task goes.
+        other = mixed.root / "other"
+        shutil.copytree(ROOT / "builder/cubake", other / "cubake")
+        (other / "cubake/added.py").touch()
+        mixed.start("other", "worker", mixed.address, "--no-nanny", env={"PYTHONPATH": str(other)})
+        mixed.wait_for("other", "Registered to")
+        project = scripted(mixed.folder(), LIBRARY, f"check.commands = [{json.dumps(sleep)}]")
+        client = mixed.begin(project, "--json")
+        (check,) = eventually(lambda: marked(marker))
+        mixed.add_workers("second")
+        first.kill()
+        eventually(lambda: check not in marked(marker))
+        os.kill(*eventually(lambda: marked(marker)), signal.SIGKILL)
+        output, messages = client.communicate(timeout=120)
+        assert client.returncode == 0, messages
+        assert "has other code" in messages
+        (job,) = json.loads(output)["jobs"]
+        assert (job["worker"], job["checked"]) == ("second", True)
 
 
 def test_tls_and_an_empty_cluster(cache, tmp_path):
