@@ -58,7 +58,7 @@ def cuobjdump(session: nox.Session) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """Speed and memory, as ratios measured in one run. See `nox -s bench -- --help`."""
-    install(session)
+    session.install("-e", ".[cluster]")
     session.run("python", "-m", "benchmarks", *session.posargs)
 
 

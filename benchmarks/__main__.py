@@ -9,6 +9,7 @@ from benchmarks import (
     causal,
     conda,
     inspecting,
+    machines,
     matrix,
     memory,
     planning,
@@ -27,6 +28,7 @@ from cubake.errors import CubakeError
 _USUAL = {
     "matrix": matrix.run,
     "reuse": reuse.run,
+    "machines": machines.run,
     "conda": conda.run,
     "wheels": wheels.run,
     "unchanged": unchanged.run,

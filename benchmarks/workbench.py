@@ -53,15 +53,15 @@ class Cubake:
         (self._cache / "CACHEDIR.TAG").touch()
         for area in _DOWNLOADED:
             (self._cache / area).symlink_to(bench.usual.subfolder(area))
-        self._env = os.environ | {"CUBAKE_CACHE": str(self._cache)}
-        self._env.pop("PYTHONDONTWRITEBYTECODE", None)
+        self.env = os.environ | {"CUBAKE_CACHE": str(self._cache)}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def run(self, cwd: Path, *arguments: str | Path, whole_tree: bool = False) -> Sample:
         command = [sys.executable, "-P", "-m", "cubake", *arguments]
-        return measure(command, cwd, self._env, whole_tree=whole_tree)
+        return measure(command, cwd, self.env, whole_tree=whole_tree)
 
     def script(self, cwd: Path, script: Path, *arguments: str) -> Sample:
-        return measure([sys.executable, "-P", script, *arguments], cwd, self._env)
+        return measure([sys.executable, "-P", script, *arguments], cwd, self.env)
 
     def build(
         self,
@@ -83,6 +83,18 @@ class Cubake:
         misses = sum(result["compiles"]["misses"] for result in results)
         require(misses >= compiles, f"{misses} files were compiled, not {compiles}")
         return Build(sample, misses, sorted(map(files.sha256, made)))
+
+    def shard(self, project: Path, shard: str, *arguments: str) -> float:
+        """Compile one shard of one job, and return its compile time."""
+        sample = self.run(project, "build", "--json", "--shard", shard, *arguments)
+        (result,) = json.loads(sample.stdout)["jobs"]
+        return float(result["compile_time"]["spent"])
+
+    def take_objects(self, other: "Cubake") -> None:
+        shutil.copytree(other._cache / "objects", self._cache / "objects", dirs_exist_ok=True)
+
+    def logs(self) -> str:
+        return "".join(path.read_text() for path in self._output.glob("logs/*.log"))
 
     def forget_objects(self) -> None:
         """CMake's probes stay, and so does what was learned of times and memory."""

@@ -63,6 +63,8 @@ def _can_adopt(root: Path, names: set[str], tag: str | None) -> bool:
     """A bare signature could be any program's, so then the content must show whose it is."""
     if not names:
         return not tag
+    if tag is None and names == {"objects"}:  # as another machine's objects are copied in
+        return (root / "objects/in-progress").is_file()
     if tag not in ("", _SIGNATURE) or not names <= _SUBFOLDERS:
         return False
     if any(re.fullmatch(r"[0-9a-f]{32}(\.use)?", path.name) for path in root.glob("mutex/*")):
