@@ -219,6 +219,23 @@ def test_an_error_is_shown_once_and_dependencies_name_every_pass(tmp_path):
     assert found["error"].count(b'"missing" is undefined') == 1
 
 
+def test_unusual_outputs_are_made_and_no_other_file_is_touched(tmp_path):
+    script = """
+        python_headers=-I$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+        mkdir objects; nvcc -c k.cu -o objects//k.o; test -s objects/k.o
+        touch d.o.ptx; nvcc -c k.cu -o k; test -s k
+        g++ $python_headers -Wextra -Werror -DV=0 -MD -MT d.o -MF scripted/rule -o d.o -c d.cpp
+        test -e d.o.ptx -a -e k.cu
+        g++ $python_headers -DV=1 -c d.cpp -o d.o & first=$!
+        g++ $python_headers -DV=2 -c d.cpp -o d.o
+        wait $first
+    """
+    falling = "int f(int x) { switch (x) { case 1: ++x;\n// fall through\ndefault: return V; } }"
+    files = {"k.cu": "__global__ void k() {}", "d.cpp": f"#include <Python.h>\n{falling}"}
+    found = results(build(scripted(tmp_path, script, RECIPE.format("cuda13.0"), files)))
+    assert found["rule"].startswith(b"d.o: d.cpp")
+
+
 PYTHONS = '[matrix]\ntoolchain = "cuda13.0"\npython = ["3.12", "3.13"]\n[build]\narchs = ["80"]'
 USES = {
     "macro": "PY_MINOR_VERSION",

@@ -59,6 +59,12 @@ def test_a_cache_with_a_bare_tag_is_known_by_its_content(tmp_path, monkeypatch, 
     assert open_cache().root == tmp_path
 
 
+def test_a_folder_with_only_another_machines_objects_is_the_cache(tmp_path, monkeypatch):
+    write(tmp_path, {"objects/in-progress": "", "objects/a/1/object": ""})
+    monkeypatch.setenv("CUBAKE_CACHE", str(tmp_path))
+    assert open_cache().root == tmp_path
+
+
 def test_pruning_leaves_what_others_put_in_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("CUBAKE_CACHE", str(tmp_path))
     open_cache()

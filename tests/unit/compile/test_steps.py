@@ -5,6 +5,7 @@ import pytest
 from cubake.compile.wrapper import cachekey
 from cubake.compile.wrapper.steps import dryrun
 from cubake.compile.wrapper.steps.python_free import without_python
+from cubake.compile.wrapper.steps.step import NotSplit
 
 DRYRUN = """\
 nvcc warning : an old architecture
@@ -49,6 +50,7 @@ def test_each_step_reads_what_an_earlier_one_wrote_under_a_name_of_its_architect
         ("-m64", "--tuning=settings"),
         ("-m64", "-o other.cubin"),
         ("-Wno-psabi", "--coverage"),
+        ("-Wno-psabi", "-fsyntax-only"),
         ("-Wno-psabi", "-fprofile-use"),
         ("-Wno-psabi", "-gsplit-dwarf"),
         ("-Wno-psabi", "-march=native"),
@@ -61,7 +63,7 @@ def test_each_step_reads_what_an_earlier_one_wrote_under_a_name_of_its_architect
 def test_what_is_not_understood_is_left_to_nvcc(tmp_path, monkeypatch, old, new):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "settings").touch()
-    with pytest.raises(dryrun.Unrecognised):
+    with pytest.raises(NotSplit):
         dryrun.parse(DRYRUN.replace(old, new), "k.o")
 
 

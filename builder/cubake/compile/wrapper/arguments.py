@@ -239,6 +239,16 @@ def with_standard(args: list[str], year: int, *, nvcc: bool) -> list[str]:
     return result
 
 
+def with_single_slashes(args: list[str]) -> list[str]:
+    """Respell an output such as `build//k.o`, which nvcc would delete as an intermediate file."""
+    target = output(args) or ""
+    if "//" not in target:
+        return args
+    at = args.index("-o") + 1
+    rule = ["-MT", target] if "-MD" in args and "-MT" not in args else []
+    return [*args[:at], re.sub("/+", "/", target), *args[at + 1 :], *rule]
+
+
 def with_libstdcxx_first(args: list[str]) -> list[str]:
     """Return `args` with `-lstdc++` ahead of each run of libraries.
 

@@ -29,9 +29,9 @@ def without_settings() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("CCACHE_")}
 
 
-def exclusive(config: Config, key: str) -> "IO[str]":
-    """Wait until no other thread or process holds `key`, and hold it until the file is closed."""
-    mutex = open(f"{config['objects']}/in-progress", "a")  # noqa: SIM115
+def exclusive(folder: str, key: str) -> "IO[str]":
+    """Wait until no other user of `folder` holds `key`, and hold it until the file is closed."""
+    mutex = open(f"{folder}/in-progress", "a")  # noqa: SIM115
     one_byte = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, int(key[:15], 16), 1, 0)
     fcntl.fcntl(mutex, fcntl.F_OFD_SETLKW, one_byte)
     return mutex

@@ -71,6 +71,7 @@ def _run(config: Config, name: str, args: list[str]) -> int:
 def _compile(config: Config, name: str, args: list[str], *, device: bool) -> int:
     real, sources = f"{config['shims']}/real/{name}", arguments.sources(args)
     if name == "nvcc":
+        args = arguments.with_single_slashes(args)
         # The thread count changes no byte, so it stays out of the seed and the cache's key.
         threads, args = arguments.extract_option(args, ("--threads", "-t"))
         os.environ["CUBAKE_THREADS"] = str(arguments.useful_threads(args, threads))

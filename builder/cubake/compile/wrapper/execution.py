@@ -4,7 +4,7 @@ import json
 import os
 
 from . import arguments, ccache
-from .cachekey import Config, sandbox_paths
+from .cachekey import Config, hashed, sandbox_paths
 from .slot import COST
 
 
@@ -16,6 +16,12 @@ def run_uncached(config: Config, command: list[str]) -> int:
 def run_cached(config: Config, compiler: str, command: list[str], key: str) -> int:
     """Take the one object that `command` makes from the cache, or compile it. Return the status."""
     target = arguments.output(command) or ""
+    # Two extensions that share a source may write one object at once, each with its own flags.
+    with ccache.exclusive(os.path.dirname(config["stats"]), hashed(os.path.realpath(target))):
+        return _make(config, compiler, command, target, key)
+
+
+def _make(config: Config, compiler: str, command: list[str], target: str, key: str) -> int:
     # `slot.py` creates this file, and only a cache miss gets that far.
     missed = f"{config['stats']}.{os.getpid()}.{os.urandom(4).hex()}"
     os.environ["CUBAKE_MISSED"] = missed
@@ -34,7 +40,7 @@ def run_cached(config: Config, compiler: str, command: list[str], key: str) -> i
                 command = [*command, "-MF", os.path.splitext(target)[0] + ".d"]
             env = _ccache_environment(config, compiler, key, on_miss)
             # Whoever wants the same object waits here, holding no core, and then finds it cached.
-            with ccache.exclusive(config, key):
+            with ccache.exclusive(config["objects"], key):
                 status = _spawn([config["ccache"], *command], env, errors.fileno())
         errors.seek(0)
         printed, _, rest = errors.read().partition(COST.encode())

@@ -9,6 +9,7 @@ the cache then lacks the PTX; so a note for each source says whether that is lik
 import os
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 from .. import cachekey
 from .runner import StepRunner
@@ -17,6 +18,18 @@ from .step import Step, StepFailed, StepResult, read_file
 # These reach only the parser, so the IR shows all that they do.
 _PARSER_FLAGS = re.compile(r"--c\+\+\w+|--gen_module_id_file")
 _SOURCE_FILE = re.compile(rb'^\s*\.file\s+\d+\s+"(.*)"', re.M)
+
+
+class _Note(NamedTuple):
+    """The seconds that cicc last took for a source, and how often in a row its IR was new."""
+
+    parsing: float
+    optimising: float
+    misses: int
+
+    def favours_parsing_first(self) -> bool:
+        """A hit saves the optimising and a miss wastes the parsing, so each miss raises the bar."""
+        return self.optimising > self.parsing * (self.misses + 0.5)
 
 
 def run_cicc(step: Step, runner: StepRunner) -> StepResult:
@@ -40,7 +53,7 @@ def run_ptxas(step: Step, runner: StepRunner) -> StepResult:
 
 def _by_ir(step: Step, runner: StepRunner) -> StepResult:
     ptx, store = step.value("-o"), runner.store
-    ir = f"{ptx}.ir"
+    runner.intermediates.add(ir := f"{ptx}.ir")
     whole = replace(step, command=[*step.command, "-olto", ir], outputs=[*step.outputs, ir])
     note_key = runner.key(step, _flags(step), "note")
 
@@ -60,17 +73,17 @@ def _by_ir(step: Step, runner: StepRunner) -> StepResult:
 
     # Until one job has compiled this source, the others wait to learn from it.
     with store.exclusive(note_key):
-        if not (note := store.get(note_key)):
+        if not (stored := store.get(note_key)):
             return compile_all(0)
-    parsing, optimising, misses = note
-    if optimising < parsing * (misses + 0.5) or not (parsed := _parse_only(step, ir, runner)):
-        return compile_all(misses)
+    note = _Note(*stored)
+    if not (note.favours_parsing_first() and (parsed := _parse_only(step, ir, runner))):
+        return compile_all(note.misses)
     with store.exclusive(key := ir_key()):
         if not (found := runner.restore([ptx], key)):
-            return compile_all(misses + 1)
+            return compile_all(note.misses + 1)
     runner.count(avoided=max(found.seconds - parsed.seconds, 0))
-    if misses:
-        store.put(note_key, (parsing, optimising, 0))
+    if note.misses:
+        store.put(note_key, (note.parsing, note.optimising, 0))
     return replace(parsed, seconds=found.seconds)
 
 

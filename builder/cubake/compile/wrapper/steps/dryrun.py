@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass, replace
 
 from .host_flags import makes_only_an_object
-from .step import Step
+from .step import NotSplit, Step
 
 # With each of these a tool reads the source, writes another file, or starts threads.
 _UNSAFE = re.compile(
@@ -20,10 +20,6 @@ _FILE_OPTIONS = (
     *("-o", "-olto", "--module_id_file_name", "--gen_c_file_name", "--stub_file_name"),
     *("--gen_device_file_name", "--include_file_name"),
 )
-
-
-class Unrecognised(Exception):
-    """The command or the toolkit has a step that must be left to nvcc itself."""
 
 
 @dataclass(frozen=True)
@@ -51,15 +47,15 @@ def parse(dryrun: str, target: str) -> NvccPlan:
             steps.append(_step(_words(text, variables), f"{target}."))
     tools = [step.tool for step in steps]
     if any(tools.count(tool) != 1 for tool in ("cudafe++", "fatbinary", "host")):
-        raise Unrecognised("it does not make one object from one CUDA source")
+        raise NotSplit("it does not make one object from one CUDA source")
     steps, stub = _with_stable_names(steps, target)
     made: set[str] = set()
     for step in steps:
         if not made.issuperset(step.inputs) or not made.isdisjoint(step.outputs):
-            raise Unrecognised(f"{step.tool} uses a file out of order")
+            raise NotSplit(f"{step.tool} uses a file out of order")
         made.update(step.outputs)
     if steps[-1].outputs != [target]:
-        raise Unrecognised("its last step does not make the object")
+        raise NotSplit("its last step does not make the object")
     return NvccPlan(steps, variables, stub, warnings)
 
 
@@ -69,7 +65,7 @@ def _words(line: str, variables: dict[str, str]) -> list[str]:
         if line.startswith(spelling) and "CICC_PATH" in variables:
             line = f"{shlex.quote(variables['CICC_PATH'])}/cicc {line.removeprefix(spelling)}"
     if _SHELL_SYNTAX.search(_QUOTED.sub("", line)):
-        raise Unrecognised("a step needs the shell")
+        raise NotSplit("a step needs the shell")
     return shlex.split(line)
 
 
@@ -81,9 +77,9 @@ def _step(words: list[str], prefix: str) -> Step:
         images = [word.partition(",file=")[2] for word in words if word.startswith("--image")]
         return Step(tool, words, images, [f"{prefix}fatbin.c"])
     if len(words) < 5 or words[-2] != "-o" or not re.search(r"(gcc|cc|g\+\+|c\+\+)$", tool):
-        raise Unrecognised(f"{tool} is not one of the known steps")
+        raise NotSplit(f"{tool} is not one of the known steps")
     if not makes_only_an_object(words[1:-3]):
-        raise Unrecognised("the host compiler has a flag that may read or write other files")
+        raise NotSplit("the host compiler has a flag that may read or write other files")
     if "-E" in words:
         arch = re.search(r"compute_(\w+)\.cpp1\.ii$|cpp1\.ii$", words[-1])
         return Step("preprocess", words, [], [words[-1]], (arch[1] or "gpu") if arch else "")
@@ -102,16 +98,16 @@ def _device_step(tool: str, words: list[str], prefix: str) -> Step:
         elif word.startswith(prefix):
             sources.append(word)
         elif word.partition("=")[0] not in _SOURCE_NAMES and not _is_plain_flag(word):
-            raise Unrecognised(f"{tool} has the option {word}")
+            raise NotSplit(f"{tool} has the option {word}")
     if len(sources) != 1:
-        raise Unrecognised(f"{tool} names {len(sources)} files that are not understood")
+        raise NotSplit(f"{tool} names {len(sources)} files that are not understood")
     wanted = ["--gen_c_file_name"] if tool == "cudafe++" else ["-o", "-olto", "--stub_file_name"]
     outputs = [files[option] for option in wanted if option in files]
     if module_id := files.get("--module_id_file_name"):
         (outputs if "--gen_module_id_file" in words else sources).append(module_id)
     arch = re.search(r" -arch[ =](?:compute|sm)_(\w+)", " ".join(words))
     if not all(path.startswith(prefix) for path in outputs) or not (arch or tool == "cudafe++"):
-        raise Unrecognised(f"{tool} has no architecture, or writes elsewhere")
+        raise NotSplit(f"{tool} has no architecture, or writes elsewhere")
     return Step(tool, words, sources, outputs, arch[1] if arch else "")
 
 
@@ -125,37 +121,38 @@ def _is_plain_flag(word: str) -> bool:
 def _with_stable_names(steps: list[Step], target: str) -> tuple[list[Step], tuple[str, str]]:
     """Rename the intermediate files, since nvcc's names depend on the other architectures.
 
-    Generated code holds these names, so they have to be in the cache's keys.
+    Generated code holds these names, so they are in the cache's keys. `k.o.ptx` becomes
+    `k.o.compute_80.ptx`, as nvcc would call it beside another architecture. The host code includes
+    `k.o.host.stub.c`, a copy of whichever architecture's stubs nvcc chose.
     """
-    prefix, folder = f"{target}.", os.path.dirname(target)
-    names = {}
+    prefix, names = f"{target}.", {}
     for step in steps:
         if step.tool == "cicc":
             for word in step.command:
                 if word.startswith(prefix) and not word.endswith(("module_id", "fatbin.c")):
                     suffix = re.sub(r"^compute_\w+\.", "", word.removeprefix(prefix))
                     names[word] = f"{prefix}compute_{step.arch}.{suffix}"
-    (front_end,) = (step for step in steps if step.tool == "cudafe++")
-    if "--stub_file_name" not in front_end.command:
-        raise Unrecognised("cudafe++ names no stubs")
-    stub_name, included = front_end.value("--stub_file_name"), f"{prefix}host.stub.c"
-    if not (stub := names.get(os.path.join(folder, stub_name))):
-        raise Unrecognised("no architecture makes the stubs")
-    names[stub_name] = os.path.basename(included)
-    names[front_end.outputs[0]] = f"{prefix}cudafe1.cpp"
+    (cudafe,) = (step for step in steps if step.tool == "cudafe++")
+    chosen = cudafe.value("--stub_file_name") if "--stub_file_name" in cudafe.command else ""
+    if not (original := names.get(os.path.join(os.path.dirname(target), chosen))):
+        raise NotSplit("no architecture makes the stubs")
+    copy = f"{prefix}host.stub.c"
+    names[cudafe.outputs[0]] = f"{prefix}cudafe1.cpp"
+    result = []
+    for step in steps:
+        if step is cudafe:
+            result.append(_renamed(step, names | {chosen: os.path.basename(copy)}))
+        elif step.tool == "host":
+            result.append(_renamed(replace(step, inputs=[*step.inputs, original]), names))
+        else:
+            result.append(_renamed(step, names))
+    return result, (original, copy)
 
-    def renamed(words: list[str]) -> list[str]:
+
+def _renamed(step: Step, names: dict[str, str]) -> Step:
+    def rename(words: list[str]) -> list[str]:
         parts = (word.rpartition(",file=") for word in words)
         return [start + middle + names.get(end, end) for start, middle, end in parts]
 
-    result = []
-    for step in steps:
-        # Where the output is in the current folder, cicc's stubs have the name that cudafe++ uses.
-        command = renamed(step.command)
-        inputs, outputs = renamed(step.inputs), renamed(step.outputs)
-        if step.tool == "cicc" and stub_name in step.command:
-            command[step.command.index(stub_name)] = outputs[step.outputs.index(stub_name)] = stub
-        if step.tool == "host":
-            inputs.append(stub)
-        result.append(replace(step, command=command, inputs=inputs, outputs=outputs))
-    return result, (stub, included)
+    files = {"inputs": rename(step.inputs), "outputs": rename(step.outputs)}
+    return Step(step.tool, rename(step.command), arch=step.arch, **files)

@@ -15,7 +15,7 @@ _PLAIN = re.compile(
 _NOT_PLAIN = re.compile(
     r"-f(profile|auto-profile|branch-prob|test-coverage|dump|plugin|stack-usage|callgraph|opt-info"
     r"|save-|module|deps|directives-only|pch-|diagnostics-format|sanitize-.*list|record-gcc).*"
-    r"|-g(split-dwarf|3|gdb3)|-m.*=native"
+    r"|-f(syntax-only|input-charset=.*)|-g(split-dwarf|3|gdb3)|-m.*=native"
 )
 
 

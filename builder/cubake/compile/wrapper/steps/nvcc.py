@@ -3,20 +3,59 @@
 import os
 import re
 import shutil
+import subprocess
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from .. import arguments
-from . import device_code
+from . import device_code, dryrun
 from .dryrun import NvccPlan
+from .python_attempt import attempt_without_python
 from .runner import StepRunner
-from .step import Step, StepResult, read_file, write_file
+from .step import NotSplit, Step, StepResult, read_file, write_file
+
+# With these, nvcc keeps files or prints reports of its own.
+_REPORTS = {
+    *("-keep", "--keep", "-keep-dir", "--keep-dir", "-save-temps", "--save-temps"),
+    *("-v", "--verbose", "-time", "--time", "-res-usage", "--resource-usage"),
+}
 
 
-def preprocess(plan: NvccPlan, args: list[str], runner: StepRunner) -> bytes:
+def compile_in_steps(command: list[str], runner: StepRunner) -> bytes:
+    """Make the object, and return what nvcc and its steps printed."""
+    plan = _plan(command)
+    prefix = f"{arguments.output(command)}."
+    named = {word for step in plan.steps for word in step.command if word.startswith(prefix)}
+    runner.intermediates |= {*named, plan.stub[1], f"{prefix}fatbin", f"{prefix}fatbin.c"}
+    runner.env |= plan.variables
+    printed = os.fsencode(plan.warnings) + _preprocess(plan, command[1:], runner)
+    texts = [step.outputs[0] for step in plan.steps if step.tool == "preprocess"]
+
+    def compile_texts() -> bytes:
+        return _run_all([step for step in plan.steps if step.tool != "preprocess"], plan, runner)
+
+    compiled = attempt_without_python(texts, command, runner, compile_texts)
+    return printed + (compile_texts() if compiled is None else compiled)
+
+
+def _plan(command: list[str]) -> NvccPlan:
+    args, target = command[1:], arguments.output(command) or ""
+    if not _REPORTS.isdisjoint(word.partition("=")[0] for word in arguments.flags(args)):
+        raise NotSplit("nvcc is asked for a report")
+    inputs = [*arguments.sources(args), *arguments.forced_includes(args)]
+    if any(path.startswith(f"{target}.") for path in inputs):
+        raise NotSplit("a source is named like an intermediate file")
+    listed = subprocess.run([*command, "--dryrun"], capture_output=True)
+    if listed.returncode:
+        raise NotSplit("nvcc is to report the error itself")
+    return dryrun.parse(os.fsdecode(listed.stderr), target)
+
+
+def _preprocess(plan: NvccPlan, args: list[str], runner: StepRunner) -> bytes:
     """Preprocess for the host and each architecture, and write the dependency file if it is due."""
     steps = [step for step in plan.steps if step.tool == "preprocess"]
     rules = [f"{step.outputs[0]}.d" for step in steps]
+    runner.intermediates.update(rules)
     listing = [
         replace(step, command=[*step.command, "-MD", "-MT", "object", "-MF", path])
         for step, path in zip(steps, rules, strict=True)
@@ -28,11 +67,6 @@ def preprocess(plan: NvccPlan, args: list[str], runner: StepRunner) -> bytes:
         for step in steps:
             _move_module_symbol_last(step.outputs[0])
     return output
-
-
-def compile_preprocessed(plan: NvccPlan, runner: StepRunner) -> bytes:
-    """Make the object, and return what the steps printed."""
-    return _run_all([step for step in plan.steps if step.tool != "preprocess"], plan, runner)
 
 
 def _run_all(steps: list[Step], plan: NvccPlan, runner: StepRunner) -> bytes:
@@ -74,7 +108,7 @@ def _run_host(step: Step, runner: StepRunner) -> StepResult:
     if not runner.store.is_on:
         runner.has_compiled = True
         return runner.run(step)
-    text = f"{step.outputs[0]}.host.ii"
+    runner.intermediates.add(text := f"{step.outputs[0]}.host.ii")
     command = ["-E" if word == "-c" else word for word in step.command[:-1]]
     runner.run(Step("preprocess", [*command, text], step.inputs, [text], "stubs"))
     return runner.compile_host_code(step, text)

@@ -16,17 +16,19 @@ from .store import Store
 class StepRunner:
     """Runs the steps of one source file, from several threads. A failure raises `StepFailed`."""
 
-    def __init__(self, config: Config, variables: dict[str, str]) -> None:
+    def __init__(self, config: Config) -> None:
         self.config, self.store = config, Store(config)
         self.spent = self.avoided = 0.0
         self.has_compiled = False
         """Whether any step ran whose result could have come from the cache."""
-        self._env = ccache.without_settings() | variables
+        self.intermediates: set[str] = set()
+        """The files to delete at the end."""
+        self.env = ccache.without_settings()
         self._mutex = threading.Lock()
 
     def key(self, step: Step, words: list[str], *more: object) -> str:
         """Return a cache key for the step's tool, given the `words` of its command that count."""
-        program = shutil.which(step.command[0], path=self._env["PATH"])
+        program = shutil.which(step.command[0], path=self.env["PATH"])
         settings = cachekey.flag_variables("nvcc")
         return cachekey.hashed(self.config["step_key"], program, settings, words, more)
 
@@ -40,8 +42,8 @@ class StepRunner:
         address, name = self.config["socket"], f"{os.environ['CUBAKE_COMPILE']}-{step.label}"
         result = None
         if portable and self.config["has_cluster"]:
-            result = execute.run_elsewhere(address, name, step, self._env)
-        result = result or execute.run_here(address, name, step, self._env)
+            result = execute.run_elsewhere(address, name, step, self.env)
+        result = result or execute.run_here(address, name, step, self.env)
         self.count(spent=result.seconds)
         if result.status:
             raise StepFailed(result)

@@ -36,6 +36,10 @@ class StepResult:
     files: list[bytes] = field(default_factory=list)
 
 
+class NotSplit(Exception):
+    """The command is to go to the compiler as it is. The message says why."""
+
+
 class StepFailed(Exception):
     """A step ended with an error, which its result's output describes."""
 

@@ -38,7 +38,7 @@ class Store:
         if not self.is_on:
             yield
             return
-        with ccache.exclusive(self._config, key):
+        with ccache.exclusive(self._config["objects"], key):
             yield
 
     def _compile(self, key: str, content: bytes | None) -> bytes | None:
