@@ -1,7 +1,10 @@
-"""A torch extension for 3 torch releases, 3 Pythons and 2 architectures, against three loops."""
+"""A torch extension for 3 torch releases, 3 Pythons and 2 architectures, against three loops.
+
+A loop's job is its first, or has a new Python, or a new torch. Unless `--runs` is given, one job of
+each kind is timed and the loop's total is worked out, since each loop would take over 20 minutes.
+"""
 
 import itertools
-from contextlib import ExitStack
 
 from benchmarks.kernels import PYTHONS, TORCHES, copy_kernels, one_job
 from benchmarks.measuring import Side, Timing, interleave, say
@@ -39,7 +42,8 @@ def run(bench: Workbench) -> Result:
 
     cubake.forget_all()
     whole = _timing("cubake", cubake.build(project, jobs=len(_JOBS), compiles=7))
-    peers = _peers(loop, plain.seconds)
+    peers = [_loop_total(loop, name, every_job=bool(bench.runs)) for name in ("sccache", "ccache")]
+    peers.append(Timing("build with nvcc, from 1 job", [plain.seconds * len(_JOBS)], 0))
     best = min(timing.median for timing in peers)
     compiled = sum(build.misses for build in builds)
     figures = [
@@ -61,32 +65,13 @@ def _timing(name: str, build: Build) -> Timing:
     return Timing(name, [build.sample.seconds], build.sample.peak)
 
 
-def _peers(loop: TorchLoop, plain: float) -> list[Timing]:
-    """Time each kind of job once with each cache, and all nine with the one that does best.
-
-    A loop's job is its first, or has a new Python, or a new torch. The other peers' totals are
-    worked out from those times, since each would take as long as all the rest of the benchmark.
-    """
-    taken: dict[str, dict[tuple[str, str], float]] = {"ccache": {}, "sccache": {}}
-
-    def time_jobs(name: str, jobs: list[tuple[str, str]]) -> None:
-        for job in jobs:
-            taken[name][job] = loop.build(*job, caches[name]).seconds
-            say(f"  {name}, {' '.join(job)}: {taken[name][job]:.2f} s")
-
-    def estimate(name: str) -> float:
-        times, torches = taken[name], len(TORCHES)
-        pythons = len(_JOBS) - torches
-        return times[_FIRST] + (torches - 1) * times[_OTHER_TORCH] + pythons * times[_OTHER_PYTHON]
-
-    with ExitStack() as stack:
-        caches = {name: stack.enter_context(loop.compile_cache(name)) for name in taken}
-        for name in taken:
-            time_jobs(name, [_FIRST, _OTHER_PYTHON, _OTHER_TORCH])
-        best, other = sorted(taken, key=estimate)
-        time_jobs(best, [job for job in _JOBS if job not in taken[best]])
-    return [
-        Timing(f"build with {best}", [sum(taken[best].values())], 0),
-        Timing(f"build with {other}, from 3 jobs", [estimate(other)], 0),
-        Timing("build with nvcc alone, from 1 job", [plain * len(_JOBS)], 0),
-    ]
+def _loop_total(loop: TorchLoop, cache: str, *, every_job: bool) -> Timing:
+    """Time the loop with an empty `cache`, for every job or for one job of each kind."""
+    kinds = {_FIRST: 1, _OTHER_PYTHON: len(_JOBS) - len(TORCHES), _OTHER_TORCH: len(TORCHES) - 1}
+    total = 0.0
+    with loop.compile_cache(cache) as variables:
+        for job, count in (dict.fromkeys(_JOBS, 1) if every_job else kinds).items():
+            seconds = loop.build(*job, variables).seconds
+            say(f"  {cache}, {' '.join(job)}: {seconds:.2f} s")
+            total += count * seconds
+    return Timing(f"build with {cache}{'' if every_job else ', from 3 jobs'}", [total], 0)

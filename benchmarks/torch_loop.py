@@ -61,9 +61,6 @@ class TorchLoop:
     @contextmanager
     def compile_cache(self, name: str) -> Iterator[dict[str, str]]:
         """Yield the variables that put an empty `ccache` or `sccache` ahead of both compilers."""
-        if name not in ("ccache", "sccache"):
-            yield {}
-            return
         folder, compilers = self._bench.folder(), self._peers.compiling
         program = self._peers.ccache() if name == "ccache" else self._peers.sccache()
         (script := folder / "g++").write_text(

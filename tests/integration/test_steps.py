@@ -277,7 +277,7 @@ def test_only_a_file_that_uses_nothing_of_python_serves_every_python(tmp_path, s
 
 
 @pytest.mark.matrix
-def test_a_file_with_torchs_python_headers_has_plain_nvccs_code(tmp_path):
+def test_a_file_with_torchs_python_headers_has_plain_nvccs_kernels_and_definitions(tmp_path):
     source = """
         #include <torch/extension.h>
         __global__ void fill(float* out) { *out = abs(-1.5); }
@@ -287,9 +287,15 @@ def test_a_file_with_torchs_python_headers_has_plain_nvccs_code(tmp_path):
         site=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/torch/include
         python_headers=$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')
         flags="-I$site -I$site/torch/csrc/api/include -I$python_headers --expt-relaxed-constexpr"
-        nvcc $flags -c k.cu -o k.o && sha256sum < k.o > scripted/split
+        describe() {
+          objcopy -O binary -j .nv_fatbin k.o section && test -s section && sha256sum < section
+          nm k.o | cut -c18- | grep '^[TDBR] '
+        }
+        nvcc $flags -c k.cu -o k.o
+        describe > scripted/split
         if [ -e with-plain ]; then
-          nvcc $flags --time=/dev/null -c k.cu -o k.o && sha256sum < k.o > scripted/plain
+          nvcc $flags --time=/dev/null -c k.cu -o k.o  # with --time, nvcc runs its own steps
+          describe > scripted/plain
         fi
     """
     recipe = PYTHONS.replace("[build]", 'framework = "torch2.14"\n[build]')
