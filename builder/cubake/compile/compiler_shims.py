@@ -157,6 +157,7 @@ def _wrapper_settings(
         "force_archs": bool(job.settings.build.force_archs),
         "socket": str(sandbox.sockets / "socket"),
         "python_headers": _python_headers(sandbox) if job.cell.python else None,
+        "framework": job.cell.axes.get("framework", ""),
         "splits_nvcc": job.cell.toolchain.version >= Version("12.4"),
         "has_random_seed": job.cell.toolchain.version >= Version("12.9"),
     }

@@ -3,7 +3,7 @@
 import pytest
 
 from cubake.compile.wrapper import cachekey
-from cubake.compile.wrapper.steps import dryrun
+from cubake.compile.wrapper.steps import device_code, dryrun
 from cubake.compile.wrapper.steps.python_free import without_python
 from cubake.compile.wrapper.steps.step import NotSplit
 
@@ -65,6 +65,15 @@ def test_what_is_not_understood_is_left_to_nvcc(tmp_path, monkeypatch, old, new)
     (tmp_path / "settings").touch()
     with pytest.raises(NotSplit):
         dryrun.parse(DRYRUN.replace(old, new), "k.o")
+
+
+def test_the_ir_is_looked_up_only_where_that_is_likely_to_pay():
+    def pays(optimising, misses=0, framework="torch2.14"):
+        note = device_code._Note(10, optimising, misses, frozenset(["torch2.14"]))
+        return note.favours_parsing_first(framework)
+
+    assert pays(10) and pays(100, misses=3, framework="torch2.12")
+    assert not (pays(1) or pays(10, misses=1) or pays(10, framework="torch2.12"))
 
 
 @pytest.fixture

@@ -26,10 +26,16 @@ class _Note(NamedTuple):
     parsing: float
     optimising: float
     misses: int
+    frameworks: frozenset[str]
+    """The framework releases under which the source's IR is known."""
 
-    def favours_parsing_first(self) -> bool:
-        """A hit saves the optimising and a miss wastes the parsing, so each miss raises the bar."""
-        return self.optimising > self.parsing * (self.misses + 0.5)
+    def favours_parsing_first(self, framework: str) -> bool:
+        """A hit saves the optimising and a miss wastes the parsing, so each miss raises the bar.
+
+        So does a new framework, whose headers change the IR of some kernels, such as CuTe's.
+        """
+        bar = self.misses + (0.5 if framework in self.frameworks else 2)
+        return self.optimising > self.parsing * bar
 
 
 def run_cicc(step: Step, runner: StepRunner) -> StepResult:
@@ -55,12 +61,13 @@ def _by_ir(step: Step, runner: StepRunner) -> StepResult:
     ptx, store = step.value("-o"), runner.store
     runner.intermediates.add(ir := f"{ptx}.ir")
     whole = replace(step, command=[*step.command, "-olto", ir], outputs=[*step.outputs, ir])
+    framework = runner.config["framework"]
     note_key = runner.key(step, _flags(step), "note")
 
     def ir_key() -> str:
         return runner.key(step, _flags(step), cachekey.file_hash(ir))
 
-    def compile_all(misses: int) -> StepResult:
+    def compile_all(misses: int, frameworks: frozenset[str]) -> StepResult:
         result = runner.run(whole, portable=True)
         parsing = result.seconds * result.written_at[-1]  # the IR appears once that is done
         if store.is_on:
@@ -68,22 +75,22 @@ def _by_ir(step: Step, runner: StepRunner) -> StepResult:
                 misses = 0  # parsing first would have paid
             else:
                 runner.save([ptx], key, replace(result, output=b""))
-            store.put(note_key, (parsing, result.seconds - parsing, misses))
+            store.put(note_key, (parsing, result.seconds - parsing, misses, frameworks))
         return result
 
     # Until one job has compiled this source, the others wait to learn from it.
     with store.exclusive(note_key):
         if not (stored := store.get(note_key)):
-            return compile_all(0)
+            return compile_all(0, frozenset([framework]))
     note = _Note(*stored)
-    if not (note.favours_parsing_first() and (parsed := _parse_only(step, ir, runner))):
-        return compile_all(note.misses)
+    frameworks = note.frameworks | {framework}
+    if not (note.favours_parsing_first(framework) and (parsed := _parse_only(step, ir, runner))):
+        return compile_all(note.misses, frameworks)
     with store.exclusive(key := ir_key()):
         if not (found := runner.restore([ptx], key)):
-            return compile_all(note.misses + 1)
+            return compile_all(note.misses + 1, frameworks)
     runner.count(avoided=max(found.seconds - parsed.seconds, 0))
-    if note.misses:
-        store.put(note_key, (note.parsing, note.optimising, 0))
+    store.put(note_key, (note.parsing, note.optimising, 0, frameworks))
     return replace(parsed, seconds=found.seconds)
 
 
