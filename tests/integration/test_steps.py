@@ -89,7 +89,7 @@ def edits(chance):
 
 IN_CI = ("unroll count", "restrict", "ptxas flag", "line information")
 
-# With CUBAKE_NESTED, the shim starts nvcc itself.
+# With CUBAKE_NESTED, the shim starts nvcc itself. With --time, the wrapper adds its seed first.
 COMPILE = """
 compile() {
   name=$1; shift
@@ -101,8 +101,12 @@ compile() {
   dump kernel.o $name.device
   sha256sum < kernel.o > scripted/$name.object
   if [ -e with-plain ]; then
-    CUBAKE_NESTED=1 nvcc "$@" -c kernel.cu -o plain.o
-    dump plain.o $name.plain
+    if nvcc --help | grep -q frandom-seed; then
+      CUBAKE_NESTED=1 nvcc "$@" -c kernel.cu -o kernel.o
+    else
+      nvcc "$@" --time=/dev/null -c kernel.cu -o kernel.o
+    fi
+    dump kernel.o $name.plain
   fi
 }
 dump() {
@@ -122,7 +126,11 @@ def results(run):
 
 @pytest.mark.parametrize(
     ("toolchain", "chosen"),
-    [("cuda13.0", IN_CI), *(pytest.param(t, None, marks=pytest.mark.matrix) for t in TOOLCHAINS)],
+    [
+        ("cuda13.0", IN_CI),
+        ("cuda12.8", IN_CI[:1]),
+        *(pytest.param(toolchain, None, marks=pytest.mark.matrix) for toolchain in TOOLCHAINS),
+    ],
 )
 def test_edits_that_a_careless_key_would_miss(tmp_path, toolchain, chosen):
     chance = random.Random(toolchain)
@@ -172,7 +180,7 @@ def test_device_code_is_reused_and_warnings_are_repeated(tmp_path, toolchain):
         steps first {one}
         steps added {both}
         sed -i '1i // A comment.\\ninline int host_only() {{ return 1; }}' kernel.h
-        echo 'int host_only_too() {{ return 2; }}' >> kernel.cu
+        echo '// Another.' >> kernel.cu
         steps edited {both} -std=c++20
         steps again {both} -std=c++20
     """

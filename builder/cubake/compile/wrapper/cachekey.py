@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Config = dict[str, "Any"]
 _STRING_OR_COMMENT = rb'(?s)("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/'
+_UNSEEDED_OPTIONS = ("-std", "--std", "-time", "--time")
 _TORCH_RELEASE_FLAGS = (
     *("-DPYBIND11_COMPILER_TYPE=", "-DPYBIND11_STDLIB=", "-DPYBIND11_BUILD_ABI="),
     "-D_GLIBCXX_USE_CXX11_ABI=",
@@ -37,7 +38,7 @@ def seed(config: Config, compiler: str, args: list[str]) -> str:
     the other's. The names reach the device code, though, so the seed leaves out what must not
     change that: the architectures, comments, what torch's releases differ in, and cubake's code.
     """
-    words = arguments.extract_option(args, (*arguments.ARCH_OPTIONS, "-std", "--std"))[1]
+    words = arguments.extract_option(args, (*arguments.ARCH_OPTIONS, *_UNSEEDED_OPTIONS))[1]
     words = [word for word in words if not word.startswith(_TORCH_RELEASE_FLAGS)]
     command = sandbox_paths(config, [compiler, os.getcwd(), *words, *flag_variables(compiler)])
     return hashed(command, list(map(_code, arguments.sources(args))))

@@ -63,9 +63,6 @@ def _preprocess(plan: NvccPlan, args: list[str], runner: StepRunner) -> bytes:
     output = _run_all(listing, plan, runner)
     if "-MD" in arguments.flags(args):
         _merge_rules(rules, args)
-    if not runner.config["has_random_seed"]:
-        for step in steps:
-            _move_module_symbol_last(step.outputs[0])
     return output
 
 
@@ -112,16 +109,6 @@ def _run_host(step: Step, runner: StepRunner) -> StepResult:
     command = ["-E" if word == "-c" else word for word in step.command[:-1]]
     runner.run(Step("preprocess", [*command, text], step.inputs, [text], "stubs"))
     return runner.compile_host_code(step, text)
-
-
-def _move_module_symbol_last(path: str) -> None:
-    """Let cubake's symbol name the module only if the source has no definition that can.
-
-    nvcc takes the first external definition. This one's name changes with each edit to the source.
-    """
-    text = read_file(path)
-    if found := re.search(rb'^extern "C" .* void cubake_[0-9a-f]{24}\(void\) \{\}$', text, re.M):
-        write_file(path, text[: found.start()] + text[found.end() :] + found[0] + b"\n")
 
 
 def _merge_rules(rules: list[str], args: list[str]) -> None:
