@@ -68,11 +68,11 @@ def test_what_is_not_understood_is_left_to_nvcc(tmp_path, monkeypatch, old, new)
 
 
 def test_the_ir_is_looked_up_only_where_that_is_likely_to_pay():
-    def pays(optimising, misses=0, framework="torch2.14"):
+    def pays(optimising, misses=0, framework="torch2.14", source=b"namespace cute {}"):
         note = device_code._Note(10, optimising, misses, frozenset(["torch2.14"]))
-        return note.favours_parsing_first(framework)
+        return note.favours_parsing_first(framework, source)
 
-    assert pays(10) and pays(100, misses=3, framework="torch2.12")
+    assert pays(10) and pays(100, misses=3) and pays(10, framework="torch2.12", source=b"")
     assert not (pays(1) or pays(10, misses=1) or pays(10, framework="torch2.12"))
 
 

@@ -16,18 +16,6 @@ __device__ __forceinline__ int partner(int i, int round) {
   return i % Width;
 }
 
-template <class Activation, int Round, int... I>
-__device__ __forceinline__ void mix_round(float* values, std::integer_sequence<int, I...>) {
-  constexpr int width = sizeof...(I);
-  ((values[I] = Activation::of(values[I] - values[partner<width>(I, Round)] / (Round + 2))), ...);
-}
-
-template <class Activation, int Width, int... Round>
-__device__ __forceinline__ void mix_rounds(float (&values)[Width],
-                                           std::integer_sequence<int, Round...>) {
-  (mix_round<Activation, Round>(values, std::make_integer_sequence<int, Width>()), ...);
-}
-
 template <class Activation, int Width>
 __global__ void mix(const c10::Half* __restrict__ in, float* __restrict__ out, int rows) {
   int row = blockIdx.x * blockDim.x + threadIdx.x;
@@ -35,7 +23,13 @@ __global__ void mix(const c10::Half* __restrict__ in, float* __restrict__ out, i
   float values[Width];
 #pragma unroll
   for (int i = 0; i < Width; ++i) values[i] = in[row * Width + i];
-  mix_rounds<Activation>(values, std::make_integer_sequence<int, 32>());
+#pragma unroll
+  for (int round = 0; round < 32; ++round) {
+#pragma unroll
+    for (int i = 0; i < Width; ++i) {
+      values[i] = Activation::of(values[i] - values[partner<Width>(i, round)] / (round + 2));
+    }
+  }
 #pragma unroll
   for (int i = 0; i < Width; ++i) out[row * Width + i] = values[i];
 }

@@ -1,1 +1,1 @@
-constexpr int widths = 22;
+constexpr int widths = 24;

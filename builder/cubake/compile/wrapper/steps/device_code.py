@@ -29,13 +29,11 @@ class _Note(NamedTuple):
     frameworks: frozenset[str]
     """The framework releases under which the source's IR is known."""
 
-    def favours_parsing_first(self, framework: str) -> bool:
-        """A hit saves the optimising and a miss wastes the parsing, so each miss raises the bar.
-
-        So does a new framework, whose headers change the IR of some kernels, such as CuTe's.
-        """
-        bar = self.misses + (0.5 if framework in self.frameworks else 2)
-        return self.optimising > self.parsing * bar
+    def favours_parsing_first(self, framework: str, source: bytes) -> bool:
+        """A hit saves the optimising and a miss wastes the parsing, so each miss raises the bar."""
+        # CuTe's constants get numbered names, which another framework's headers shift.
+        is_unlikely = framework not in self.frameworks and b"namespace cute" in source
+        return self.optimising > self.parsing * (self.misses + (4 if is_unlikely else 0.5))
 
 
 def run_cicc(step: Step, runner: StepRunner) -> StepResult:
@@ -84,7 +82,8 @@ def _by_ir(step: Step, runner: StepRunner) -> StepResult:
             return compile_all(0, frozenset([framework]))
     note = _Note(*stored)
     frameworks = note.frameworks | {framework}
-    if not (note.favours_parsing_first(framework) and (parsed := _parse_only(step, ir, runner))):
+    is_promising = note.favours_parsing_first(framework, read_file(step.inputs[0]))
+    if not (is_promising and (parsed := _parse_only(step, ir, runner))):
         return compile_all(note.misses, frameworks)
     with store.exclusive(key := ir_key()):
         if not (found := runner.restore([ptx], key)):
